@@ -1,0 +1,66 @@
+"""CRC32C and TFRecord's masking of it. The only module that calls `crc32c`, which is LGPL."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .spans import Array, Spans
+
+_MASK_DELTA = 0xA282EAD8
+_WORD = 0xFFFFFFFF
+
+
+@cache
+def _library() -> Callable[..., int]:
+    import crc32c  # Late: it takes nearly half as long to import as NumPy.
+
+    return crc32c.crc32c
+
+
+def crc(data: Any, running: int = 0) -> int:
+    """The CRC32C of a buffer, continuing from `running`."""
+    return _library()(data, running)
+
+
+def masked_crc(data: Any) -> int:
+    value = _library()(data)
+    return ((value >> 15 | value << 17) + _MASK_DELTA) & _WORD
+
+
+def mask(crcs: Array) -> Array:
+    masked: Array = (crcs >> 15 | crcs << 17) + np.uint32(_MASK_DELTA)
+    return masked
+
+
+def unmask(masked: Array) -> Array:
+    rotated = masked - np.uint32(_MASK_DELTA)
+    crcs: Array = rotated << 15 | rotated >> 17
+    return crcs
+
+
+def masked_crcs(spans: Spans) -> Array:
+    return mask(np.fromiter(map(_library(), spans.views()), np.uint32, len(spans)))
+
+
+@cache
+def _length_tables() -> Array:
+    """Row `i` holds what each value of byte `i` adds to the CRC of eight zero bytes."""
+    crcs = [
+        [crc((value << 8 * byte).to_bytes(8, "little")) for value in range(256)]
+        for byte in range(4)
+    ]
+    tables: Array = np.array(crcs, np.uint32) ^ np.uint32(crc(bytes(8)))
+    return tables
+
+
+def masked_length_crcs(lengths: Array) -> Array:
+    """The header checksums for lengths under 2**32. A CRC is linear, so bytes add up by XOR."""
+    crcs = np.full(len(lengths), crc(bytes(8)), np.uint32)
+    length_bytes = lengths.astype("<u4").view(np.uint8)
+    for byte, table in enumerate(_length_tables()):
+        crcs ^= table.take(length_bytes[byte::4])
+    return mask(crcs)

@@ -1,0 +1,202 @@
+"""One Example or SequenceExample, as the bytes of its lists.
+
+The canonical form (see `wire`) is read by hand. The protobuf runtime rewrites anything else into
+that form first, so there is no second general parser to keep right.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._errors import SchemaError
+from .._limits import MAX_MESSAGE_BYTES
+from . import messages
+from .spans import Array, Buffer
+from .varints import decode_list, is_packed_list
+from .wire import (
+    BYTES,
+    FIELD_1,
+    FIELD_2,
+    FLOATS,
+    INTS,
+    NO_KIND,
+    Irregular,
+    field,
+    field_header,
+    key_order,
+    read_field,
+    read_repeated,
+)
+
+# A kind, and the packed bytes of a numeric list or the items of a bytes list.
+RawList = tuple[int, Any]
+RawContext = dict[str, RawList]
+RawSteps = dict[str, list[RawList]]
+
+NOT_AN_EXAMPLE = "this record is not an Example. read_records gives its bytes."
+
+
+class EmptyBytesList(list[bytes]):
+    """An empty list that remembers its kind, so that it can be encoded again."""
+
+
+def as_bytes(buffer: object) -> bytes:
+    if isinstance(buffer, bytes):
+        return buffer
+    try:
+        return memoryview(buffer).tobytes()  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(f"a record must be bytes, not {type(buffer).__name__}") from None
+
+
+def split_record(record: bytes, *, sequence: bool) -> tuple[RawContext, RawSteps]:
+    """A record's lists by name, all checked. Feature lists are read only if `sequence`."""
+    try:
+        return _split_canonical(record, sequence)
+    except (Irregular, UnicodeDecodeError):
+        return _split_canonical(canonical_form(record, sequence=sequence), sequence)
+
+
+def _split_canonical(record: bytes, sequence: bool) -> tuple[RawContext, RawSteps]:
+    context: RawContext = {}
+    steps: RawSteps = {}
+    position = 0
+    while position < len(record):
+        section, first, position = read_field(record, position, len(record))
+        if section != FIELD_1 and not (sequence and section == FIELD_2):
+            raise Irregular
+        for entry, entry_end in read_repeated(record, first, position):
+            key_tag, key, key_end = read_field(record, entry, entry_end)
+            value_tag, start, end = read_field(record, key_end, entry_end)
+            if key_tag != FIELD_1 or value_tag != FIELD_2 or end != entry_end:
+                raise Irregular
+            name = record[key:key_end].decode()
+            if section == FIELD_1:
+                context[name] = _split_feature(record, start, end)
+            else:
+                features = read_repeated(record, start, end)
+                steps[name] = [_split_feature(record, *feature) for feature in features]
+    return context, steps
+
+
+def _split_feature(record: bytes, position: int, limit: int) -> RawList:
+    if position == limit:
+        return NO_KIND, b""
+    kind, start, end = read_field(record, position, limit)
+    if end != limit:
+        raise Irregular
+    if kind == BYTES:
+        return kind, [record[a:b] for a, b in read_repeated(record, start, end)]
+    if start < limit:
+        tag, start, end = read_field(record, start, limit)
+        if tag != FIELD_1 or end != limit:
+            raise Irregular
+    packed = record[start:end]
+    if (kind == FLOATS and len(packed) % 4 == 0) or (kind == INTS and is_packed_list(packed)):
+        return kind, packed
+    raise Irregular
+
+
+def parse_with_runtime(record: Buffer, *, sequence: bool) -> Any:
+    name = "SequenceExampleEntries" if sequence else "ExampleEntries"
+    return messages.parse(f"tfrecord_lite.{name}", record, NOT_AN_EXAMPLE)
+
+
+def canonical_form(record: Buffer, *, sequence: bool) -> bytes:
+    """What protobuf reads from a record, in the form that it would write."""
+    message = parse_with_runtime(record, sequence=sequence)
+    message.DiscardUnknownFields()
+    sections = [(FIELD_1, message.context)]
+    if sequence:
+        sections.append((FIELD_2, message.feature_lists))
+    rewritten = b""
+    for tag, section in sections:
+        # Entries are rebuilt because the runtime leaves out an empty key or value.
+        entries = (map_entry(each.key, each.value.SerializeToString()) for each in section.entry)
+        rewritten += field(tag, b"".join(entries))
+    return rewritten
+
+
+def list_values(raw: RawList) -> Array | list[bytes]:
+    """A new float32 or int64 array, or a list of bytes."""
+    kind, payload = raw
+    if kind == FLOATS:
+        return np.frombuffer(payload, "<f4").astype(np.float32)
+    if kind == INTS:
+        return decode_list(payload)
+    if kind == NO_KIND:
+        return []
+    return payload or EmptyBytesList()
+
+
+def decode_example(buffer: Buffer, names: Iterable[str] = ()) -> dict[str, Any]:
+    """An Example's lists: 1-D float32 or int64 arrays, or lists of bytes.
+
+    `names` keeps only those features. A feature with no kind is left out.
+
+    >>> decode_example(bytes.fromhex("0a0c0a0a0a016112051a030a0107"))
+    {'a': array([7])}
+    """
+    wanted = {names} if isinstance(names, str) else set(names)
+    context, _ = split_record(as_bytes(buffer), sequence=False)
+    return _context_values(
+        {name: raw for name, raw in context.items() if not wanted or name in wanted}
+    )
+
+
+def decode_sequence_example(buffer: Buffer) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """A SequenceExample's context, and a list of steps for each feature list.
+
+    A step with no kind is an empty list.
+    """
+    context, steps = split_record(as_bytes(buffer), sequence=True)
+    lists = {name: [list_values(step) for step in raw] for name, raw in steps.items()}
+    return _context_values(context), lists
+
+
+def _context_values(context: RawContext) -> dict[str, Any]:
+    return {name: list_values(raw) for name, raw in context.items() if raw[0] != NO_KIND}
+
+
+def numeric_feature(kind: int, packed: bytes) -> bytes:
+    if not packed:
+        return field_header(kind, 0)
+    header = field_header(FIELD_1, len(packed))
+    return field_header(kind, len(header) + len(packed)) + header + packed
+
+
+def bytes_feature(items: Iterable[Buffer]) -> bytes:
+    return field(BYTES, repeated(items))
+
+
+def repeated(items: Iterable[Buffer]) -> bytes:
+    """The body of a BytesList, or of a FeatureList."""
+    return b"".join([field(FIELD_1, item) for item in items])
+
+
+def map_entry(name: str, value: bytes) -> bytes:
+    header = field(FIELD_1, name.encode()) + field_header(FIELD_2, len(value))
+    return field_header(FIELD_1, len(header) + len(value)) + header + value
+
+
+def join_record(context: Mapping[str, bytes], steps: Mapping[str, bytes] | None) -> bytes:
+    """A record from the map entries of its features, and of its feature lists if it has any."""
+    record = field(FIELD_1, b"".join([context[name] for name in sorted(context, key=key_order)]))
+    if steps is not None:
+        record += field(FIELD_2, b"".join([steps[name] for name in sorted(steps, key=key_order)]))
+    if len(record) > MAX_MESSAGE_BYTES:
+        entries = {**context, **(steps or {})}
+        raise too_large(len(record), {name: len(entry) for name, entry in entries.items()})
+    return record
+
+
+def too_large(size: int, entry_sizes: Mapping[str, int]) -> SchemaError:
+    largest = max(entry_sizes, key=entry_sizes.__getitem__)
+    return SchemaError(
+        f"the record would take {size:,} bytes, and protobuf reads at most 2 GiB. This feature is "
+        f"its largest, at {entry_sizes[largest]:,}. Split it over several records.",
+        feature=largest,
+    )

@@ -1,0 +1,146 @@
+"""The TFRecord frame, one at a time and a buffer at a time.
+
+    | length: u64 | masked CRC of length: u32 | payload ... | masked CRC of payload: u32 |
+    '------------------ header ---------------'             '---------- footer ----------'
+
+"Frames" are `Spans` of payloads whose headers and footers lie around them in the buffer.
+"""
+
+from __future__ import annotations
+
+import struct
+
+import numpy as np
+
+from .checksum import crc, masked_crc, masked_crcs, masked_length_crcs, unmask
+from .layout import Layout
+from .spans import Array, Buffer, Spans, at_every_byte, load_words, new_buffer, offsets_of, view_of
+
+HEADER_BYTES = 12
+FOOTER_BYTES = 4
+FRAME_OVERHEAD = HEADER_BYTES + FOOTER_BYTES
+
+_LENGTH = struct.Struct("<Q")
+_CHECKSUM = struct.Struct("<I")
+_HEADER = struct.Struct("<QI")
+# Data followed by (its CRC ^ this) leaves the CRC register as it was before the data.
+_REWIND = np.uint32(0x9BE09BAB)
+
+
+def frame_header(length: int) -> bytes:
+    packed = _LENGTH.pack(length)
+    return packed + _CHECKSUM.pack(masked_crc(packed))
+
+
+def sound_length(header: Buffer) -> int | None:
+    """The payload length that a header gives, or None if it fails its checksum."""
+    length, checksum = _HEADER.unpack_from(header)
+    return int(length) if masked_crc(header[:8]) == checksum else None
+
+
+def stated_length(header: Buffer) -> int:
+    return int(_LENGTH.unpack_from(header)[0])
+
+
+def length_but_for_one_bit(header: Buffer) -> int | None:
+    """The length of the sound header that is one flipped bit away, if there is one."""
+    bits = int.from_bytes(header[:HEADER_BYTES], "little")
+    for bit in range(8 * HEADER_BYTES):
+        length = sound_length((bits ^ 1 << bit).to_bytes(HEADER_BYTES, "little"))
+        if length is not None:
+            return length
+    return None
+
+
+def payload_is_sound(frame: memoryview) -> bool:
+    stored: int = _CHECKSUM.unpack(frame[-FOOTER_BYTES:])[0]
+    return masked_crc(frame[HEADER_BYTES:-FOOTER_BYTES]) == stored
+
+
+def frames_between(data: Array, bounds: Array) -> Spans:
+    return Spans(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES)
+
+
+def whole_frames(frames: Spans) -> Spans:
+    """The spans of the frames with their headers and footers."""
+    return Spans(frames.data, frames.starts - HEADER_BYTES, frames.ends + FOOTER_BYTES)
+
+
+def footers(frames: Spans) -> Array:
+    return load_words(frames.data, frames.ends, "<u4")[0]
+
+
+def build_frames(payloads: Layout) -> Spans:
+    """Write payloads straight into their frames, end to end in a new buffer."""
+    lengths = payloads.sizes
+    bounds = offsets_of(lengths + FRAME_OVERHEAD)
+    frames = frames_between(new_buffer(int(bounds[-1])), bounds)
+    payloads.write(frames.data, frames.starts)
+    at_every_byte(frames.data, "<u8")[bounds[:-1]] = lengths
+    checksums = at_every_byte(frames.data, "<u4")
+    checksums[frames.starts - 4] = masked_length_crcs(lengths)
+    checksums[frames.ends] = masked_crcs(frames)
+    return frames
+
+
+def find_frames(data: Array, start: int, stop: int) -> Spans:
+    """The whole frames from `start` on that end by `stop`. No checksum is looked at."""
+    view, read_length = view_of(data), _LENGTH.unpack_from
+    equal = _bounds_of_equal_frames(data, start, stop)
+    position, last_start = int(equal[-1]), stop - FRAME_OVERHEAD
+    ends: list[int] = []
+    append = ends.append
+    while position <= last_start:
+        position += read_length(view, position)[0] + FRAME_OVERHEAD
+        append(position)
+    if position > stop:
+        ends.pop()
+    return frames_between(data, np.concatenate([equal, np.array(ends, np.int64)]))
+
+
+def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:
+    """Leading frames of one length are found by one strided comparison."""
+    length = stated_length(view_of(data)[start:])
+    stride = length + FRAME_OVERHEAD
+    if stride > stop - start:
+        return np.array([start])
+    differs = at_every_byte(data, "<u8")[start : stop - stride + 1 : stride] != length
+    count = int(differs.argmax()) or len(differs)
+    return start + stride * np.arange(count + 1)
+
+
+def check_frames(frames: Spans, *, payloads: bool = True) -> Array:
+    """Which of these frames, lying end to end, pass their checksums."""
+    if not len(frames) or (payloads and _all_sound(frames)):
+        return np.ones(len(frames), bool)
+    stored = load_words(frames.data, frames.starts - 4, "<u4")[0]
+    sound: Array = stored == masked_length_crcs(frames.lengths)
+    if payloads:
+        sound &= footers(frames) == masked_crcs(frames)
+    return sound
+
+
+def _all_sound(frames: Spans) -> bool:
+    """Check every length and payload in one CRC call.
+
+    Each checksum is swapped, for the moment, for the word that rewinds the CRC register if the
+    checksum is right. The CRC of the whole run is then that of no bytes: zero. An error stays in
+    the register and is multiplied by x for each later bit, so equal errors could cancel only
+    2**31 - 1 bytes apart, the order of x.
+    """
+    positions = np.concatenate([frames.starts - 4, frames.ends])
+    stored = load_words(frames.data, positions, "<u4")[0]
+    checksums = at_every_byte(frames.data, "<u4")
+    checksums[positions] = unmask(stored) ^ _REWIND
+    total = crc(frames.data[frames.starts[0] - HEADER_BYTES : frames.ends[-1] + FOOTER_BYTES])
+    checksums[positions] = stored
+    return total == 0
+
+
+def find_headers(data: Array, start: int, stop: int) -> Array:
+    """Every position in `start:stop` at which a whole, sound header starts."""
+    words = at_every_byte(data[start:stop], "<u4")
+    count = max(stop - start - HEADER_BYTES + 1, 0)
+    candidates = np.flatnonzero(words[4 : 4 + count] == 0)  # The high half of a length.
+    found: Array = candidates[masked_length_crcs(words[candidates]) == words[candidates + 8]]
+    return found + start

@@ -1,0 +1,44 @@
+"""The protobuf classes for `proto/`, in a pool of our own.
+
+Nothing enters the default pool, where the same names would clash with TensorFlow's. To rebuild
+the descriptors: `python -m grpc_tools.protoc -Iproto --descriptor_set_out=<this folder>/descriptors.pb
+example.proto entries.proto tensor.proto`.
+"""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import Any
+
+from .._errors import DecodeError
+from .spans import Buffer
+
+
+@cache
+def _pool() -> Any:
+    # Late: most records never need the runtime.
+    from google.protobuf import descriptor_pb2, descriptor_pool
+
+    pool: Any = descriptor_pool.DescriptorPool()
+    with open(os.path.join(os.path.dirname(__file__), "descriptors.pb"), "rb") as file:
+        for proto in descriptor_pb2.FileDescriptorSet.FromString(file.read()).file:
+            pool.Add(proto)
+    return pool
+
+
+@cache
+def message_class(name: str) -> Any:
+    from google.protobuf import message_factory
+
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(name))
+
+
+def parse(name: str, buffer: Buffer, complaint: str) -> Any:
+    from google.protobuf import message
+
+    try:
+        return message_class(name).FromString(bytes(buffer))
+    # The last two come from the pure-Python backend.
+    except (message.DecodeError, UnicodeDecodeError, RecursionError):
+        raise DecodeError(complaint) from None

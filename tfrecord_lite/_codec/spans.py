@@ -1,0 +1,192 @@
+"""Many byte strings in one buffer, and the gathers and copies that move them all at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Buffer = bytes | bytearray | memoryview
+
+# Spare bytes after the data, so that a whole word can be loaded at any byte of it.
+PADDING = 16
+# From this length, a Python-level copy for each span beats a gather and a scatter.
+_LONG_SPAN = 1024
+_SHORT_SPAN = 4
+_SINGLE_BYTES = np.array([bytes([value]) for value in range(256)], dtype=object)
+
+
+def new_buffer(size: int) -> Array:
+    """Room for `size` bytes, padded and a whole number of words long."""
+    return np.empty((size + PADDING + 7) & ~7, np.uint8)
+
+
+def view_of(data: Array) -> memoryview:
+    return data.data
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each item starts when they are laid end to end, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def at_every_byte(data: Array, dtype: npt.DTypeLike) -> Array:
+    """A view whose item `i` is the value that starts at byte `i`. Items overlap."""
+    dtype = np.dtype(dtype)
+    return np.ndarray((max(len(data) - dtype.itemsize + 1, 0),), dtype, data, strides=(1,))
+
+
+def load_words(data: Array, positions: Array, dtype: npt.DTypeLike, count: int = 1) -> list[Array]:
+    """The `count` little-endian words that follow each byte position.
+
+    Each is spliced from two aligned words: NumPy gathers those five times as fast as unaligned.
+    """
+    words = data.view(dtype)
+    width = words.itemsize
+    index = positions >> (width.bit_length() - 1)
+    down = (positions & (width - 1)).astype(words.dtype)
+    down <<= 3
+    up = 8 * width - down
+    loaded = []
+    low = words.take(index, mode="clip")
+    for _ in range(count):
+        index += 1
+        high = words.take(index, mode="clip")
+        low >>= down
+        low |= high << up
+        loaded.append(low)
+        low = high
+    return loaded
+
+
+def _as_slice(positions: Array) -> Array | slice:
+    """Evenly spaced positions as a slice, which NumPy indexes without a copy."""
+    first, last, count = int(positions[0]), int(positions[-1]), len(positions)
+    step = int(positions[1]) - first if count > 1 else 1
+    if step > 0 and last - first == step * (count - 1) and (np.diff(positions) == step).all():
+        return slice(first, last + 1, step)
+    return positions
+
+
+def _copy_equal(target: Array, to: Array, source: Array, starts: Array, width: int) -> None:
+    item = np.uint8 if width == 1 else np.dtype((np.void, width))
+    at_every_byte(target, item)[_as_slice(to)] = at_every_byte(source, item)[_as_slice(starts)]
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Span `i` is `data[starts[i]:ends[i]]`. Spans may lie in any order, with gaps between."""
+
+    data: Array
+    starts: Array
+    ends: Array
+
+    @staticmethod
+    def between(data: Array, offsets: Array) -> Spans:
+        return Spans(data, offsets[:-1], offsets[1:])
+
+    @staticmethod
+    def of(items: Sequence[Buffer]) -> Spans:
+        offsets = offsets_of(np.fromiter(map(len, items), np.int64, len(items)))
+        padding = bytes(PADDING + -int(offsets[-1]) % 8)
+        return Spans.between(np.frombuffer(b"".join([*items, padding]), np.uint8), offsets)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: slice | Array) -> Spans:
+        return Spans(self.data, self.starts[index], self.ends[index])
+
+    @property
+    def lengths(self) -> Array:
+        lengths: Array = self.ends - self.starts
+        return lengths
+
+    def views(self) -> list[memoryview]:
+        view = view_of(self.data)
+        return [view[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+
+    def to_objects(self) -> Array:
+        """An object array of `bytes`."""
+        objects = np.empty(len(self), object)
+        lengths = self.lengths
+        if not len(self) or lengths.max() >= _LONG_SPAN or len(self) < 8 * np.ptp(lengths):
+            objects[:] = [view.tobytes() for view in self.views()]
+            return objects
+        # Spans of one length become objects in one call, at a sixth of the cost.
+        counts = np.bincount(lengths)
+        by_length = np.argsort(lengths.astype(np.uint16), kind="stable")
+        bounds = offsets_of(counts)
+        for length in np.flatnonzero(counts).tolist():
+            group = by_length[bounds[length] : bounds[length + 1]]
+            starts = self.starts[group]
+            if length == 0:
+                objects[group] = b""
+            elif length == 1:
+                objects[group] = _SINGLE_BYTES.take(self.data.take(starts))
+            else:
+                objects[group] = at_every_byte(self.data, (np.void, length))[starts].astype(object)
+        return objects
+
+    def tolist(self) -> list[bytes]:
+        items: list[bytes] = self.to_objects().tolist()
+        return items
+
+    def gather(self, width: int) -> Array:
+        """The bytes of spans that are all `width` long, in a new flat array."""
+        if width == 0 or not len(self):
+            return np.empty(0, np.uint8)
+        if width == 4 or width == 8:
+            return load_words(self.data, self.starts, f"<u{width}")[0].view(np.uint8)
+        return at_every_byte(self.data, (np.void, width))[self.starts].view(np.uint8)
+
+    def packed(self) -> Spans:
+        """The same spans, end to end in a new buffer."""
+        offsets = offsets_of(self.lengths)
+        data = new_buffer(int(offsets[-1]))
+        self.copy_to(data, offsets[:-1])
+        return Spans.between(data, offsets)
+
+    def joined(self) -> Array:
+        """The bytes of all the spans, in a new flat array."""
+        packed = self.packed()
+        return packed.data[: packed.ends[-1] if len(self) else 0]
+
+    def copy_to(self, target: Array, positions: Array) -> None:
+        """Copy span `i` to `target[positions[i]:]`, and touch no other byte."""
+        if not len(self):
+            return
+        lengths = self.lengths
+        shortest, longest = int(lengths.min()), int(lengths.max())
+        if longest == 0:
+            return
+        if shortest == longest and longest < 64 * _LONG_SPAN:
+            _copy_equal(target, positions, self.data, self.starts, longest)
+        elif shortest > 0 and longest <= _SHORT_SPAN:
+            last = lengths - 1
+            for byte in range(longest):
+                step = np.minimum(last, byte)  # A shorter span copies its last byte again.
+                target[positions + step] = self.data.take(self.starts + step)
+        else:
+            self._copy_by_size(target, positions, lengths)
+
+    def _copy_by_size(self, target: Array, positions: Array, lengths: Array) -> None:
+        """A span of `w` to `2w - 1` bytes is covered by its first `w` bytes and its last `w`."""
+        bits = np.frexp(np.minimum(lengths, _LONG_SPAN))[1]
+        for size_class in (np.flatnonzero(np.bincount(bits)[1:])).tolist():
+            group = np.flatnonzero(bits == size_class + 1)
+            width, spans, to = 1 << size_class, self[group], positions[group]
+            if width == _LONG_SPAN:
+                view = view_of(target)
+                for position, span in zip(to.tolist(), spans.views(), strict=True):
+                    view[position : position + len(span)] = span
+            else:
+                _copy_equal(target, to, self.data, spans.starts, width)
+                tail = spans.lengths - width
+                _copy_equal(target, to + tail, self.data, spans.starts + tail, width)

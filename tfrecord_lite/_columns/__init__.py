@@ -1,0 +1,1 @@
+"""Typed values: features, schemas, inference, and rows and batches to records and back. No I/O."""

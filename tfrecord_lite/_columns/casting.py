@@ -1,0 +1,209 @@
+"""Python values to arrays, and arrays to a feature's dtype, with no silent change of a value."""
+
+from __future__ import annotations
+
+import datetime
+import numbers
+import sys
+from typing import Any, Literal
+
+import numpy as np
+
+from .._codec.spans import Array
+from .._errors import SchemaError
+
+DType = np.dtype[Any] | Literal["bytes", "str"]
+
+TEXT_TYPES = (str, bytes, bytearray, memoryview)
+_EXACT_IN_FLOAT64 = 2.0**53
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """NumPy's letter for the kind. bfloat16 calls itself void, but is a float."""
+    return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
+
+
+def show(value: object) -> str:
+    text = repr(value.item() if isinstance(value, np.number | np.str_ | np.bytes_) else value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def missing_types() -> frozenset[type]:
+    """The types of None and of its stand-ins in NumPy and pandas. Float NaN is a value."""
+    types = [type(None), type(np.ma.masked)]
+    if pandas := sys.modules.get("pandas"):
+        types += [type(pandas.NA), type(pandas.NaT)]
+    return frozenset(types)
+
+
+def to_array(value: Any) -> Array:
+    """Like `np.asarray`, but values that it would alter stay Python objects."""
+    if isinstance(value, np.ndarray):
+        if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+            raise SchemaError("some of the array is masked, and a mask cannot be stored. Fill it.")
+        return np.asarray(value)
+    if isinstance(value, TEXT_TYPES):
+        boxed = np.empty((), object)
+        boxed[()] = value
+        return boxed
+    if not isinstance(value, list | tuple):
+        return np.asarray(value)
+    if value and isinstance(value[0], TEXT_TYPES):
+        return np.fromiter(value, object, len(value))
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise SchemaError(
+            "the rows inside this value differ in length. Use Feature(dtype, (None, None), "
+            "encoding='steps') for a list of lists."
+        ) from None
+    lossy = array.dtype.kind == "f" and (np.abs(array) >= np.float64(_EXACT_IN_FLOAT64)).any()
+    return np.array(value, dtype=object) if lossy or array.dtype.kind in "SU" else array
+
+
+def as_time(value: Any) -> Any:
+    """Python's and pandas's times as NumPy's, in UTC. Anything else is returned as it is."""
+    if hasattr(value, "to_datetime64"):
+        return value.to_datetime64()
+    if hasattr(value, "to_timedelta64"):
+        return value.to_timedelta64()
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.timezone.utc).replace(tzinfo=None)
+    if isinstance(value, datetime.date):
+        return np.datetime64(value)
+    return np.timedelta64(value) if isinstance(value, datetime.timedelta) else value
+
+
+def to_bytes_items(values: Array, dtype: DType) -> list[bytes]:
+    """The items of a text array as bytes, in C order."""
+    items: list[Any] = values.reshape(-1).tolist()
+    types = set(map(type, items))
+    try:
+        if types <= {bytes} and dtype == "bytes":
+            return items
+        if types <= {str}:
+            return list(map(str.encode, items))
+        return [_to_bytes(item, dtype) for item in items]
+    except UnicodeError as error:
+        raise SchemaError(
+            f"expected text that UTF-8 can hold, found {show(error.args[1])}."
+        ) from None
+
+
+def _to_bytes(item: object, dtype: DType) -> bytes:
+    if isinstance(item, str):
+        return item.encode()
+    if not isinstance(item, bytes | bytearray | memoryview):
+        raise SchemaError(f"expected {dtype}, found {type(item).__name__} {show(item)}.")
+    if dtype == "str":
+        bytes(item).decode()
+    return bytes(item)
+
+
+def to_strings(items: list[bytes]) -> list[str]:
+    try:
+        return list(map(bytes.decode, items))
+    except UnicodeDecodeError as error:
+        raise SchemaError(
+            f"expected UTF-8 text, found {show(error.object)}. Feature('bytes') would fit."
+        ) from None
+
+
+def cast(values: Array, dtype: np.dtype[Any]) -> Array:
+    """`values` as `dtype`. Rounding to a float is the only change that is let through."""
+    if values.dtype == dtype:
+        return values
+    if values.size == 0:
+        return np.empty(values.shape, dtype)
+    if values.dtype.hasobject and values.dtype.kind == "O":
+        return _cast_objects(values, dtype)
+    source, target = kind_of(values.dtype), kind_of(dtype)
+    if source in "Mm" and source == target:
+        return _cast_times(values, dtype)
+    if source in "biuf" and target in "biu":
+        return _cast_to_integers(values, dtype)
+    if source in "biufc" and (target == "c" or (target == "f" and source != "c")):
+        return _cast_to_floats(values, dtype)
+    found = "text" if source in "SUT" else values.dtype
+    raise SchemaError(f"expected {dtype}, found {found} {show(values.flat[0])}.")
+
+
+def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    if dtype.kind == "b":
+        return 0, 1
+    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+
+def _check_range(low: int, high: int, dtype: np.dtype[Any]) -> None:
+    least, most = integer_range(dtype)
+    if low < least or high > most:
+        found = show(low if low < least else high)
+        raise SchemaError(f"{found} is outside the range of {dtype}, {least} to {most}.")
+
+
+def _cast_to_integers(values: Array, dtype: np.dtype[Any]) -> Array:
+    if kind_of(values.dtype) == "f":
+        whole = np.isfinite(values) & (values == np.floor(values))
+        if not whole.all():
+            raise SchemaError(f"expected {dtype}, found {show(values[~whole].flat[0])}.")
+    if not np.can_cast(values.dtype, dtype):
+        _check_range(int(values.min()), int(values.max()), dtype)
+    return values.astype(dtype)
+
+
+def _cast_to_floats(values: Array, dtype: np.dtype[Any]) -> Array:
+    with np.errstate(all="ignore"):
+        result = values.astype(dtype)
+    for part in (np.real, np.imag) if dtype.kind == "c" else (np.real,):
+        infinite = np.isinf(part(result))
+        if infinite.any() and (overflowed := infinite & ~np.isinf(part(values))).any():
+            fix = " Feature('float64') would keep it." if dtype.itemsize < 8 else ""
+            raise SchemaError(f"{show(values[overflowed].flat[0])} is too large for {dtype}.{fix}")
+    return result
+
+
+def _cast_times(values: Array, dtype: np.dtype[Any]) -> Array:
+    result = values.astype(dtype)
+    changed = (result.astype(values.dtype) != values) & ~np.isnat(values)
+    if changed.any():
+        raise SchemaError(f"{dtype} cannot hold {values[changed].flat[0]} exactly.")
+    return result
+
+
+def _cast_objects(values: Array, dtype: np.dtype[Any]) -> Array:
+    items = values.reshape(-1).tolist()
+    if dtype.kind in "Mm":
+        times = [as_time(item) for item in items]
+        _expect(times, (np.datetime64, np.timedelta64), dtype)
+        return np.array([cast(np.array(time), dtype) for time in times]).reshape(values.shape)
+    _expect(items, (numbers.Complex if dtype.kind == "c" else numbers.Real, np.bool_), dtype)
+    if dtype.kind in "biu":
+        for item in items:
+            if item != item or item in (np.inf, -np.inf) or item != int(item):
+                raise SchemaError(f"expected {dtype}, found {show(item)}.")
+        integers = [int(item) for item in items]
+        _check_range(min(integers), max(integers), dtype)
+        return np.array(integers, dtype).reshape(values.shape)
+    try:
+        return cast(values.astype(np.complex128 if dtype.kind == "c" else np.float64), dtype)
+    except OverflowError:
+        raise SchemaError(f"an integer is too large for {dtype}.") from None
+
+
+def _expect(items: list[Any], types: tuple[type, ...], dtype: np.dtype[Any]) -> None:
+    for item in items:
+        if not isinstance(item, types):
+            found = "text" if isinstance(item, TEXT_TYPES) else type(item).__name__
+            raise SchemaError(f"expected {dtype}, found {found} {show(item)}.")
+
+
+def first_rounded(given: Array, stored: Array) -> str | None:
+    """Words for the first value that a cast to a float changed, if any."""
+    if given.dtype.kind in "iu" and given.size and max(-int(given.min()), given.max()) > 2**53:
+        given = given.astype(object)  # NumPy would compare them as float64.
+    exact = stored.astype(object) if given.dtype.hasobject else stored
+    changed = (exact != given) & (stored == stored)
+    if not np.any(changed):
+        return None
+    index = int(np.argmax(changed))
+    return f"{show(given.flat[index])} became {show(stored.flat[index].item())}"

@@ -1,0 +1,223 @@
+"""What users hand us as columns, brought to four forms: array, masked array, `Ragged` or list."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._codec.spans import Array
+from .._errors import SchemaError, located
+from .casting import TEXT_TYPES, missing_types
+from .ragged import Ragged, missing_rows
+
+Column = Any
+Columns = dict[str, Column]
+Row = dict[str, Any]
+
+
+def is_pandas(value: object, *classes: str) -> bool:
+    """Tells without importing pandas, which takes a third of a second."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, tuple(getattr(pandas, c) for c in classes))
+
+
+def check_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise SchemaError(f"a feature's name must be a str, not {name!r}.")
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise SchemaError(f"UTF-8 cannot hold the feature name {name!r}.") from None
+    return str(name)
+
+
+def named_columns(data: Any) -> dict[str, Any]:
+    """The columns of a mapping, a DataFrame or a structured array, still unread and equally long."""
+    if is_pandas(data, "DataFrame"):
+        data = _frame_columns(data)
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
+    if not isinstance(data, Mapping):
+        raise TypeError(f"expected a mapping of names to columns, not {type(data).__name__}")
+    columns = {check_name(name): column for name, column in data.items()}
+    lengths = {name: _length(name, column) for name, column in columns.items()}
+    first = next(iter(lengths), "")
+    for name, length in lengths.items():
+        if length != lengths[first]:
+            raise SchemaError(
+                f"it has {length} rows, but {first!r} has {lengths[first]}. "
+                "All columns must be equally long.",
+                feature=name,
+            )
+    return columns
+
+
+def _length(name: str, column: Any) -> int:
+    if not isinstance(column, (*TEXT_TYPES, Mapping)) and hasattr(column, "__getitem__"):
+        try:
+            return len(column)
+        except TypeError:
+            pass
+    raise SchemaError(
+        f"a column needs a length and slices, with one item for each record. "
+        f"Found {type(column).__name__}.",
+        feature=name,
+    )
+
+
+def as_columns(data: Any) -> Columns:
+    columns = {}
+    for name, column in named_columns(data).items():
+        try:
+            columns[name] = as_column(column)
+        except SchemaError as error:
+            raise located(error, feature=name) from None
+    return columns
+
+
+def as_column(column: Any) -> Column:
+    if isinstance(column, list | Ragged):
+        return column
+    if is_pandas(column, "Series", "Index") or hasattr(column, "isna"):
+        return _from_series(column)
+    if hasattr(column, "to_pylist"):  # Arrow would turn its nulls into NaN.
+        return column.to_pylist()
+    if not hasattr(column, "__array__"):
+        return list(column[:])
+    if np.ma.isMaskedArray(column):
+        if column.dtype.kind in "OSU":
+            return _from_objects(column.astype(object).filled(np.array(None, object)))
+        return column
+    array = np.asarray(column)
+    return _from_objects(array) if array.dtype.kind == "O" else array
+
+
+def _from_objects(array: Array) -> list[Any]:
+    if array.ndim == 1:
+        return list(array.tolist())
+    return [None if row.size and all(item is None for item in row.flat) else row for row in array]
+
+
+def _frame_columns(frame: Any) -> dict[str, Any]:
+    """An index counts as data if it has a name."""
+    index = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    columns = [(name, frame.index.get_level_values(name)) for name in index] + list(frame.items())
+    named: dict[str, Any] = {}
+    for label, column in columns:
+        name = "/".join(map(str, label)) if isinstance(label, tuple) else str(label)
+        if name in named:
+            raise SchemaError("the DataFrame has two columns of this name.", feature=name)
+        named[name] = column
+    return named
+
+
+def _from_series(series: Any) -> Column:
+    pandas = sys.modules["pandas"]
+    series = pandas.Series(series, copy=False)
+    dtype, missing = series.dtype, series.isna().to_numpy()
+    if isinstance(dtype, np.dtype) and not dtype.hasobject:
+        return series.to_numpy()
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return series.dt.tz_convert("UTC").dt.tz_localize(None).to_numpy()
+    if isinstance(dtype, pandas.CategoricalDtype):
+        categories = _from_series(dtype.categories)
+        if isinstance(categories, np.ndarray) and len(categories):
+            values = categories[series.cat.codes.to_numpy()]
+            return np.ma.MaskedArray(values, missing) if missing.any() else values
+    numpy_dtype = getattr(dtype, "numpy_dtype", None)
+    if numpy_dtype is not None and numpy_dtype.kind in "biuf":
+        return np.ma.MaskedArray(
+            series.to_numpy(numpy_dtype, na_value=numpy_dtype.type(0)), missing
+        )
+    cells = series.astype(object).tolist()
+    if missing.any() and not all(isinstance(cell, float) or cell is None for cell in cells):
+        # Among anything but floats, NaN is how pandas spells "missing".
+        return [None if gone else cell for cell, gone in zip(cells, missing, strict=True)]
+    return cells
+
+
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values()), ()))
+
+
+def present_rows(column: Column) -> Array | None:
+    """Which rows hold a value, or None if the column is of a form that always does."""
+    if isinstance(column, list):
+        missing = missing_types()
+        if missing.isdisjoint(map(type, column)):
+            return None
+        return np.array([type(cell) not in missing for cell in column])
+    if isinstance(column, Ragged):
+        return None if column._missing is None else ~missing_rows(column)
+    if not np.ma.isMaskedArray(column):
+        return None
+    mask = np.ma.getmaskarray(column)
+    if column.ndim > 1 and not mask.size:
+        return None
+    present: Array = ~mask.all(axis=tuple(range(1, column.ndim))) if column.ndim > 1 else ~mask
+    return present
+
+
+def only_present(column: Column, present: Array | None) -> Column:
+    if present is None:
+        return column
+    if isinstance(column, list):
+        return [cell for cell, there in zip(column, present.tolist(), strict=True) if there]
+    return column[present]
+
+
+def cells_of(column: Column) -> list[Any]:
+    """A column's values, one for each row, with None for those that are missing."""
+    if isinstance(column, list):
+        return column
+    present = present_rows(column)
+    partly_masked = np.ma.isMaskedArray(column) and np.ma.is_masked(only_present(column, present))
+    values = column.data if np.ma.isMaskedArray(column) and not partly_masked else column
+    if isinstance(values, np.ndarray) and values.dtype.kind == "O":
+        return _from_objects(values)
+    cells = list(values)
+    if present is not None:
+        for row in np.flatnonzero(~present).tolist():
+            cells[row] = None
+    return cells
+
+
+def rows_of(columns: Columns, count: int) -> list[Row]:
+    rows: list[Row] = [{} for _ in range(count)]
+    for name, column in columns.items():
+        for row, cell in zip(rows, cells_of(column), strict=True):
+            row[name] = cell
+    return rows
+
+
+def columns_of(rows: Sequence[Any], first_record: int = 0) -> Columns:
+    for number, row in enumerate(rows, first_record):
+        if not isinstance(row, Mapping):
+            raise SchemaError(
+                f"a row must be a mapping of names to values, not {type(row).__name__}.",
+                record=number,
+            )
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {check_name(name): [row.get(name) for row in rows] for name in names}
+
+
+def object_array(cells: Sequence[Any]) -> Array:
+    """A 1-D array of the cells, even if they are arrays of one shape."""
+    return np.fromiter(cells, object, len(cells))
+
+
+def approximate_bytes(value: Any) -> int:
+    """The memory that a column or a value takes, judged from a few of its items."""
+    if isinstance(value, Ragged):
+        return approximate_bytes(value.values) + 8 * len(value)
+    if isinstance(value, np.ndarray):
+        return (
+            approximate_bytes(value.ravel().tolist()) if value.dtype.kind == "O" else value.nbytes
+        )
+    if isinstance(value, list | tuple):
+        sample = value[:: len(value) // 16 + 1]
+        return sum(map(approximate_bytes, sample)) * len(value) // max(len(sample), 1)
+    return len(value) + 8 if isinstance(value, TEXT_TYPES) else 8

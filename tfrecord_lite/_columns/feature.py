@@ -1,0 +1,321 @@
+"""One feature's dtype, shape and encoding, and the rules that follow from them."""
+
+from __future__ import annotations
+
+import json
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import FrozenInstanceError
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from .._codec.spans import Array
+from .._codec.tensor import TENSOR_DTYPES, bfloat16
+from .._codec.wire import BYTES, FLOATS, INTS
+from .._errors import SchemaError
+from .casting import DType, cast, kind_of, to_array, to_bytes_items, to_strings
+
+Encoding = Literal["list", "raw", "tensor", "steps"]
+Dimension = int | str | None
+Shape = tuple[Dimension, ...]
+
+_JSON_KEYS = {"dtype", "shape", "encoding", "optional", "default"}
+
+
+class Feature:
+    """How one feature is typed, shaped and stored. Frozen.
+
+    `dtype` is a NumPy dtype, `"bytes"` or `"str"`. A dimension is an int, `None` (it varies) or
+    the name of an int feature in the same record. A missing value reads as `default`, or as
+    `None` if the feature is `optional`, and is an error otherwise.
+
+    >>> Feature("uint8", (32, 32, 3))
+    Feature('uint8', (32, 32, 3), encoding='raw')
+    """
+
+    dtype: DType
+    shape: Shape
+    encoding: Encoding
+    optional: bool
+    default: Any
+    _inferred = False  # Nobody asked for this dtype, so rounding to it deserves a warning.
+
+    def __init__(
+        self,
+        dtype: Any,
+        shape: Iterable[Dimension] | int = (),
+        *,
+        encoding: Encoding | None = None,
+        optional: bool = False,
+        default: Any = None,
+    ) -> None:
+        fields = vars(self)
+        fields.update(dtype=_parse_dtype(dtype), shape=_parse_shape(shape), optional=bool(optional))
+        fields["encoding"] = encoding or _usual_encoding(self.dtype, self.shape)
+        _check_encoding(self)
+        fields["default"] = None if default is None else _parse_default(self, default)
+        fields["_identity"] = json.dumps(feature_to_json(self))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"a Feature is frozen: cannot set {name!r}")
+
+    def __delattr__(self, name: str) -> None:
+        raise FrozenInstanceError(f"a Feature is frozen: cannot delete {name!r}")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Feature) and vars(self)["_identity"] == vars(other)["_identity"]
+
+    def __hash__(self) -> int:
+        return hash(vars(self)["_identity"])
+
+    def __repr__(self) -> str:
+        parts = [repr(str(self.dtype))]
+        if self.shape:
+            parts.append(repr(self.shape))
+        if self.encoding != "list" or _usual_encoding(self.dtype, self.shape) != "list":
+            parts.append(f"encoding={self.encoding!r}")
+        if self.optional:
+            parts.append("optional=True")
+        if self.default is not None:
+            parts.append(f"default={to_array(self.default).tolist()!r}")
+        return f"Feature({', '.join(parts)})"
+
+
+def inferred(feature: Feature) -> Feature:
+    vars(feature)["_inferred"] = True
+    return feature
+
+
+def replace(feature: Feature, **changes: Any) -> Feature:
+    fields = {name: getattr(feature, name) for name in _JSON_KEYS}
+    changed = Feature(**{**fields, **changes})
+    return inferred(changed) if feature._inferred and "dtype" not in changes else changed
+
+
+def describe(dtype: object, shape: Iterable[Dimension]) -> str:
+    """As in `int32[2, 2]`, or `float32` for a scalar."""
+    dimensions = ", ".join(map(str, shape))
+    return f"{dtype}[{dimensions}]" if dimensions else str(dtype)
+
+
+def is_text(feature: Feature) -> bool:
+    return isinstance(feature.dtype, str)
+
+
+def array_dtype(feature: Feature) -> np.dtype[Any]:
+    return np.dtype(object) if isinstance(feature.dtype, str) else feature.dtype
+
+
+def fixed_shape(feature: Feature) -> tuple[int, ...] | None:
+    fixed = tuple(size for size in feature.shape if isinstance(size, int))
+    return fixed if len(fixed) == len(feature.shape) else None
+
+
+def ragged_tail(feature: Feature) -> tuple[int, ...] | None:
+    """The dimensions after the first, if only the first varies."""
+    tail = tuple(size for size in feature.shape[1:] if isinstance(size, int))
+    only_first = len(tail) == len(feature.shape) - 1 and not isinstance(feature.shape[0], int)
+    return tail if only_first else None
+
+
+def named_dimensions(feature: Feature) -> list[str]:
+    return [size for size in feature.shape if isinstance(size, str)]
+
+
+def has_ragged_steps(feature: Feature) -> bool:
+    return feature.encoding == "steps" and feature.shape[1:2] == (None,)
+
+
+def may_be_missing(feature: Feature) -> bool:
+    return feature.optional or feature.default is not None
+
+
+def list_kind(feature: Feature) -> int:
+    """The kind of list that holds the values (of each step, if the feature has steps)."""
+    if isinstance(feature.dtype, str) or feature.encoding in ("raw", "tensor"):
+        return BYTES
+    return FLOATS if kind_of(feature.dtype) == "f" else INTS
+
+
+def stored_dtype(feature: Feature) -> np.dtype[Any]:
+    """The dtype of the values on the wire."""
+    kind, dtype = list_kind(feature), array_dtype(feature)
+    if kind == INTS or dtype.kind in "Mm":
+        return np.dtype(np.int64)
+    return np.dtype(np.float32) if kind == FLOATS else dtype
+
+
+def fit_shape(given: tuple[int, ...], feature: Feature) -> tuple[int, ...]:
+    """The shape that a value is stored with.
+
+    A fixed shape also takes a value that differs only by being flat or by axes of size one.
+    Anything else, such as a transposed array, would be misread.
+    """
+    shape, fixed = feature.shape, fixed_shape(feature)
+    if len(given) == len(shape):
+        if all(
+            not isinstance(want, int) or want == n for want, n in zip(shape, given, strict=True)
+        ):
+            if 0 in given and None in shape and feature.encoding in ("list", "raw"):
+                _check_empty_shape(given, feature)
+            return given
+    elif fixed is None:
+        if given == (0,) and not isinstance(shape[0], int):
+            return tuple(size if isinstance(size, int) else 0 for size in shape)
+    elif math.prod(given) == math.prod(fixed) and (
+        1 in (len(given), len(fixed))
+        or [size for size in given if size != 1] == [size for size in fixed if size != 1]
+    ):
+        return fixed
+    found = f"shape {given}" if given else "a scalar"
+    raise SchemaError(f"expected {describe(feature.dtype, shape)}, found {found}.")
+
+
+def _check_empty_shape(given: tuple[int, ...], feature: Feature) -> None:
+    if given[feature.shape.index(None)] != 0:
+        raise SchemaError(f"the empty shape {given} can be stored only with encoding='tensor'.")
+
+
+def _parse_dtype(dtype: Any) -> DType:
+    name = dtype if isinstance(dtype, str) else None
+    if dtype is bytes or name == "bytes":
+        return "bytes"
+    if dtype is str or name == "str":
+        return "str"
+    try:
+        parsed: np.dtype[Any] = bfloat16() if name == "bfloat16" else np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError) as error:
+        raise SchemaError(f"{dtype!r} is not a NumPy dtype, 'bytes' or 'str': {error}") from None
+    if parsed.kind in "SUT":
+        return "bytes" if parsed.kind == "S" else "str"
+    if parsed.kind in "Mm" and np.datetime_data(parsed)[0] == "generic":
+        raise SchemaError(f"{parsed} needs a unit, as in '{parsed}[ns]'.")
+    storable = parsed.kind in "Mm" or (parsed.name in TENSOR_DTYPES and not parsed.hasobject)
+    if dtype is None or not storable:
+        raise SchemaError(f"a feature cannot have the dtype {dtype!r}.")
+    return parsed if parsed.isnative else parsed.newbyteorder("=")
+
+
+def _parse_shape(shape: Any) -> Shape:
+    sizes = tuple(shape) if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
+    for size in sizes:
+        whole = isinstance(size, numbers.Integral) and not isinstance(size, bool) and int(size) >= 0
+        if not (whole or size is None or isinstance(size, str)):
+            raise SchemaError(
+                f"a dimension is an int, None (it varies) or a feature's name, not {size!r}."
+            )
+    if len(sizes) > 31 or math.prod(int(n) for n in sizes if n and not isinstance(n, str)) > 2**40:
+        raise SchemaError(f"no record can hold the shape {sizes}.")
+    return tuple(size if size is None or isinstance(size, str) else int(size) for size in sizes)
+
+
+def _usual_encoding(dtype: DType, shape: Shape) -> Encoding:
+    if shape.count(None) > 1 or (None in shape and 0 in shape):
+        return "tensor"
+    if isinstance(dtype, str):
+        return "list"
+    exact_only_as_bytes = dtype.kind == "c" or dtype.name in ("float64", "uint64")
+    narrow_array = bool(shape) and dtype.itemsize <= 2 and dtype.kind != "b"
+    return "raw" if exact_only_as_bytes or narrow_array else "list"
+
+
+def _check_encoding(feature: Feature) -> None:
+    encoding, shape = feature.encoding, feature.shape
+    if encoding not in get_args(Encoding):
+        raise SchemaError(f"encoding must be one of {get_args(Encoding)}, not {encoding!r}.")
+    if encoding == "raw" and is_text(feature):
+        raise SchemaError(f"{feature.dtype} has no raw encoding. Use 'list' or 'tensor'.")
+    if encoding in ("list", "steps") and array_dtype(feature).kind == "c":
+        raise SchemaError(f"a list cannot hold {feature.dtype}. Use 'raw' or 'tensor'.")
+    if encoding in ("list", "raw") and shape.count(None) > 1:
+        raise SchemaError(
+            f"the {encoding} encoding does not keep the shape, so only one dimension may be None. "
+            "Name the others after int features, or use encoding='tensor'."
+        )
+    if encoding == "steps" and (not shape or None in shape[2:]):
+        raise SchemaError("steps need a first dimension, and only the first two may be None.")
+    if has_ragged_steps(feature) and not all(isinstance(n, int) and n for n in shape[2:]):
+        raise SchemaError(
+            "steps of varying length need fixed sizes after the first two dimensions."
+        )
+
+
+def _parse_default(feature: Feature, default: Any) -> Any:
+    if named_dimensions(feature) or has_ragged_steps(feature):
+        raise SchemaError("a feature of this shape cannot have a default. Use optional=True.")
+    try:
+        given = to_array(default)
+        if isinstance(feature.dtype, str):
+            items = to_bytes_items(given, feature.dtype)
+            values = np.array(to_strings(items) if feature.dtype == "str" else items, object)
+        else:
+            values = cast(given, feature.dtype).copy()
+        scalar = given.ndim == 0 and fixed_shape(feature) is not None  # It fills any fixed shape.
+        values = values.reshape(() if scalar else fit_shape(given.shape, feature))
+    except SchemaError as error:
+        raise SchemaError(f"bad default: {error}") from None
+    values.flags.writeable = False
+    return values if values.ndim else values[()]
+
+
+def default_array(feature: Feature) -> Array:
+    """The default, read-only and with the feature's whole shape."""
+    values = to_array(feature.default)
+    return np.broadcast_to(values, fixed_shape(feature) or values.shape)
+
+
+def feature_to_json(feature: Feature) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "dtype": str(feature.dtype),
+        "shape": list(feature.shape),
+        "encoding": feature.encoding,
+    }
+    if feature.optional:
+        fields["optional"] = True
+    if feature.default is not None:
+        values = to_array(feature.default)
+        items = [_item_to_json(item) for item in values.flat]
+        fields["default"] = np.array(items, object).reshape(values.shape).tolist()
+    return fields
+
+
+def _item_to_json(item: Any) -> Any:
+    if isinstance(item, bytes):
+        return item.decode("latin-1")
+    if isinstance(item, str):
+        return item
+    if item.dtype.kind in "Mm":
+        return int(item.view(np.int64))
+    plain = item.item()
+    # JSON has no NaN, infinity or complex number, so they go as Python spells them.
+    return repr(plain) if isinstance(plain, complex) or not math.isfinite(plain) else plain
+
+
+def feature_from_json(fields: object) -> Feature:
+    if not isinstance(fields, Mapping) or not isinstance(fields.get("dtype"), str):
+        raise SchemaError('expected an object such as {"dtype": "float32", "shape": [3]}.')
+    if unknown := sorted(fields.keys() - _JSON_KEYS):
+        raise SchemaError(f"unknown field {unknown[0]!r}. The fields are {sorted(_JSON_KEYS)}.")
+    if not isinstance(fields.get("optional", False), bool):
+        raise SchemaError('"optional" must be true or false.')
+    default = fields.get("default")
+    if default is not None:
+        dtype, stored = _parse_dtype(fields["dtype"]), np.array(default, object)
+        try:
+            items = [_item_from_json(item, dtype) for item in stored.flat]
+        except (ValueError, OverflowError) as error:
+            raise SchemaError(f"bad default: {error}") from None
+        default = np.fromiter(items, object, len(items)).reshape(stored.shape)
+    return Feature(**{**fields, "default": default})
+
+
+def _item_from_json(item: Any, dtype: DType) -> Any:
+    if isinstance(dtype, str):
+        return item.encode("latin-1") if dtype == "bytes" and isinstance(item, str) else item
+    if dtype.kind in "Mm" and isinstance(item, int):
+        return np.int64(item).view(dtype)
+    if isinstance(item, str) and kind_of(dtype) in "fc":
+        return complex(item) if dtype.kind == "c" else float(item)
+    return item

@@ -1,0 +1,102 @@
+"""Rows of different lengths in one array."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+
+from .._codec.spans import Array, offsets_of
+from .._errors import SchemaError
+from .casting import to_array
+
+
+class Ragged:
+    """Row `i` is `values[row_splits[i]:row_splits[i + 1]]`, as in `tf.RaggedTensor`.
+
+    >>> Ragged([1, 2, 3], [0, 1, 3]).padded().tolist()
+    [[1, 0], [2, 3]]
+    """
+
+    __slots__ = ("_missing", "row_splits", "values")
+
+    values: Array
+    row_splits: Array
+    _missing: Array | None  # Empty rows that stand for missing values, and are written as such.
+
+    def __init__(self, values: Any, row_splits: Any) -> None:
+        values, splits = to_array(values), np.asarray(row_splits)
+        if values.ndim == 0 or splits.ndim != 1 or not len(splits) or splits.dtype.kind not in "iu":
+            raise SchemaError("a Ragged takes an array of values and a list of integer row_splits.")
+        splits = splits.astype(np.int64, copy=False)
+        if splits[0] != 0 or splits[-1] != len(values) or (np.diff(splits) < 0).any():
+            raise SchemaError(f"row_splits must rise from 0 to len(values), {len(values)}.")
+        self.values, self.row_splits, self._missing = values, splits, None
+
+    def __len__(self) -> int:
+        return len(self.row_splits) - 1
+
+    @overload
+    def __getitem__(self, index: slice) -> Ragged: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Array: ...
+    def __getitem__(self, index: Any) -> Any:
+        """One row as an array. A slice, a mask or an array of row numbers gives a `Ragged`."""
+        if isinstance(index, slice) and index.step in (None, 1):
+            start, stop, _ = index.indices(len(self))
+            splits = self.row_splits[start : max(start, stop) + 1]
+            values, splits = self.values[splits[0] : splits[-1]], splits - splits[0]
+        elif isinstance(index, slice) or np.ndim(index):
+            lengths = self.lengths[index]
+            splits = offsets_of(lengths)
+            shifts = np.repeat(self.row_splits[:-1][index] - splits[:-1], lengths)
+            values = self.values[shifts + np.arange(len(shifts))]
+        else:
+            row = range(len(self))[operator.index(index)]
+            return self.values[self.row_splits[row] : self.row_splits[row + 1]]
+        return ragged_of(values, splits, None if self._missing is None else self._missing[index])
+
+    def __iter__(self) -> Iterator[Array]:
+        values = self.values
+        return (values[start:stop] for start, stop in pairwise(self.row_splits.tolist()))
+
+    def __repr__(self) -> str:
+        return f"Ragged({self.values!r}, {self.row_splits!r})"
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.row_splits)
+
+    def padded(self, fill: Any = 0) -> Array:
+        """One array, with each row filled out to the length of the longest."""
+        lengths = self.lengths
+        used = np.arange(lengths.max(initial=0)) < lengths[:, None]
+        padded = np.empty(used.shape + self.values.shape[1:], self.values.dtype)
+        padded[...] = fill
+        padded[used] = self.values
+        return padded
+
+    def tolist(self) -> list[Any]:
+        return [row.tolist() for row in self]
+
+
+def ragged_of(values: Array, row_splits: Array, missing: Array | None = None) -> Ragged:
+    """A `Ragged` from parts that are known to fit."""
+    ragged = Ragged.__new__(Ragged)
+    ragged.values, ragged.row_splits, ragged._missing = values, row_splits, missing
+    return ragged
+
+
+def missing_rows(ragged: Ragged) -> Array:
+    return np.zeros(len(ragged), bool) if ragged._missing is None else ragged._missing
+
+
+def join_ragged(pieces: Sequence[Ragged]) -> Ragged:
+    splits = offsets_of(np.concatenate([piece.lengths for piece in pieces]))
+    missing = None
+    if any(piece._missing is not None for piece in pieces):
+        missing = np.concatenate([missing_rows(piece) for piece in pieces])
+    return ragged_of(np.concatenate([piece.values for piece in pieces]), splits, missing)

@@ -1,0 +1,1 @@
+"""Many files as one dataset: manifests, order, reading, writing and checking."""

@@ -1,0 +1,95 @@
+"""The shards of a dataset, numbered through as one run of records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._codec.spans import Array, Spans, offsets_of
+from .._storage.reader import Block, Damage, ReadOptions
+from .manifest import Manifest
+from .shard import Contents, Shard
+
+
+class Piece(NamedTuple):
+    """Checked frames, and a way to tell the file and record number of each."""
+
+    frames: Spans
+    place: Callable[[int], tuple[str, int]]
+
+
+def piece_of(shard: Shard, block: Block) -> Piece:
+    record = block.record
+    return Piece(block.frames, lambda index: (str(shard.location), record + index))
+
+
+class Collection:
+    """Shared by a dataset and its views. Its caches are filled whole, so threads may share it."""
+
+    def __init__(self, shards: list[Shard], options: ReadOptions) -> None:
+        self.shards, self.options = shards, options
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        found = (shard.manifest for shard in self.shards)
+        return list({id(manifest): manifest for manifest in found if manifest}.values())
+
+    def is_counted(self) -> bool:
+        return "bounds" in vars(self) or all(s.known_contents(self.options) for s in self.shards)
+
+    @cached_property
+    def contents(self) -> list[Contents]:
+        return [shard.contents(self.options) for shard in self.shards]
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The number of each shard's first record, and the total."""
+        return offsets_of(np.array([contents.records for contents in self.contents], np.int64))
+
+    @cached_property
+    def frame_sizes(self) -> Array:
+        """The mean size of a frame in each shard."""
+        return np.array(
+            [each.raw_bytes // max(each.records, 1) for each in self.contents], np.int64
+        )
+
+    @cached_property
+    def is_compressed(self) -> bool:
+        return any(contents.compression for contents in self.contents)
+
+    def is_seekable(self) -> bool:
+        """Whether a record can be reached without inflating its file from the start."""
+        return all(
+            not contents.compression or (shard.entry and shard.entry.members)
+            for shard, contents in zip(self.shards, self.contents, strict=True)
+        )
+
+    def shard_numbers(self, records: Array) -> Array:
+        if len(self.shards) == 1:
+            return np.zeros(len(records), np.int64)
+        numbers: Array = np.searchsorted(self.bounds, records, side="right") - 1
+        return numbers
+
+    def find(self, record: int) -> tuple[Shard, int]:
+        number = int(self.bounds.searchsorted(record, side="right")) - 1
+        return self.shards[number], record - int(self.bounds[number])
+
+    def place(self, record: int) -> tuple[str, int]:
+        shard, number = self.find(record)
+        return str(shard.location), number
+
+    def unit_bounds(self) -> Array:
+        """The record numbers at which reading can start in compressed data: files and members."""
+        bounds = [np.zeros(1, np.int64)]
+        for shard, first, stop in zip(self.shards, self.bounds, self.bounds[1:], strict=False):
+            members = shard.members(self.options)
+            bounds.append(first + members.record_bounds[1:] if members else np.array([stop]))
+        return np.concatenate(bounds)
+
+    def read_through(self) -> Iterator[Piece | Damage]:
+        for shard in self.shards:
+            for item in shard.read(self.options):
+                yield item if isinstance(item, Damage) else piece_of(shard, item)

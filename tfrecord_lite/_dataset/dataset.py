@@ -1,0 +1,195 @@
+"""`Dataset`: records in files, read as rows or batches, whole or through views."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
+
+import numpy as np
+
+from .._codec.spans import Array
+from .._columns.assemble import Decoded, rebatch
+from .._columns.columns import Columns, Row, cells_of, rows_of
+from .._columns.feature import Feature
+from .._columns.frames import to_frame
+from .._columns.schema import Schema
+from .._errors import SchemaError
+from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
+from .._storage.location import StorageOptions
+from .._storage.reader import ReadOptions
+from .collection import Collection
+from .discovery import Discovery, Paths
+from .order import split_positions
+from .picking import RecordCache
+from .reading import Reading
+from .view import DatasetSource, View
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Dataset:
+    """The records in a file, a folder, a glob, a URL, or a list of them.
+
+    The schema comes from the manifest, or is inferred from the records. `schema` overrides it
+    for some or all features, and `columns` reads only those features. A dataset holds no open
+    file: it pickles, and threads and forked processes may share it.
+
+    >>> import tempfile, tfrecord_lite as tfr
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = tfr.write(folder, {"x": [[1, 2], [3, 4], [5, 6]]})
+    ...     [batch["x"].shape for batch in Dataset(folder).batches(2)]
+    [(2, 2), (1, 2)]
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        schema: Mapping[str, Feature] | None = None,
+        *,
+        columns: Iterable[str] | None = None,
+        verify: bool = True,
+        on_corrupt: str = "raise",
+        max_record_bytes: Size = MAX_MESSAGE_BYTES,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        options = ReadOptions.parse(verify, on_corrupt, max_record_bytes)
+        files = Collection(Discovery(options.report, storage_options).find(paths), options)
+        self._view = View(files)
+        self._reading = Reading(files, schema, columns)
+        self._cache = RecordCache()
+
+    @property
+    def schema(self) -> Schema:
+        return self._reading.schema
+
+    @property
+    def files(self) -> list[str]:
+        """The record files, in reading order. A view gives those of the whole dataset."""
+        return [str(shard.location) for shard in self._view.files.shards]
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What was given to `write`. Of several manifests, the entries on which all agree."""
+        first, *others = [each.metadata for each in self._view.files.manifests] or [{}]
+        agreed = (k for k in first if all(k in other and other[k] == first[k] for other in others))
+        return {key: copy.deepcopy(first[key]) for key in agreed}
+
+    def __repr__(self) -> str:
+        return f"Dataset({self._view}{self._reading})"
+
+    def __len__(self) -> int:
+        return len(self._view.numbers)
+
+    def __iter__(self) -> Iterator[Row]:
+        for decoded in self._reading.decode(self._view.pieces()):
+            yield from rows_of(decoded.finished(), decoded.rows)
+
+    @overload
+    def __getitem__(self, index: slice) -> Dataset: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Row: ...
+    def __getitem__(self, index: slice | SupportsIndex) -> Dataset | Row:
+        if isinstance(index, slice):
+            return self.select(index)
+        if not hasattr(index, "__index__") or np.ndim(index):
+            raise TypeError(
+                f"a Dataset's index is a record number, not {type(index).__name__}. "
+                "Use select() for several records, and columns= for features."
+            )
+        numbers, files, position = self._view.numbers, self._view.files, operator.index(index)
+        if not -len(numbers) <= position < len(numbers):
+            raise IndexError(f"there is no record {position} among {len(numbers)}")
+        shard, record = files.find(int(numbers[position]))
+        payload = self._cache.read(shard, record, files.options)
+        return self._reading.decode_row(payload, str(shard.location), record)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Row]:
+        """Several rows in one read, as PyTorch's DataLoader asks for them."""
+        return list(iter(self.select(indices)))
+
+    def batches(
+        self,
+        size: int,
+        *,
+        shuffle: bool = False,
+        seed: int | None = None,
+        epoch: int = 0,
+        start: int = 0,
+        drop_remainder: bool = False,
+    ) -> Iterator[Columns]:
+        """Dicts of columns with `size` rows each, but for the last.
+
+        A shuffle is fixed by `(seed, epoch)`, and is new each time if `seed` is None. `start`
+        leaves out that many batches without reading them.
+        """
+        size = whole_number(size, "size", least=1)
+        skip = size * whole_number(start, "start", least=0)
+        epoch = whole_number(epoch, "epoch", least=0)
+        if seed is not None:
+            seed = whole_number(seed, "seed", least=0)
+        elif shuffle and start:
+            raise ValueError("start= resumes a shuffle only if seed= fixes its order")
+        view = self._view
+        if shuffle:
+            pieces = view.shuffled_pieces(seed, epoch, skip)
+        else:
+            pieces = (view.chosen(slice(skip, None)) if skip else view).pieces()
+        if view.files.is_counted() and not drop_remainder:
+            size = min(size, max(len(self), 1))  # So that no more room is reserved than is needed.
+        return rebatch(self._reading.decode(pieces), size, drop_remainder=drop_remainder)
+
+    def to_numpy(self) -> Columns:
+        """All the records as one batch."""
+        *_, whole = self._reading.decoder.empty(), *self.batches(2**62)
+        return whole
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """All the records. Arrays become cells, and optional numbers get nullable dtypes."""
+        return to_frame(self.to_numpy(), self.schema)
+
+    def records(self) -> Iterator[bytes]:
+        """The payloads, checked but not decoded."""
+        for piece in self._view.pieces():
+            yield from piece.frames.tolist()
+
+    def select(self, indices: Any) -> Dataset:
+        """A view of the records at these positions, in this order. Also takes a slice or a mask."""
+        return self._with(self._view.chosen(indices))
+
+    def shard(self, index: int, count: int) -> Dataset:
+        """A view of part `index` of `count` runs of records, whose sizes differ by at most one."""
+        count = whole_number(count, "count", least=1)
+        if whole_number(index, "index", least=0) >= count:
+            raise ValueError(f"index must be less than count, {count}, not {index}")
+        return self.select(slice(len(self) * index // count, len(self) * (index + 1) // count))
+
+    def split(
+        self, fractions: Iterable[float], *, seed: int = 0, by: str | None = None
+    ) -> list[Dataset]:
+        """Disjoint random views that together hold every record, the same on every machine.
+
+        With `by`, records that share a value of that feature stay in one part.
+        """
+        shares = list(fractions)
+        groups = None if by is None else self._group_numbers(by)
+        return [self.select(part) for part in split_positions(len(self), shares, seed, groups)]
+
+    def _group_numbers(self, name: str) -> Array:
+        reading = self._reading.of_columns([name])
+        if reading.schema[name].shape:
+            raise SchemaError(f"by= needs a scalar, not {reading.schema[name]}.", feature=name)
+        numbers: dict[Any, int] = {}
+        blocks: Iterator[Decoded] = reading.decode(self._view.pieces())
+        keys = (None if key != key else key for b in blocks for key in cells_of(b.columns[name]))
+        return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
+
+    def _with(self, view: View) -> Dataset:
+        other = copy.copy(self)
+        other._view = view
+        return other
+
+    def _as_source(self) -> DatasetSource:
+        return DatasetSource(self._view, self._reading, self.metadata)

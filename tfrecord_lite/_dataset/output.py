@@ -1,0 +1,221 @@
+"""The destination of a write, and the commit that makes its shards appear whole or not at all.
+
+1. Shards are built in a staging folder, under names of no meaning.
+2. One rename puts a manifest in place that gives each shard's staged and final names, and the old
+   shards that are to go. This is the commit: readers follow that manifest wherever the files are.
+3. The shards are renamed, the old ones removed, and the manifest replaced by its plain form.
+
+A crash before step 2 leaves the old data. After it, the next write finishes step 3.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import errno
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from .._columns.feature import Feature
+from .._errors import SchemaError, TFRecordError
+from .._limits import Size, limits, parse_size, whole_number
+from .._storage import sidecars
+from .._storage.location import Location, PathLike, StorageOptions
+from .._storage.records import already_there, compression_for
+from .._storage.remote import locate
+from .._storage.staging import Staging, unique_name
+from .manifest import BadManifest, Manifest, checked_metadata, manifest_of_file, read_manifest
+from .shard_writer import DEFAULT_NAME, DEFAULT_SHARD_BYTES, ShardOptions, ShardWriter, StagedShard
+
+
+class Output:
+    """Checks the options when it is made, and touches the disk only from `begin` on."""
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        shard_records: int | None = None,
+        shard_bytes: Size | None = None,
+        shard_name: str | None = None,
+        compression: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        overwrite: bool = False,
+        fsync: bool = False,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        self.location = locate(path, storage_options)
+        self.single = sidecars.names_one_file(self.location.name)
+        if self.single and (shard_records, shard_bytes, shard_name) != (None, None, None):
+            raise ValueError(f"{self.location} names one file. Name a folder to get shards.")
+        if shard_records is not None:
+            shard_records = whole_number(shard_records, "shard_records", least=1)
+        if shard_bytes is None and shard_records is None and not self.single:
+            shard_bytes = DEFAULT_SHARD_BYTES
+        self.options = ShardOptions(
+            shard_records,
+            None if shard_bytes is None else parse_size(shard_bytes, "shard_bytes"),
+            shard_name,
+            compression_for(shard_name or self.location.name, compression),
+        )
+        if not self.options.name_fields():
+            self.options.name_for(0, 1, {})
+        self.metadata = checked_metadata(metadata)
+        self.overwrite, self.durable = overwrite, fsync
+        self._folder = self.location.parent if self.single else self.location
+        staging = (
+            sidecars.staging_name(self.location.name) if self.single else sidecars.FOLDER_STAGING
+        )
+        self.staging_folder = self._folder.child(staging)
+        self._old_shards: list[str] = []
+        self._commit_file: Location | None = None
+
+    def lock(self) -> None:
+        """Become the only writer, and finish the renames of one that died after its commit."""
+        location, is_folder = self.location, self.location.is_folder()
+        if self.single and is_folder:
+            raise IsADirectoryError(
+                errno.EISDIR, "this name means one file, but it is a folder", str(location)
+            )
+        if not self.single and not is_folder and location.stamp() is not None:
+            raise FileExistsError(
+                errno.EEXIST, "this name means a folder, but it is a file", str(location)
+            )
+        self._staging = Staging(self.staging_folder, location)
+        try:
+            self.old = self._old_manifest()
+            if self.old and self.old.replaced is not None:
+                _settle(self.old, self._stage_manifest(self.old.settled()), durable=True)
+        except BaseException:
+            self._staging.release(keep_files=True)
+            raise
+
+    def begin(self, *, keep_staged: bool = False) -> None:
+        """After `lock`: refuse existing output unless it is to be replaced, and clear up."""
+        try:
+            self._old_shards = self._find_old_shards()
+            if (self._old_shards or (self.old and not self.single)) and not self.overwrite:
+                raise already_there(self.location)
+            self.durable |= bool(self._old_shards)  # The new data must be safe before the old goes.
+            if not keep_staged:
+                self._staging.clear()
+        except BaseException:
+            self._staging.release(keep_files=True)
+            raise
+
+    def _old_manifest(self) -> Manifest | None:
+        try:
+            if self.single:
+                return manifest_of_file(self.location)
+            return read_manifest(self._folder.child(sidecars.FOLDER_MANIFEST))
+        except BadManifest:
+            if self.overwrite:
+                return None
+            raise already_there(self.location) from None
+
+    def _find_old_shards(self) -> list[str]:
+        if self.single:
+            return [self.location.name] if self.location.stamp() else []
+        files = [name for name, is_folder in self._folder.listing().items() if not is_folder]
+        listed = self.old.by_name if self.old else {}
+        own = [name for name in files if name in listed or DEFAULT_NAME.fullmatch(name)]
+        for name in sorted(set(files) - set(own)):
+            if sidecars.is_surely_shard(self._folder.child(name)):
+                why = "these records belong to no dataset here, so they are never removed"
+                raise FileExistsError(errno.EEXIST, why, str(self._folder.child(name)))
+        return own
+
+    def shard_writer(self) -> ShardWriter:
+        return ShardWriter(self.staging_folder, self.options, durable=self.durable)
+
+    def commit(self, shards: list[StagedShard], features: Mapping[str, Feature] | None) -> None:
+        shards = shards or self.shard_writer().finish(even_if_empty=True)
+        names = self._final_names(shards)
+        entries = [
+            dataclasses.replace(shard.entry, name=name, staged=shard.entry.name)
+            for shard, name in zip(shards, names, strict=True)
+        ]
+        if sum(len(entry.members or "") + 256 for entry in entries) > limits.manifest_bytes:
+            entries = [dataclasses.replace(entry, members=None) for entry in entries]
+        pending = Manifest(
+            self._manifest_location(),
+            entries,
+            features,
+            self.options.compression,
+            self.metadata,
+            replaced=sorted(self._old_shards),
+        )
+        # Both manifests are written first, so that a full disk cannot strike after the commit.
+        settled_file, pending_file = map(self._stage_manifest, (pending.settled(), pending))
+        if self.durable:
+            self.staging_folder.sync_folder()
+        self._staging.check_held()
+        self._commit_file = pending_file
+        pending_file.rename(pending.location)
+        _settle(pending, settled_file, self.durable)
+        self._commit_file = None
+        self._staging.release()
+
+    def abort(self, *, keep_staged: bool = False) -> None:
+        """Clear up, unless the staged files have been committed and so are the dataset."""
+        committed = self._commit_file is not None and (
+            self.location.is_remote or self._commit_file.stamp() is None
+        )
+        self._staging.release(keep_files=keep_staged or committed)
+
+    def _final_names(self, shards: list[StagedShard]) -> list[str]:
+        if self.single:
+            return [self.location.name]
+        options = self.options
+        if not shards[0].entry.records and options.name_fields():
+            options = dataclasses.replace(options, name=None)  # No record to take a name from.
+        names = [options.name_for(i, len(shards), s.name_values) for i, s in enumerate(shards)]
+        # Case is ignored because some file systems ignore it.
+        name, uses = Counter(name.casefold() for name in names).most_common(1)[0]
+        if uses > 1:
+            raise SchemaError(f"shard_name gives {name!r} to {uses} shards. Add {{index}} to it.")
+        for name in sorted(self._folder.listing().keys() & set(names) - set(self._old_shards)):
+            why = "a shard would replace this, and it is not the dataset's"
+            raise FileExistsError(errno.EEXIST, why, str(self._folder.child(name)))
+        return names
+
+    def _manifest_location(self) -> Location:
+        if not self.single:
+            return self._folder.child(sidecars.FOLDER_MANIFEST)
+        if self.old:
+            return self.old.location
+        usual, spare = map(self._folder.child, sidecars.manifest_names(self.location.name))
+        try:
+            return spare if read_manifest(usual) else usual
+        except BadManifest:
+            return usual
+
+    def _stage_manifest(self, manifest: Manifest) -> Location:
+        content = manifest.to_bytes()
+        if len(content) > limits.manifest_bytes:
+            raise TFRecordError(
+                f"the manifest would be {len(content):,} bytes, over limits.manifest_bytes.",
+                path=str(self.location),
+            )
+        file = self.staging_folder.child(unique_name())
+        file.write_bytes(content, durable=self.durable)
+        return file
+
+
+def _settle(pending: Manifest, settled_file: Location, durable: bool) -> None:
+    """Step 3. It can be run again after a crash at any point."""
+    folder, staged = pending.location.parent, pending.staging.listing()
+    if durable:
+        folder.sync_folder()
+    for name in pending.replaced or ():
+        folder.child(sidecars.index_name(name)).remove()
+    for entry in pending.shards:
+        if entry.staged is not None and entry.staged in staged:
+            pending.staging.child(entry.staged).rename(folder.child(entry.name))
+    for name in set(pending.replaced or ()) - pending.by_name.keys():
+        folder.child(name).remove()
+    if durable:
+        folder.sync_folder()
+    settled_file.rename(pending.location)
+    if durable:
+        folder.sync_folder()

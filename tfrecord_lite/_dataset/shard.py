@@ -1,0 +1,224 @@
+"""One file of a dataset: reading it through, and finding its records by number."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+from collections.abc import Generator, Iterator
+from functools import cached_property
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from .._codec.spans import Array, new_buffer, offsets_of
+from .._storage.compression import Compression
+from .._storage.location import Location
+from .._storage.offsets import Offsets, bounds_of, hop_through, read_index
+from .._storage.reader import Block, Damage, FrameReader, ReadOptions, error_for
+from .._storage.sink import add_to_checksum
+from .manifest import BadManifest, Manifest
+
+_STALE = "If another tool changed it on purpose, remove the manifest."
+
+
+class Contents(NamedTuple):
+    """What a shard holds. `offsets` is None if it is compressed, or has not been scanned."""
+
+    records: int
+    raw_bytes: int
+    compression: Compression
+    offsets: Offsets | None = None
+
+
+class Members(NamedTuple):
+    """Where the gzip members start and end, in stored bytes and in records."""
+
+    byte_bounds: Array
+    record_bounds: Array
+
+
+class Shard:
+    """Holds no open file, so it pickles and forks, and thousands of them cost no descriptors."""
+
+    def __init__(self, folder: Location, name: str, manifest: Manifest | None) -> None:
+        self._folder, self.name, self.manifest = folder, name, manifest
+        self.entry = manifest.by_name[name] if manifest else None
+        self._scanned: Contents | None = None
+        self._scanned_stamp: object = None
+
+    @cached_property
+    def location(self) -> Location:
+        return self._folder.child(self.name)
+
+    def _present_location(self) -> Location:
+        if self.manifest and self.entry and self.entry.staged:
+            staged = self.manifest.staging.child(self.entry.staged)
+            if staged.stamp() is not None:
+                return staged
+        return self.location
+
+    def stored_bytes(self) -> int:
+        if self.entry:
+            return self.entry.bytes
+        stamp = self.location.stamp()
+        return stamp.size if stamp else 0
+
+    def open(self) -> IO[bytes]:
+        location = self._present_location()
+        try:
+            file = location.open()
+        except FileNotFoundError:
+            if self.manifest:
+                self.manifest.check_current()
+            file = self.location.open()  # It may have been renamed into place just now.
+        try:
+            if self.manifest:
+                self.manifest.check_current()
+            elif self._scanned and self.location.stamp() != self._scanned_stamp:
+                raise error_for(self._fault("the file changed after it was opened. Open it again."))
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def _fault(self, cause: str, record: int | None = None, offset: int | None = None) -> Damage:
+        return Damage(str(self.location), record, offset, 0, cause)
+
+    def size_fault(self) -> Damage | None:
+        """Whether the file is of the size that its manifest gives, without reading it."""
+        stamp = self._present_location().stamp()
+        if self.entry is None or stamp is None or stamp.size == self.entry.bytes:
+            return None
+        what = "truncated: the" if stamp.size < self.entry.bytes else "the"
+        cause = (
+            f"{what} manifest gives {self.entry.bytes:,} bytes, and the file has {stamp.size:,}."
+        )
+        return self._fault(f"{cause} {_STALE}")
+
+    def read(
+        self, options: ReadOptions, block_bytes: int | None = None
+    ) -> Generator[Block | Damage]:
+        """All the blocks and damage, and then any disagreement with the manifest."""
+        records = offset = checksum = 0
+        damaged = False
+        with self.open() as file:
+            for item in self._reader(file, options, block_bytes):
+                if isinstance(item, Block):
+                    records, offset = records + len(item.frames), int(bounds_of(item)[-1])
+                    checksum = add_to_checksum(checksum, item.frames) if self.entry else 0
+                damaged |= isinstance(item, Damage)
+                yield item
+        entry = self.entry
+        if entry is None or damaged:
+            return
+        if records != entry.records:
+            what = "truncated: the" if records < entry.records else "the"
+            cause = (
+                f"{what} manifest lists {entry.records:,} records, and the file has {records:,}."
+            )
+            lost = max((entry.raw_bytes or entry.bytes) - offset, 0)
+            yield Damage(str(self.location), records, offset, lost, f"{cause} {_STALE}")
+        elif checksum != entry.checksum and options.checks != "none":
+            yield self._fault(f"these are not the records that the manifest describes. {_STALE}")
+
+    def _reader(
+        self, file: IO[bytes], options: ReadOptions, block_bytes: int | None
+    ) -> FrameReader:
+        name = str(self.location)
+        reader = FrameReader(file, name, options, block_bytes=block_bytes)
+        expected = self.manifest.compression if self.manifest else None
+        if options.salvage and expected == "gzip" and reader.compression is None:
+            file.seek(0)  # The magic itself is damaged, and later members may be sound.
+            return FrameReader(file, name, options, expected, block_bytes)
+        return reader
+
+    def known_contents(self, options: ReadOptions) -> Contents | None:
+        if self._scanned or not (self.manifest and self.entry) or options.salvage:
+            return self._scanned
+        entry = self.entry
+        return Contents(entry.records, entry.raw_bytes or entry.bytes, self.manifest.compression)
+
+    def contents(self, options: ReadOptions) -> Contents:
+        return self.known_contents(options) or self.scan(options)
+
+    def scan(self, options: ReadOptions) -> Contents:
+        """The contents with the offsets of a plain file, found the quickest way and kept."""
+        if self._scanned is None:
+            stamp = self.location.stamp()
+            contents = self._quick_contents(options) or self._read_contents(options)
+            self._scanned_stamp, self._scanned = stamp, contents
+        return self._scanned
+
+    def _quick_contents(self, options: ReadOptions) -> Contents | None:
+        entry = self.entry
+        if options.salvage or (self.manifest and self.manifest.compression) or self.size_fault():
+            return None
+        offsets: Offsets | None
+        if entry and entry.frame_bytes:
+            offsets = Offsets.between(np.arange(entry.records + 1) * entry.frame_bytes)
+        elif (offsets := read_index(self.location)) is None:
+            with self.open() as file:
+                offsets = hop_through(file, self.location, options.max_record_bytes)
+        if offsets is None or (entry and len(offsets.starts) != entry.records):
+            return None
+        return Contents(len(offsets.starts), int(offsets.stops[-1:].sum()), None, offsets)
+
+    def _read_contents(self, options: ReadOptions) -> Contents:
+        if not options.salvage and options.checks == "all":
+            options = dataclasses.replace(options, checks="lengths")  # Reading checks the rest.
+        with self.open() as file:
+            compression = self._reader(file, options, None).compression
+        records, raw_bytes, runs = 0, 0, []
+        for item in self.read(options):
+            if isinstance(item, Damage):
+                options.report(item)
+                continue
+            bounds = bounds_of(item)
+            records, raw_bytes = records + len(item.frames), raw_bytes + int(bounds[-1] - bounds[0])
+            if compression is None:
+                runs.append(bounds)
+        return Contents(
+            records, raw_bytes, compression, None if compression else Offsets.of_runs(runs)
+        )
+
+    def members(self, options: ReadOptions) -> Members | None:
+        """The table of gzip members. Salvage cannot use it, since it renumbers the records."""
+        return None if options.salvage else self._members
+
+    @cached_property
+    def _members(self) -> Members | None:
+        if not self.manifest or not self.entry or not self.entry.members or self.size_fault():
+            return None
+        try:
+            pairs = np.array(self.entry.members.replace(":", " ").split(), np.int64).reshape(-1, 2)
+            if pairs.min() >= 0 and pairs.sum(axis=0).tolist() == [
+                self.entry.bytes,
+                self.entry.records,
+            ]:
+                return Members(offsets_of(pairs[:, 0]), offsets_of(pairs[:, 1]))
+        except (ValueError, OverflowError):
+            pass
+        raise BadManifest(
+            f"the manifest is damaged: the gzip members of {self.name!r} do not add up.",
+            path=str(self.manifest.location),
+        )
+
+    def read_member(self, members: Members, index: int, options: ReadOptions) -> Iterator[Block]:
+        """The blocks of one gzip member. Their offsets count from the member's start."""
+        bounds = members.byte_bounds[index : index + 2]
+        size, first = int(bounds[1] - bounds[0]), int(members.record_bounds[index])
+        stored, record = new_buffer(size), first
+        with self.open() as file:
+            self.location.read_ranges(file, bounds[:1], np.diff(bounds), stored)
+        for item in FrameReader(
+            io.BytesIO(stored[:size].data), str(self.location), options, "gzip"
+        ):
+            if isinstance(item, Damage):
+                cause = f"{item.cause} It is in the gzip member at byte {bounds[0]} of the file."
+                raise error_for(self._fault(cause, record))
+            yield item._replace(record=record)
+            record += len(item.frames)
+        if record != members.record_bounds[index + 1]:
+            raise error_for(
+                self._fault(f"a gzip member differs from the manifest. {_STALE}", first)
+            )

@@ -1,0 +1,181 @@
+"""A conversion as independent, picklable tasks, each of which writes the shards for some rows.
+
+A task writes only to new files with random names, so running it twice does no harm.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._codec.framing import FRAME_OVERHEAD, build_frames
+from .._codec.spans import Array
+from .._columns.columns import Columns, as_columns
+from .._columns.draft import Draft
+from .._columns.feature import Feature, feature_to_json
+from .._columns.infer_values import UNTYPED
+from .._columns.schema import features_from_json
+from .._columns.source import Source, chunk_bytes, chunk_rows
+from .._errors import SchemaError, TFRecordError, located
+from .._storage.location import Location
+from .._storage.staging import unique_name
+from .manifest import ShardEntry
+from .shard_writer import ShardOptions, ShardWriter, StagedShard
+from .view import DatasetSource
+
+Transform = Callable[[Columns], Any]
+
+_SAMPLE_PLACES = 8
+_SAMPLE_BYTES = 2**17  # From each place.
+
+
+class Task(NamedTuple):
+    number: int
+    first_row: int
+    source: Source
+
+
+class Receipt(NamedTuple):
+    """What a task wrote, by which features, and which of them it had to round."""
+
+    shards: list[StagedShard]
+    features: dict[str, Feature]
+    rounded: dict[str, str]
+
+    def to_bytes(self) -> bytes:
+        shards = [[shard.entry.to_json(), shard.name_values] for shard in self.shards]
+        features = {
+            n: None if f is UNTYPED else feature_to_json(f) for n, f in self.features.items()
+        }
+        return json.dumps([shards, features, self.rounded]).encode()
+
+    @staticmethod
+    def from_bytes(content: bytes) -> Receipt:
+        shards, features, rounded = json.loads(content)
+        typed = features_from_json({name: each for name, each in features.items() if each})
+        return Receipt(
+            [StagedShard(ShardEntry.from_json(entry), values) for entry, values in shards],
+            {name: typed.get(name, UNTYPED) for name in features},
+            rounded,
+        )
+
+
+def receipt_name(number: int) -> str:
+    return f"task-{number}.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the tasks of a conversion share. See `Draft` for the three kinds of features."""
+
+    output: str
+    staging: Location
+    options: ShardOptions
+    durable: bool
+    declared: Mapping[str, Feature]
+    settled: Mapping[str, Feature] = field(default_factory=dict)
+    hints: Mapping[str, Feature] = field(default_factory=dict)
+    transform: Transform | None = None
+    copying: bool = False
+    keep_receipts: bool = False
+
+    def draft(self) -> Draft:
+        return Draft(self.declared, self.settled, self.hints)
+
+    def transformed(self, chunk: Columns) -> tuple[Columns, int]:
+        """The chunk after the transform, and the number of rows that went in."""
+        rows = chunk_rows(chunk)
+        if self.transform is None or not rows:
+            return chunk, rows
+        # The transform may work in place, and the caller's data must not change.
+        result = self.transform({name: _own_copy(column) for name, column in chunk.items()})
+        if result is None:
+            raise TypeError("transform must return a mapping of columns, and returned None")
+        return as_columns(result), rows
+
+    def run(
+        self,
+        task: Task,
+        advance: Callable[[int], None] = lambda rows: None,
+        chunks: Iterable[tuple[Columns, int]] | None = None,
+    ) -> Receipt:
+        """Write the task's rows, or else these transformed `chunks` of them."""
+        writer, draft = ShardWriter(self.staging, self.options, durable=self.durable), self.draft()
+        try:
+            if self.copying:
+                assert isinstance(task.source, DatasetSource)
+                for frames in task.source.frames():
+                    writer.write(frames, self.declared)
+                    advance(len(frames))
+            else:
+                record = task.first_row
+                for chunk, rows_in in chunks or map(self.transformed, task.source.chunks()):
+                    rows = chunk_rows(chunk)
+                    writer.write(build_frames(draft.lay_out(chunk, rows, record)), draft.features)
+                    record += rows
+                    advance(rows_in)
+            receipt = Receipt(writer.finish(), dict(draft.features), draft.rounding.examples)
+        except SchemaError as error:
+            raise located(error, path=self.output) from None
+        finally:
+            writer.abort()
+        if self.keep_receipts:
+            temporary = self.staging.child(unique_name())
+            temporary.write_bytes(receipt.to_bytes(), durable=self.durable)
+            temporary.rename(self.staging.child(receipt_name(task.number)))
+        return receipt
+
+
+def _own_copy(column: Any) -> Any:
+    if not isinstance(column, list):
+        return deepcopy(column)
+    plain = set(map(type, column)) <= {str, bytes, int, float, bool, type(None)}
+    return column.copy() if plain else deepcopy(column)
+
+
+def rows_per_task(job: Job, source: Source) -> int | None:
+    """The rows that fill one shard, or None for one task in all.
+
+    It depends on the source alone, so the shards are the same for any number of workers. The
+    writer still starts a new shard at the limit if the estimate proves too high.
+    """
+    options = job.options
+    if not source.length or options.bytes is None:
+        return options.records if source.length else None
+    sizes = _sample_sizes(job, source)
+    mean, spread = float(sizes.mean()), float(sizes.std())
+    # Room for the error of the sample's mean, and for the luck of each shard.
+    mean += 2 * spread / math.sqrt(len(sizes))
+    root = (math.sqrt(9 * spread**2 + 4 * mean * options.bytes) - 3 * spread) / (2 * mean)
+    rows = max(int(root**2) if spread else options.bytes // int(mean), 1)
+    return min(rows, options.records or rows)
+
+
+def _sample_sizes(job: Job, source: Source) -> Array:
+    if job.copying and isinstance(source, DatasetSource):
+        return source.frame_sizes()
+    assert source.length is not None and job.options.bytes is not None
+    first_bytes = chunk_bytes(source.read(0, 1)) + FRAME_OVERHEAD
+    if 8 * first_bytes * source.length < job.options.bytes:
+        return np.array([first_bytes])  # Far from the limit, so a closer look would not pay.
+    return np.concatenate(list(_encoded_sizes(job, source, first_bytes)))
+
+
+def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array]:
+    """Frame sizes from across the source. The transform is not run: it may be slow or have effects."""
+    assert source.length is not None
+    rows = min(max(_SAMPLE_BYTES // first_bytes, 1), 64, source.length)
+    starts = np.linspace(0, source.length - rows, min(_SAMPLE_PLACES, source.length // rows))
+    for start in starts.astype(int).tolist():
+        chunk = source.read(start, start + rows)
+        try:
+            draft = job.draft() if job.transform is None else Draft(job.hints)
+            yield draft.lay_out(chunk, rows, start).sizes + FRAME_OVERHEAD
+        except TFRecordError:  # The task will report it, or the transform will mend it.
+            yield np.full(rows, chunk_bytes(chunk) // rows + FRAME_OVERHEAD)

@@ -1,0 +1,101 @@
+"""Running a job's tasks here, in local processes, or on any `concurrent.futures.Executor`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from .._limits import limits
+from .tasks import Job, Receipt, Task
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+# Set in each local worker. A forked one inherits it, so there a transform need not pickle.
+_job: Job | None = None
+
+
+def _start_worker(job: Job, parent_limits: Any) -> None:
+    import multiprocessing
+
+    global _job
+    _job = job
+    for name in limits.__slots__:
+        setattr(limits, name, getattr(parent_limits, name))
+
+    def end_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        if parent is not None:
+            parent.join()
+            os._exit(1)  # Otherwise a worker outlives a parent that is killed.
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _call(job: Job | None, method: str, argument: Any) -> Any:
+    return getattr(job or _job, method)(argument)
+
+
+@contextlib.contextmanager
+def _submitter(job: Job, workers: int | Executor) -> Iterator[Callable[[str, Any], Future[Any]]]:
+    """Calls a method of the job on a worker. On leaving, no call is running any more."""
+    from concurrent import futures
+
+    outstanding: set[Future[Any]] = set()
+    with contextlib.ExitStack() as stack:
+        local, executor = isinstance(workers, int), workers
+        if isinstance(executor, int):
+            pool = futures.ProcessPoolExecutor(executor, None, _start_worker, (job, limits))
+            executor = stack.enter_context(pool)
+
+        def submit(method: str, argument: Any) -> Future[Any]:
+            future = executor.submit(_call, None if local else job, method, argument)
+            outstanding.add(future)
+            future.add_done_callback(outstanding.discard)
+            return future
+
+        try:
+            yield submit
+        finally:
+            futures.wait([future for future in outstanding.copy() if not future.cancel()])
+
+
+def run_tasks(
+    job: Job, tasks: Iterable[Task], workers: int | Executor, advance: Callable[[int], None]
+) -> dict[int, Receipt]:
+    if workers == 1:
+        return {task.number: job.run(task, advance) for task in tasks}
+    from concurrent.futures import as_completed
+
+    receipts = {}
+    with _submitter(job, workers) as submit:
+        submitted = {submit("run", task): task for task in tasks}
+        for future in as_completed(submitted):
+            task = submitted[future]
+            receipts[task.number] = future.result()
+            advance(task.source.length or 0)
+    return receipts
+
+
+def run_stream(
+    job: Job, task: Task, workers: int | Executor, advance: Callable[[int], None]
+) -> Receipt:
+    """A stream is read and written here. Only its transform can be shared out."""
+    if workers == 1 or job.transform is None:
+        return job.run(task, advance)
+    most_waiting = 2 * workers if isinstance(workers, int) else 16
+    with _submitter(job, workers) as submit:
+
+        def in_order() -> Iterator[Any]:
+            waiting: deque[Future[Any]] = deque()
+            for chunk in task.source.chunks():
+                waiting.append(submit("transformed", chunk))
+                if len(waiting) > most_waiting:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+
+        return job.run(task, advance, in_order())

@@ -1,0 +1,57 @@
+"""Limits that keep a small hostile file from taking all the memory, and sizes as people type them."""
+
+from __future__ import annotations
+
+import numbers
+import re
+from dataclasses import dataclass
+
+Size = int | str
+
+MAX_MESSAGE_BYTES = 2**31 - 1  # Protobuf parses nothing larger.
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def parse_size(size: Size, option: str) -> int:
+    """Bytes from an int or from text: "256MB" is 256 * 10**6 and "256MiB" is 256 * 2**20."""
+    count = 0
+    if isinstance(size, numbers.Integral) and not isinstance(size, bool):
+        count = int(size)
+    elif isinstance(size, str) and (match := _SIZE.fullmatch(size)):
+        number, prefix, binary = match.groups()
+        power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+        count = round(float(number) * (1024 if binary else 1000) ** power)
+    if count <= 0:
+        raise ValueError(f"{option} must be a positive size such as 4096 or '256MB', not {size!r}")
+    return count
+
+
+def whole_number(value: object, option: str, *, least: int) -> int:
+    """Check an argument that counts something."""
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{option} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{option} must be at least {least}, not {value}")
+    return int(value)
+
+
+@dataclass(slots=True)
+class Limits:
+    """The limits of this process. Assign to change one: `tfr.limits.tensor_bytes = "2GB"`."""
+
+    tensor_bytes: int = 2**28
+    """The size that a TensorProto may be filled out to from fewer values than its shape."""
+    tensor_rank: int = 32
+    manifest_bytes: int = 2**28
+    manifest_depth: int = 64
+    inference_bytes: int = 2**24
+    """Files with no manifest are read whole for their schema up to this size, else sampled."""
+    window_bytes: int = 2**25
+    """The records held at once while reading out of order."""
+
+    def __setattr__(self, name: str, value: Size) -> None:
+        object.__setattr__(self, name, parse_size(value, f"limits.{name}"))
+
+
+limits = Limits()

@@ -1,0 +1,1 @@
+"""One file at a time: paths, streams, compression, salvage, offsets and atomic output."""

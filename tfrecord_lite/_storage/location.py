@@ -1,0 +1,145 @@
+"""A path, and the few file-system calls that we make on one. `remote` has them for URLs."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from typing import IO, Any, NamedTuple
+
+from .._codec.spans import Array, view_of
+
+PathLike = str | os.PathLike[str]
+StorageOptions = Mapping[str, Any] | None
+
+
+class Stamp(NamedTuple):
+    """Changes whenever the file does."""
+
+    size: int
+    modified: float
+    identity: str
+
+
+class Location:
+    """A local file or folder. It prints as it was given, and survives a change of directory."""
+
+    is_remote = False
+
+    def __init__(self, shown: str, path: str | None = None) -> None:
+        self.shown = shown
+        self.path = path or os.path.abspath(os.path.expanduser(shown))
+
+    def __str__(self) -> str:
+        return self.shown
+
+    @cached_property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @cached_property
+    def parent(self) -> Location:
+        shown, name = os.path.split(self.shown.rstrip(os.sep))
+        parent = os.path.dirname(self.path)
+        return Location(shown if name == self.name else parent, parent)
+
+    def child(self, name: str) -> Location:
+        return Location(os.path.join(self.shown, name), os.path.join(self.path, name))
+
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def stamp(self) -> Stamp | None:
+        """None if there is no such file."""
+        try:
+            status = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return Stamp(status.st_size, status.st_mtime, f"{status.st_ino}-{status.st_mtime_ns}")
+
+    def listing(self) -> dict[str, bool]:
+        """The names in this folder, and whether each is a folder. Empty if there is none."""
+        try:
+            with os.scandir(self.path) as entries:
+                return {entry.name: entry.is_dir() for entry in entries}
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+
+    def glob(self) -> list[Location]:
+        return [
+            Location(match) for match in glob.glob(os.path.expanduser(self.shown), recursive=True)
+        ]
+
+    def open(self) -> IO[bytes]:
+        return open(self.path, "rb", buffering=0)
+
+    def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
+        """Read these ranges of the open file into `target`, end to end. False if it is too short."""
+        view, position, descriptor = view_of(target), 0, file.fileno()
+        read_at = getattr(os, "preadv", None)
+        for offset, size in zip(offsets.tolist(), sizes.tolist(), strict=True):
+            part = view[position : (position := position + size)]
+            if read_at is None or read_at(descriptor, (part,), offset) != size:
+                file.seek(offset)
+                if fill(file, part) != size:
+                    return False
+        return True
+
+    def read_start(self, size: int) -> bytes:
+        start = bytearray(size)
+        with self.open() as file:
+            return bytes(start[: fill(file, memoryview(start))])
+
+    def create(self) -> IO[bytes]:
+        return open(self.path, "wb")
+
+    def write_bytes(self, content: bytes, *, durable: bool = False) -> None:
+        with self.create() as file:
+            file.write(content)
+            if durable:
+                self.sync_file(file)
+
+    def sync_file(self, file: IO[bytes]) -> None:
+        file.flush()
+        os.fsync(file.fileno())
+
+    def sync_folder(self) -> None:
+        if os.name == "posix":
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def rename(self, target: Location) -> None:
+        os.replace(self.path, target.path)
+
+    def remove(self) -> None:
+        """Remove this file, if it is there."""
+        try:
+            os.unlink(self.path)
+        except FileNotFoundError:
+            return
+
+    def remove_tree(self) -> None:
+        shutil.rmtree(self.path)
+
+
+def fill(file: Any, view: memoryview) -> int:
+    """Read until `view` is full or the file ends: one read may stop short of both."""
+    done = 0
+    while done < len(view):
+        if hasattr(file, "readinto"):
+            count = file.readinto(view[done:])
+        else:
+            data = file.read(len(view) - done)
+            count = len(data)
+            view[done : done + count] = data
+        if count is None:
+            raise BlockingIOError("a non-blocking file has no data yet")
+        if not count:
+            break
+        done += count
+    return done

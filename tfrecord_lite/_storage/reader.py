@@ -1,0 +1,298 @@
+"""A stream to blocks of checked frames. Damage is reported in its place among them.
+
+Salvage always advances, and looks at each byte a bounded number of times.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from .._codec import framing
+from .._codec.framing import FOOTER_BYTES, FRAME_OVERHEAD, HEADER_BYTES
+from .._codec.spans import Spans, new_buffer, view_of
+from .._errors import CorruptionWarning, CorruptRecordError, warn
+from .._limits import MAX_MESSAGE_BYTES, Size, parse_size
+from .compression import Stream, StreamFault
+from .formats import SNIFF_BYTES, looks_like
+
+BLOCK_BYTES = (
+    2**22 - 2**12
+)  # Under 4 MiB, from where NumPy asks for huge pages that must be zeroed.
+_REACH_AFTER_DAMAGE = 2**10
+_PAYLOAD_FAULT = "the payload checksum does not match."
+_LENGTH_FAULT = "the length checksum does not match."
+
+
+class Block(NamedTuple):
+    """Sound frames, end to end, and the number and stream offset of the first."""
+
+    frames: Spans
+    record: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Damage:
+    """One fault. `offset` and `bytes_lost` count in the uncompressed stream.
+
+    A damaged stretch counts as one record, however many it once held. `record` and `offset`
+    are None for a fault of a whole file.
+    """
+
+    file: str
+    record: int | None
+    offset: int | None
+    bytes_lost: int
+    cause: str
+
+    def __str__(self) -> str:
+        lost = f" {self.bytes_lost:,} bytes are lost." if self.bytes_lost else ""
+        return f"{error_for(self)}{lost}"
+
+
+def error_for(damage: Damage) -> CorruptRecordError:
+    return CorruptRecordError(
+        damage.cause, path=damage.file, record=damage.record, offset=damage.offset
+    )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    checks: Literal["all", "lengths", "none"] = "all"
+    salvage: bool = False
+    max_record_bytes: int = MAX_MESSAGE_BYTES
+
+    @staticmethod
+    def parse(verify: bool, on_corrupt: str, max_record_bytes: Size) -> ReadOptions:
+        if on_corrupt not in ("raise", "skip"):
+            raise ValueError(f"on_corrupt must be 'raise' or 'skip', not {on_corrupt!r}")
+        if on_corrupt == "skip" and not verify:
+            raise ValueError(
+                "on_corrupt='skip' finds damage by the checksums: it needs verify=True"
+            )
+        most = parse_size(max_record_bytes, "max_record_bytes")
+        return ReadOptions("all" if verify else "none", on_corrupt == "skip", most)
+
+    def report(self, damage: Damage) -> None:
+        if not self.salvage:
+            raise error_for(damage)
+        warn(CorruptionWarning(str(damage)))
+
+
+class _Window:
+    """The part of a stream that is in memory. Each refill is a new buffer: blocks keep the old."""
+
+    def __init__(self, stream: Stream, block_bytes: int) -> None:
+        self._stream, self._block_bytes = stream, block_bytes
+        self.data = new_buffer(0)
+        self.position = self.size = self._start = 0
+        self.ended = False
+        self.fault: StreamFault | None = None  # Why it ended, if not at the end of the file.
+
+    @property
+    def offset(self) -> int:
+        return self._start + self.position
+
+    @property
+    def remaining(self) -> int:
+        return self.size - self.position
+
+    def ahead(self, count: int, skip: int = 0) -> memoryview:
+        return view_of(self.data)[self.position + skip : self.size][:count]
+
+    def have(self, count: int) -> bool:
+        """Try to hold `count` bytes. Room grows by doubling, so a false length reserves little."""
+        while self.remaining < count and not self.ended:
+            self._refill(max(min(count, 4 * self.remaining), self.remaining + 1))
+        return self.remaining >= count
+
+    def _refill(self, least: int) -> None:
+        stream, room = self._stream, self._block_bytes
+        if stream.stored_bytes is not None and not self._start:  # Small files get small buffers.
+            room = min(room, stream.stored_bytes * (8 if stream.compression else 1) + 1)
+        room = max(room, least, 2 * self.remaining)
+        data, size = new_buffer(room), self.remaining
+        data[:size] = self.data[self.position : self.size]
+        try:
+            while size < room and not self.ended:
+                count = stream.read_into(view_of(data)[size:room])
+                size, self.ended = size + count, not count
+        except StreamFault as fault:
+            self.ended, self.fault = True, fault
+        self.data, self._start, self.position, self.size = data, self.offset, 0, size
+
+    def skip(self, count: int) -> None:
+        while count and self.have(1):
+            step = min(count, self.remaining)
+            self.position, count = self.position + step, count - step
+
+
+class FrameReader:
+    """Iterates over blocks and damage. Without `salvage`, it stops at the first damage."""
+
+    def __init__(
+        self,
+        file: Any,
+        name: str,
+        options: ReadOptions,
+        compression: str | None = "auto",
+        block_bytes: int | None = None,
+    ) -> None:
+        self._stream = Stream(file, compression, salvage=options.salvage)
+        self.compression = self._stream.compression
+        self._window = _Window(self._stream, block_bytes or BLOCK_BYTES)
+        self._name, self._options = name, options
+        self._record = 0
+
+    def __iter__(self) -> Iterator[Block | Damage]:
+        window, reach = self._window, BLOCK_BYTES
+        try:
+            while window.have(1) or window.fault:
+                length = self._length_here()
+                cause = self._fault_here(length)
+                if cause is None:
+                    assert length is not None
+                    yield self._take_sound_frames(length + FRAME_OVERHEAD, reach)
+                    reach = min(2 * reach, 4 * BLOCK_BYTES)
+                    continue
+                yield self._pass_damage(cause, length)
+                if not self._options.salvage:
+                    return
+                reach = _REACH_AFTER_DAMAGE  # More may follow, and each must not cost a block.
+        finally:
+            self._stream.close()
+
+    def _length_here(self, skip: int = 0) -> int | None:
+        if not self._window.have(skip + HEADER_BYTES):
+            return None
+        header = self._window.ahead(HEADER_BYTES, skip)
+        unchecked = self._options.checks == "none"
+        return framing.stated_length(header) if unchecked else framing.sound_length(header)
+
+    def _fault_here(self, length: int | None) -> str | None:
+        window, options = self._window, self._options
+        if length is None or (length > options.max_record_bytes and options.checks == "none"):
+            return self._header_fault()
+        if length > options.max_record_bytes:
+            return (
+                f"the record is {length:,} bytes long, over max_record_bytes "
+                f"({options.max_record_bytes:,})."
+            )
+        size = length + FRAME_OVERHEAD
+        if not window.have(size):
+            return f"truncated: the frame needs {size:,} bytes, and {window.remaining:,} are left."
+        if options.checks == "all" and not framing.payload_is_sound(window.ahead(size)):
+            return _PAYLOAD_FAULT
+        return None
+
+    def _header_fault(self) -> str:
+        window = self._window
+        window.have(SNIFF_BYTES)
+        start = window.ahead(SNIFF_BYTES).tobytes()
+        whole = len(start) >= HEADER_BYTES
+        if whole and framing.length_but_for_one_bit(start) is not None:
+            return _LENGTH_FAULT
+        if window.offset == 0 and (kind := looks_like(start)):
+            fix = " Run `git lfs pull` to fetch the data." if "LFS" in kind else ""
+            return f"not a TFRecord file: it looks like {kind}.{fix}"
+        if start and not any(start[:HEADER_BYTES]) and (whole or len(start) > 1):
+            where = "after the last record" if window.offset else "at the start of the file"
+            return f"found zeros {where}, in place of a header."
+        if not whole:
+            return f"truncated: a header needs {HEADER_BYTES} bytes, and {len(start)} are left."
+        return _LENGTH_FAULT + ("" if window.offset else " This may not be a TFRecord file.")
+
+    def _take_sound_frames(self, first_size: int, reach: int) -> Block:
+        """The frame here, which is checked already, and the sound ones after it within `reach`."""
+        window, options = self._window, self._options
+        stop = min(window.position + max(reach, first_size), window.size)
+        frames = framing.find_frames(window.data, window.position, stop)
+        sound = frames[1:].lengths <= options.max_record_bytes
+        if options.checks != "none":
+            sound &= framing.check_frames(frames[1:], payloads=options.checks == "all")
+        if not sound.all():
+            frames = frames[: int(sound.argmin()) + 1]
+        block = Block(frames, self._record, window.offset)
+        self._record += len(frames)
+        window.position = int(frames.ends[-1]) + FOOTER_BYTES
+        return block
+
+    def _pass_damage(self, cause: str, length: int | None) -> Damage:
+        window = self._window
+        record, offset, lost = self._record, window.offset, 0
+        cut_short = cause.startswith("truncated")
+        if self._options.salvage:
+            self._skip_damage(length)
+        if window.fault and (cut_short or not window.remaining):
+            # The stream's own fault is the real cause of whatever runs into it.
+            cause = window.fault.cause if cut_short else f"{cause} Then: {window.fault.cause}"
+            lost, window.fault, window.ended = window.fault.skipped, None, False
+            if self._options.salvage and self._length_here() is None:
+                self._skip_to_header()
+        lost += window.offset - offset
+        self._record += bool(lost)
+        return Damage(self._name, record, offset, lost, cause)
+
+    def _skip_damage(self, length: int | None) -> None:
+        window = self._window
+        if length is None and window.remaining >= HEADER_BYTES:
+            length = self._length_of_damaged_header()
+        if length is None:
+            window.skip(1)
+            self._skip_to_header()
+            return
+        size = length + FRAME_OVERHEAD
+        if length <= self._options.max_record_bytes and window.have(size + HEADER_BYTES):
+            following = window.ahead(HEADER_BYTES, size)
+            if (
+                self._length_here(size) is None
+                and framing.length_but_for_one_bit(following) is None
+            ):
+                size = self._resumption_inside(size) or size
+        window.skip(size)
+
+    def _length_of_damaged_header(self) -> int | None:
+        """Knowing the length keeps frames that lie inside the payload from being taken."""
+        header = self._window.ahead(HEADER_BYTES)
+        stated = framing.stated_length(header)
+        frame = self._window.ahead(min(stated + FRAME_OVERHEAD, 2**62))
+        if len(frame) == stated + FRAME_OVERHEAD and framing.payload_is_sound(frame):
+            return stated
+        length = framing.length_but_for_one_bit(header)
+        return length if length is not None and length <= self._options.max_record_bytes else None
+
+    def _resumption_inside(self, size: int) -> int | None:
+        """Where records go on, if bytes were cut out of this frame.
+
+        Frames that are only part of the payload end before its footer. Real ones run past it.
+        """
+        window, first = self._window, self._window.position
+        headers = framing.find_headers(
+            window.data, first + HEADER_BYTES, first + size + HEADER_BYTES
+        )
+        runs_past: dict[int, bool] = {}
+        for start in (headers[::-1] - first).tolist():
+            length = framing.stated_length(window.ahead(HEADER_BYTES, start))
+            end = start + length + FRAME_OVERHEAD
+            runs_past[start] = runs_past.get(end, False)
+            if end > size - FOOTER_BYTES and length <= self._options.max_record_bytes:
+                whole = window.have(end)
+                runs_past[start] = whole and framing.payload_is_sound(
+                    window.ahead(end - start, start)
+                )
+                if not runs_past[start] and len(runs_past) > 8:
+                    break  # Each such try costs a checksum of up to the whole frame.
+        return min((start for start, real in runs_past.items() if real), default=None)
+
+    def _skip_to_header(self) -> None:
+        window, reach = self._window, _REACH_AFTER_DAMAGE
+        while window.have(HEADER_BYTES):
+            stop = min(window.position + reach, window.size)
+            headers = framing.find_headers(window.data, window.position, stop)
+            if len(headers):
+                window.position = int(headers[0])
+                return
+            window.position, reach = stop - HEADER_BYTES + 1, min(4 * reach, 2**18)
+        window.position = window.size

@@ -1,0 +1,88 @@
+"""Frames into a file, plain or compressed, with the facts that a manifest keeps about it.
+
+Gzip is written as independent members that end on record boundaries, so that a reader with the
+table of members can start at any of them. The bytes do not depend on how the frames arrive.
+"""
+
+from __future__ import annotations
+
+from typing import IO
+
+import numpy as np
+
+from .._codec.checksum import crc
+from .._codec.framing import FRAME_OVERHEAD, footers, whole_frames
+from .._codec.spans import Spans, view_of
+from .compression import WINDOW_BITS, Compression, fast_zlib
+
+MEMBER_BYTES = 2**20
+
+
+def add_to_checksum(running: int, frames: Spans) -> int:
+    """A shard's checksum is the CRC32C of its footers, so it covers the records and their order."""
+    return crc(footers(frames), running)
+
+
+class FrameSink:
+    def __init__(self, file: IO[bytes], compression: Compression) -> None:
+        self._file, self._compression = file, compression
+        self.records = self.raw_bytes = self.stored_bytes = self.checksum = 0
+        self.frame_bytes: int | None = None  # The size of every frame, while all have one size.
+        self.members: list[tuple[int, int]] = []  # The stored bytes and the records of each.
+        self._waiting = bytearray()
+        self._waiting_records = 0
+        self._deflater = fast_zlib().compressobj(wbits=15) if compression == "zlib" else None
+
+    def write(self, frames: Spans) -> None:
+        """Frames that lie end to end."""
+        if not len(frames):
+            return
+        sizes = frames.lengths + FRAME_OVERHEAD
+        size = int(sizes[0]) if (sizes == sizes[0]).all() else None
+        self.frame_bytes = size if not self.records or size == self.frame_bytes else None
+        self.records += len(frames)
+        self.raw_bytes += int(sizes.sum())
+        self.checksum = add_to_checksum(self.checksum, frames)
+        whole, view = whole_frames(frames), view_of(frames.data)
+        if self._compression is None:
+            self._put(view[whole.starts[0] : whole.ends[-1]])
+            return
+        while len(whole):
+            full_at = whole.starts[0] + MEMBER_BYTES - len(self._waiting)
+            count = min(int(np.searchsorted(whole.ends, full_at)) + 1, len(whole))
+            self._waiting += view[whole.starts[0] : whole.ends[count - 1]]
+            self._waiting_records += count
+            if len(self._waiting) >= MEMBER_BYTES:
+                self._deflate_waiting()
+            whole = whole[count:]
+
+    def flush(self) -> None:
+        """Make all the frames so far readable from the file."""
+        if self._waiting:  # Never an empty member between others: TensorFlow stops at one.
+            self._deflate_waiting()
+        if self._deflater:
+            self._put(self._deflater.flush(fast_zlib().Z_SYNC_FLUSH))
+        self._file.flush()
+
+    def finish(self) -> None:
+        """End the stream. The file stays open."""
+        if self._waiting or (self._compression == "gzip" and not self.members):
+            self._deflate_waiting()
+        if self._deflater:
+            self._put(self._deflater.flush())
+
+    def _deflate_waiting(self) -> None:
+        if self._deflater:
+            self._put(self._deflater.compress(self._waiting))
+        else:
+            deflater = fast_zlib().compressobj(wbits=WINDOW_BITS["gzip"])
+            member = deflater.compress(self._waiting) + deflater.flush()
+            self._put(member)
+            self.members.append((len(member), self._waiting_records))
+        self._waiting, self._waiting_records = bytearray(), 0
+
+    def _put(self, data: bytes | memoryview) -> None:
+        self.stored_bytes += len(data)
+        while len(data):  # A raw file may take only part.
+            written = self._file.write(data)
+            data = data[len(data) if written is None else written :]
