@@ -1,4 +1,4 @@
-"""Limits that keep a small hostile file from taking all the memory, and sizes as people type them."""
+"""Limits that keep a small hostile file from taking all the memory, and checks of sizes."""
 
 from __future__ import annotations
 

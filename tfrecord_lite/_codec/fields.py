@@ -67,7 +67,8 @@ def walk(messages: Spans, irregular: Array) -> Iterator[Fields]:
             left = np.flatnonzero(going)
             owners, cursors, limits = owners.take(left), cursors.take(left), limits.take(left)
         yield step
-    view, found = view_of(messages.data), []
+    view = view_of(messages.data)
+    found: list[int] = []
     for owner, cursor, limit in zip(
         owners.tolist(), cursors.tolist(), limits.tolist(), strict=True
     ):

@@ -1,8 +1,7 @@
 """The protobuf classes for `proto/`, in a pool of our own.
 
-Nothing enters the default pool, where the same names would clash with TensorFlow's. To rebuild
-the descriptors: `python -m grpc_tools.protoc -Iproto --descriptor_set_out=<this folder>/descriptors.pb
-example.proto entries.proto tensor.proto`.
+Nothing enters the default pool, where the same names would clash with TensorFlow's.
+`docs/development.md` says how to rebuild `descriptors.pb`.
 """
 
 from __future__ import annotations

@@ -66,7 +66,7 @@ def decode_single(spans: Spans) -> Array:
             raise Irregular
         return values
     words = load_words(spans.data, spans.starts, "<u4" if longest <= 4 else "<u8")[0]
-    last_bytes = ~words & _constant(_MORE_BITS, words)
+    last_bytes: Array = ~words & _constant(_MORE_BITS, words)
     first_end = last_bytes & -last_bytes
     if (first_end != _constant(MORE, words) << ((sizes - 1) << 3).astype(words.dtype)).any():
         raise Irregular
@@ -180,4 +180,4 @@ def encode_list(values: Array) -> bytes:
     groups, wanted = rest.astype(np.uint8), rest != 0
     groups[:-1] |= wanted[1:].view(np.uint8) << 7
     wanted[0] = True
-    return groups.T[wanted.T].tobytes()
+    return bytes(groups.T[wanted.T])

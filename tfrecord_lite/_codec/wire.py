@@ -39,7 +39,7 @@ _SMALL_VARINTS = [bytes([value]) for value in range(MORE)]
 
 
 class Irregular(Exception):
-    """A fast path met bytes that it does not handle. The general path reads them or says why not."""
+    """A fast path cannot handle these bytes. The general path reads them, or says why not."""
 
 
 def varint(value: int) -> bytes:

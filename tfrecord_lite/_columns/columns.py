@@ -35,9 +35,9 @@ def check_name(name: object) -> str:
 
 
 def named_columns(data: Any) -> dict[str, Any]:
-    """The columns of a mapping, a DataFrame or a structured array, still unread and equally long."""
+    """The columns of a mapping, DataFrame or structured array, unread and equally long."""
     if is_pandas(data, "DataFrame"):
-        data = _frame_columns(data)
+        data = frame_columns(data)
     elif isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Mapping):
@@ -89,7 +89,7 @@ def as_column(column: Any) -> Column:
         return list(column[:])
     if np.ma.isMaskedArray(column):
         if column.dtype.kind in "OSU":
-            return _from_objects(column.astype(object).filled(np.array(None, object)))
+            return _from_objects(np.where(np.ma.getmaskarray(column), np.array(None), column.data))
         return column
     array = np.asarray(column)
     return _from_objects(array) if array.dtype.kind == "O" else array
@@ -101,7 +101,7 @@ def _from_objects(array: Array) -> list[Any]:
     return [None if row.size and all(item is None for item in row.flat) else row for row in array]
 
 
-def _frame_columns(frame: Any) -> dict[str, Any]:
+def frame_columns(frame: Any) -> dict[str, Any]:
     """An index counts as data if it has a name."""
     index = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns = [(name, frame.index.get_level_values(name)) for name in index] + list(frame.items())
@@ -157,8 +157,7 @@ def present_rows(column: Column) -> Array | None:
     mask = np.ma.getmaskarray(column)
     if column.ndim > 1 and not mask.size:
         return None
-    present: Array = ~mask.all(axis=tuple(range(1, column.ndim))) if column.ndim > 1 else ~mask
-    return present
+    return np.asarray(~mask.all(axis=tuple(range(1, column.ndim))) if column.ndim > 1 else ~mask)
 
 
 def only_present(column: Column, present: Array | None) -> Column:

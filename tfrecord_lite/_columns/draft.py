@@ -26,17 +26,15 @@ def with_dimensions(features: Mapping[str, Feature]) -> dict[str, Feature]:
 class Draft:
     """Encodes chunks, and widens inferred features as far as written records stay readable.
 
-    `settled` features were inferred from all the data beforehand. `hints` are the features of a
-    source before a transform, kept for the columns that still fit them.
+    `hints` are the features of a source before a transform, kept for the columns that still fit.
     """
 
     def __init__(
         self,
         declared: Mapping[str, Feature],
-        settled: Mapping[str, Feature] | None = None,
         hints: Mapping[str, Feature] | None = None,
     ) -> None:
-        self._fixed = {**(settled or {}), **declared}
+        self._fixed = dict(declared)
         self._hints = dict(hints or {})
         self._survey = Survey()
         self.rounding = Rounding()

@@ -157,7 +157,8 @@ def _shortcut(name: str, feature: Feature, rounding: Rounding) -> _Shortcut:
             return _integer_shortcut(name, dtype)
         if dtype == np.float32:
             return _float_shortcut(name, feature._inferred, rounding)
-    if shape and (feature.encoding == "raw" or (feature.encoding, dtype) == ("list", np.float32)):
+    float_list = feature.encoding == "list" and dtype == np.float32
+    if shape and (float_list or feature.encoding == "raw"):
         return _array_shortcut(name, feature, shape)
     return lambda value: None
 

@@ -94,6 +94,19 @@ def replace(feature: Feature, **changes: Any) -> Feature:
     return inferred(changed) if feature._inferred and "dtype" not in changes else changed
 
 
+def renamed_features(
+    features: Mapping[str, Feature], names: Mapping[str, str]
+) -> dict[str, Feature]:
+    """The features under new names, in their named dimensions too."""
+    renamed = {}
+    for name, feature in features.items():
+        shape = [names.get(size, size) if isinstance(size, str) else size for size in feature.shape]
+        renamed[names.get(name, name)] = (
+            replace(feature, shape=shape) if named_dimensions(feature) else feature
+        )
+    return renamed
+
+
 def describe(dtype: object, shape: Iterable[Dimension]) -> str:
     """As in `int32[2, 2]`, or `float32` for a scalar."""
     dimensions = ", ".join(map(str, shape))

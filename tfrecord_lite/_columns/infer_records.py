@@ -15,7 +15,7 @@ from .._codec.lists import count_values, split_steps
 from .._codec.scan import Entries, scan
 from .._codec.spans import Array, Spans
 from .._codec.tensor import sniff_tensor, tensor_header
-from .._codec.wire import BYTES, KIND_NAMES, NO_KIND, STEPS, Irregular
+from .._codec.wire import BYTES, FIELD_1, FIELD_2, KIND_NAMES, NO_KIND, STEPS, Irregular, read_field
 from .._errors import DecodeError, SchemaError, located
 from .decode_row import USUAL_DTYPES, in_both_sections
 from .feature import Feature, Shape
@@ -33,7 +33,8 @@ class _Lists:
     empty_kind: int = NO_KIND
     least: int = 2**62
     most: int = 0
-    tensors: Profile | None = Profile()  # None once a value is not a tensor like the others.
+    # None once a value is not a tensor like the others.
+    tensors: Profile | None = field(default_factory=Profile)
 
     def add(self, kinds: Array, counts: Array, places: _Places) -> None:
         if not len(kinds):
@@ -103,6 +104,7 @@ class RecordSurvey:
         self._keys = KeyTable()
         self._context: dict[str, _Lists] = {}
         self._steps: dict[str, _Lists] = {}
+        self._nested: DecodeError | None = None
         self._sound_files: set[str] = set()
         self._faults: dict[str, DecodeError] = {}
 
@@ -150,7 +152,11 @@ class RecordSurvey:
         return np.array(list(kept), np.int64), Spans.of(list(kept.values()))
 
     def _add_key(self, entries: Entries, payloads: Spans, counts: Array, places: _Places) -> None:
-        name, kinds = self._keys.keys[entries.keys[0]].decode(), entries.kinds
+        key, kinds = self._keys.keys[entries.keys[0]], entries.kinds
+        name = key.decode()
+        if _is_map_entry(key):
+            cause = "its keys are themselves messages, so it only happens to parse as an Example."
+            self._nested = DecodeError(f"{cause} read_records gives its bytes.", path=places.path)
         if kinds[0] == STEPS:
             lists = self._steps.setdefault(name, _Lists())
             lists.records += len(kinds)
@@ -176,6 +182,8 @@ class RecordSurvey:
 
     def features(self, wanted: Callable[[str], bool]) -> dict[str, Feature]:
         """The features in name order. One that is not `wanted` cannot cause an error."""
+        if self._nested:
+            raise self._nested
         for path, fault in self._faults.items():
             if path not in self._sound_files:
                 raise fault
@@ -203,6 +211,17 @@ class RecordSurvey:
             dtype: Any = "bytes" if lists.tensors.dtype == np.dtype(object) else lists.tensors.dtype
             return Feature(dtype, lists.tensors.shape or (), encoding="tensor", optional=optional)
         return Feature(lists.dtype(), lists.shape(), optional=optional)
+
+
+def _is_map_entry(key: bytes) -> bool:
+    """As in the Examples inside an ExampleListWithContext, which then pass for map entries."""
+    try:
+        name_tag, name_start, name_end = read_field(key, 0, len(key))
+        value_tag, value_start, end = read_field(key, name_end, len(key))
+    except Irregular:
+        return False
+    filled = name_start < name_end and value_start < end
+    return filled and (name_tag, value_tag, end) == (FIELD_1, FIELD_2, len(key))
 
 
 def _all_empty_examples(records: Spans) -> bool:

@@ -73,9 +73,9 @@ def _common_dtype(first: DType | None, second: DType | None) -> DType | None:
     if first is None or second is None:
         return second if first is None else first
     if isinstance(first, str) or isinstance(second, str):
-        if not isinstance(first, str) or not isinstance(second, str) or first != second:
+        if not isinstance(first, str) or not isinstance(second, str):
             raise TypeError
-        return first
+        return first if first == second else "bytes"
     kinds = {kind_of(first), kind_of(second)}
     if len(kinds) > 1 and kinds & set("Mm"):
         raise TypeError

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,6 @@ from .._errors import SchemaError, TFRecordError, located
 from .assemble import join_columns
 from .columns import Columns, Row, as_columns, check_name, row_count
 from .decode_batch import Decoder
-from .draft import with_dimensions
 from .encode_batch import Encoder
 from .feature import Feature, feature_from_json, feature_to_json
 from .infer_values import Survey
@@ -59,7 +58,7 @@ class Schema(Mapping[str, Feature]):
 
         For a `Dataset` with no manifest this reads every record, where `Dataset.schema` samples.
         """
-        return cls(infer_features(as_source(data), {}))
+        return cls(infer_features(as_source(data)))
 
     def to_json(self) -> str:
         lines = [f"  {json.dumps(n)}: {json.dumps(feature_to_json(f))}" for n, f in self.items()]
@@ -151,16 +150,15 @@ def features_from_json(fields: object) -> dict[str, Feature]:
     return features
 
 
-def infer_features(source: Source, declared: Mapping[str, Feature]) -> dict[str, Feature]:
-    """The features that `write` would use, reading as much of the source as that takes."""
-    known = {**source.features(), **declared}
-    known.update(source.survey(known).features())
+def infer_features(source: Source, declared: Container[str] = ()) -> dict[str, Feature]:
+    """The features, but for those `declared`, reading as much of the source as that takes."""
+    known = source.features(declared)
     survey, order = Survey(), {}
     for chunk in source.chunks():
         order.update(dict.fromkeys(chunk))
-        unknown = {name: column for name, column in chunk.items() if name not in known}
+        unknown = {n: column for n, column in chunk.items() if n not in known and n not in declared}
         survey = survey.including(unknown, chunk_rows(chunk), survey.rows)
-        if source.length is not None and not unknown:
+        if source.expected_rows() is not None and not unknown:
             break
     features = {**survey.features(), **known}
-    return with_dimensions({name: features[name] for name in {**order, **features}})
+    return {name: features[name] for name in {**order, **features} if name not in declared}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import io
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class Source:
     """
 
     length: int | None = None
+    is_iterator = False  # Whether it can be read only once.
 
     def read(self, start: int, stop: int) -> Columns:
         raise NotImplementedError
@@ -61,13 +62,22 @@ class Source:
         """A range of the rows, to be pickled and read in another process."""
         return Part(self, start, stop)
 
-    def features(self) -> dict[str, Feature]:
-        """The features that the source knows better than inference could."""
+    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
+        """The features that are known before the rows are streamed. `declared` ones need not be."""
         return {}
 
-    def survey(self, declared: Mapping[str, Feature]) -> Survey:
-        """Profiles of the columns that are in memory, from all their rows."""
-        return Survey()
+    def names(self) -> list[str]:
+        """The names of the columns."""
+        if self.length is not None:
+            return list(self.read(0, 0))
+        return list(dict.fromkeys(name for chunk in self.chunks() for name in chunk))
+
+    def hints(self) -> dict[str, Feature]:
+        """The features that say more than inference could, and so should outlive a transform."""
+        return {}
+
+    def expected_rows(self) -> int | None:
+        return self.length
 
     def metadata(self) -> dict[str, Any]:
         return {}
@@ -120,7 +130,8 @@ class ColumnSource(Source):
 
     length: int
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, metadata: dict[str, Any] | None = None) -> None:
+        self._metadata = metadata or {}
         self.columns = {
             name: as_column(column) if _is_in_memory(column) else column
             for name, column in named_columns(data).items()
@@ -132,16 +143,24 @@ class ColumnSource(Source):
         return named_columns(sliced)
 
     def part(self, start: int, stop: int) -> Source:
-        return ColumnSource(
-            {
-                name: column[start:stop] if _is_in_memory(column) else _Window(column, start, stop)
-                for name, column in self.columns.items()
-            }
-        )
+        part = copy.copy(self)
+        part.length = stop - start
+        part.columns = {
+            name: column[start:stop] if _is_in_memory(column) else _Window(column, start, stop)
+            for name, column in self.columns.items()
+        }
+        return part
 
-    def survey(self, declared: Mapping[str, Feature]) -> Survey:
-        columns = {n: c for n, c in self.columns.items() if n not in declared and _is_in_memory(c)}
-        return Survey().including(columns, self.length)
+    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
+        known = {
+            name: column if _is_in_memory(column) else as_column(column[:1])
+            for name, column in self.columns.items()
+            if name not in declared and (_is_in_memory(column) or _is_uniform(column))
+        }
+        return Survey().including(known, self.length).features()
+
+    def metadata(self) -> dict[str, Any]:
+        return self._metadata
 
     def fingerprint(self) -> str | None:
         return repr({name: self._fingerprint(column) for name, column in self.columns.items()})
@@ -162,6 +181,12 @@ def _is_in_memory(column: object) -> bool:
     )
 
 
+def _is_uniform(column: Any) -> bool:
+    """Whether one row tells the type of all."""
+    dtype = getattr(column, "dtype", None)
+    return getattr(column, "is_uniform", isinstance(dtype, np.dtype) and not dtype.hasobject)
+
+
 class _Window:
     """Some rows of a column that is not in memory."""
 
@@ -179,6 +204,8 @@ class _Window:
 class RowSource(Source):
     """Rows from an iterator, which can be read only once."""
 
+    is_iterator = True
+
     def __init__(self, rows: Iterable[Any]) -> None:
         self._rows = rows
 
@@ -192,9 +219,9 @@ class RowSource(Source):
                 size += sum(map(approximate_bytes, row.values())) + _ROW_OVERHEAD * len(row)
             rows.append(row)
             if size >= CHUNK_BYTES or len(rows) == _MOST_CHUNK_ROWS:
-                yield _table_of(rows, done)
+                yield table_of(rows, done)
                 done, rows, size = done + len(rows), [], 0
-        yield _table_of(rows, done)
+        yield table_of(rows, done)
 
 
 def _snapshot(value: Any) -> Any:
@@ -220,7 +247,7 @@ def chunk_rows(chunk: Columns) -> int:
     return chunk.count if isinstance(chunk, RowsWithoutValues) else row_count(chunk)
 
 
-def _table_of(rows: Sequence[Any], first_record: int) -> Columns:
+def table_of(rows: Sequence[Any], first_record: int) -> Columns:
     return columns_of(rows, first_record) or RowsWithoutValues(len(rows))
 
 

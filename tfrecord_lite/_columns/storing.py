@@ -70,6 +70,6 @@ def missing_value() -> SchemaError:
 
 def not_in_schema(name: object) -> SchemaError:
     return SchemaError(
-        "it is not in the schema. Declare it with schema=, and optional=True if some records lack it.",
+        "it is not in the schema. Declare it with schema=, as optional if records lack it.",
         feature=str(name),
     )

@@ -94,7 +94,7 @@ class Dataset:
     def __getitem__(self, index: slice | SupportsIndex) -> Dataset | Row:
         if isinstance(index, slice):
             return self.select(index)
-        if not hasattr(index, "__index__") or np.ndim(index):
+        if not hasattr(index, "__index__") or getattr(index, "ndim", 0):
             raise TypeError(
                 f"a Dataset's index is a record number, not {type(index).__name__}. "
                 "Use select() for several records, and columns= for features."
@@ -143,8 +143,8 @@ class Dataset:
 
     def to_numpy(self) -> Columns:
         """All the records as one batch."""
-        *_, whole = self._reading.decoder.empty(), *self.batches(2**62)
-        return whole
+        batches = list(self.batches(2**62))
+        return batches[0] if batches else self._reading.decoder.empty()
 
     def to_pandas(self) -> pandas.DataFrame:
         """All the records. Arrays become cells, and optional numbers get nullable dtypes."""
@@ -189,6 +189,11 @@ class Dataset:
     def _with(self, view: View) -> Dataset:
         other = copy.copy(self)
         other._view = view
+        return other
+
+    def _with_columns(self, columns: list[str]) -> Dataset:
+        other = copy.copy(self)
+        other._reading = self._reading.of_columns(columns)
         return other
 
     def _as_source(self) -> DatasetSource:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def split_positions(
     generator = _generator(_SPLIT, whole_number(seed, "seed", least=0))
     if groups is None:
         order = generator.permutation(count)
-        return [np.sort(order[start:stop]) for start, stop in zip(cuts, cuts[1:], strict=False)]
+        return [np.sort(order[start:stop]) for start, stop in pairwise(cuts)]
     sizes = np.bincount(groups)
     order = generator.permutation(len(sizes))
     middles = offsets_of(sizes[order])[:-1] + sizes[order] / 2

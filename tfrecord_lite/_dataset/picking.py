@@ -7,6 +7,7 @@ buffer, and then handed out in the order asked for, so near neighbours cost one 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -142,10 +143,11 @@ class Picker:
     def _cut(self, frames: Spans, numbers: Array) -> Iterator[Piece]:
         count = -(-len(frames) // max(round(int(frames.lengths.sum()) / BLOCK_BYTES), 1))
         for first in range(0, len(frames), count):
-            some = numbers[first : first + count]
-            yield Piece(
-                frames[first : first + count], lambda i, some=some: self._files.place(some[i])
-            )  # type: ignore[misc]
+            some = slice(first, first + count)
+            yield Piece(frames[some], partial(self._place, numbers[some]))
+
+    def _place(self, numbers: Array, index: int) -> tuple[str, int]:
+        return self._files.place(int(numbers[index]))
 
     def _read_window(self, numbers: Array) -> Spans:
         files = self._files

@@ -21,7 +21,7 @@ Plan = dict[str, str]
 def describe_plan(job: Job, source: str, rows: int | None, overwrite: bool) -> Plan:
     return {
         "source": digest(source),
-        "schema": digest(repr([job.declared, job.settled, job.hints])),
+        "schema": digest(repr([job.declared, job.hints])),
         "transform": digest(_describe(job.transform)),
         "options": repr([job.options, rows, overwrite]),
     }

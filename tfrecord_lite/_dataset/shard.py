@@ -10,8 +10,9 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from .._codec.framing import HEADER_BYTES
 from .._codec.spans import Array, new_buffer, offsets_of
-from .._storage.compression import Compression
+from .._storage.compression import Compression, detect_compression
 from .._storage.location import Location
 from .._storage.offsets import Offsets, bounds_of, hop_through, read_index
 from .._storage.reader import Block, Damage, FrameReader, ReadOptions, error_for
@@ -50,7 +51,7 @@ class Shard:
     def location(self) -> Location:
         return self._folder.child(self.name)
 
-    def _present_location(self) -> Location:
+    def present_location(self) -> Location:
         if self.manifest and self.entry and self.entry.staged:
             staged = self.manifest.staging.child(self.entry.staged)
             if staged.stamp() is not None:
@@ -63,8 +64,13 @@ class Shard:
         stamp = self.location.stamp()
         return stamp.size if stamp else 0
 
+    def compression(self) -> Compression:
+        if self.manifest and self.manifest.compression:
+            return self.manifest.compression
+        return detect_compression(self.present_location().read_start(HEADER_BYTES))
+
     def open(self) -> IO[bytes]:
-        location = self._present_location()
+        location = self.present_location()
         try:
             file = location.open()
         except FileNotFoundError:
@@ -86,7 +92,7 @@ class Shard:
 
     def size_fault(self) -> Damage | None:
         """Whether the file is of the size that its manifest gives, without reading it."""
-        stamp = self._present_location().stamp()
+        stamp = self.present_location().stamp()
         if self.entry is None or stamp is None or stamp.size == self.entry.bytes:
             return None
         what = "truncated: the" if stamp.size < self.entry.bytes else "the"
@@ -145,7 +151,7 @@ class Shard:
         """The contents with the offsets of a plain file, found the quickest way and kept."""
         if self._scanned is None:
             stamp = self.location.stamp()
-            contents = self._quick_contents(options) or self._read_contents(options)
+            contents = self._quick_contents(options) or self.read_contents(options)
             self._scanned_stamp, self._scanned = stamp, contents
         return self._scanned
 
@@ -163,12 +169,10 @@ class Shard:
             return None
         return Contents(len(offsets.starts), int(offsets.stops[-1:].sum()), None, offsets)
 
-    def _read_contents(self, options: ReadOptions) -> Contents:
+    def read_contents(self, options: ReadOptions) -> Contents:
         if not options.salvage and options.checks == "all":
             options = dataclasses.replace(options, checks="lengths")  # Reading checks the rest.
-        with self.open() as file:
-            compression = self._reader(file, options, None).compression
-        records, raw_bytes, runs = 0, 0, []
+        compression, records, raw_bytes, runs = self.compression(), 0, 0, []
         for item in self.read(options):
             if isinstance(item, Damage):
                 options.report(item)

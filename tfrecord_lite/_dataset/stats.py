@@ -42,7 +42,7 @@ class _Moments:
 
     def _add(self, values: Array) -> None:
         if np.ma.isMaskedArray(values):
-            self.absent += int(np.ma.count_masked(values))
+            self.absent += int(np.ma.getmaskarray(values).sum())
             values = np.ma.compressed(values)
         values = values.reshape(-1)
         if values.dtype.kind == "O" and set(map(type, values)) <= {int, float}:

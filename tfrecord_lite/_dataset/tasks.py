@@ -72,21 +72,20 @@ def receipt_name(number: int) -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """What all the tasks of a conversion share. See `Draft` for the three kinds of features."""
+    """What all the tasks of a conversion share. `declared` and `hints` are as in `Draft`."""
 
     output: str
     staging: Location
     options: ShardOptions
     durable: bool
     declared: Mapping[str, Feature]
-    settled: Mapping[str, Feature] = field(default_factory=dict)
     hints: Mapping[str, Feature] = field(default_factory=dict)
     transform: Transform | None = None
     copying: bool = False
     keep_receipts: bool = False
 
     def draft(self) -> Draft:
-        return Draft(self.declared, self.settled, self.hints)
+        return Draft(self.declared, self.hints)
 
     def transformed(self, chunk: Columns) -> tuple[Columns, int]:
         """The chunk after the transform, and the number of rows that went in."""
@@ -168,7 +167,7 @@ def _sample_sizes(job: Job, source: Source) -> Array:
 
 
 def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array]:
-    """Frame sizes from across the source. The transform is not run: it may be slow or have effects."""
+    """Frame sizes from across the source, without the transform: it may have side effects."""
     assert source.length is not None
     rows = min(max(_SAMPLE_BYTES // first_bytes, 1), 64, source.length)
     starts = np.linspace(0, source.length - rows, min(_SAMPLE_PLACES, source.length // rows))

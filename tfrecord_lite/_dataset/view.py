@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -112,8 +112,14 @@ class DatasetSource(Source):
     def _reading(self) -> Reading:
         return self._unsettled.settled()
 
-    def features(self) -> dict[str, Feature]:
+    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         return dict(self._reading.schema)
+
+    def hints(self) -> dict[str, Feature]:
+        return self.features()
+
+    def expected_rows(self) -> int | None:
+        return len(self._view.numbers) if self._view.files.is_counted() else None
 
     def metadata(self) -> dict[str, Any]:
         return self._metadata
@@ -143,13 +149,13 @@ class DatasetSource(Source):
         sample = self._view.chosen(slice(None, None, count // 64 + 1))
         return np.concatenate([frames.lengths + FRAME_OVERHEAD for frames, _ in sample.pieces()])
 
-    def read(self, start: int, stop: int) -> Columns:
+    def batch(self, start: int, stop: int) -> Columns:
         blocks = self._reading.decode(self._view.chosen(slice(start, stop)).pieces())
-        *_, chunk = (
-            self._reading.decoder.empty(),
-            *rebatch(blocks, max(stop - start, 1), drop_remainder=False),
-        )
-        return as_columns(chunk)
+        batches = list(rebatch(blocks, max(stop - start, 1), drop_remainder=False))
+        return batches[0] if batches else self._reading.decoder.empty()
+
+    def read(self, start: int, stop: int) -> Columns:
+        return as_columns(self.batch(start, stop))
 
     def chunks(self) -> Iterator[Columns]:
         empty = True
@@ -159,7 +165,7 @@ class DatasetSource(Source):
         if empty:
             yield as_columns(self._reading.decoder.empty())
 
-    def part(self, start: int, stop: int) -> Source:
+    def part(self, start: int, stop: int) -> DatasetSource:
         part = copy.copy(self)
         part._view, part.length = self._view.chosen(slice(start, stop)).trimmed(), stop - start
         if "_reading" in vars(self):

@@ -117,16 +117,13 @@ class _Conversion:
         self._output, self._source, self._typed = output, source, True
         job = job_for(output, declared, transform)
         if transform is not None:
-            self._job = dataclasses.replace(job, hints=source.features())
+            self._job = dataclasses.replace(job, hints=source.hints())
         elif isinstance(source, DatasetSource) and source.can_be_copied() and not declared:
             features = source.copied_features()
             self._job = dataclasses.replace(job, declared=features or {}, copying=True)
             self._typed = features is not None
         else:
-            known = {**source.features(), **declared}
-            self._job = dataclasses.replace(
-                job, declared=known, settled=source.survey(known).features()
-            )
+            self._job = dataclasses.replace(job, declared={**source.features(declared), **declared})
         self._rows = rows_per_task(self._job, source)
         length = source.length or 0
         self._starts = range(0, length, self._rows) if self._rows else range(1)
@@ -178,11 +175,9 @@ class _Conversion:
         self, job: Job, done: set[int], workers: int | Executor, progress: bool
     ) -> dict[int, Receipt]:
         length, starts = self._source.length, self._starts
-        total = (
-            None
-            if length is None
-            else length - sum(min(starts.step, length - starts[n]) for n in done)
-        )
+        total = self._source.expected_rows()
+        if total is not None:
+            total -= sum(min(starts.step, total - starts[number]) for number in done)
         with progress_bar(progress, self._output.location.name, total) as advance:
             if length is None or (len(starts) == 1 and isinstance(workers, int) and not done):
                 return {0: run_stream(job, self._task(0), workers, advance)}

@@ -50,23 +50,35 @@ class Hdf5Column:
     def fingerprint(self) -> str:
         return repr((self._location.path, self._name, self._field, self._location.stamp()))
 
-    def close(self) -> None:
-        self._opened = None
+    def _dataset(self) -> Any:
+        if self._opened is None or self._process != os.getpid():
+            self._opened, self._process = open_hdf5(self._location)[self._name], os.getpid()
+        return self._opened
+
+    def _dtype(self) -> Any:
+        dtype = self._dataset().dtype
+        return dtype if self._field is None else dtype[self._field]
+
+    @property
+    def is_uniform(self) -> bool:
+        import h5py
+
+        return h5py.check_vlen_dtype(self._dtype().base) in (None, str, bytes)
 
     def __getitem__(self, rows: slice) -> Any:
         import h5py
 
-        if self._opened is None or self._process != os.getpid():
-            self._opened, self._process = open_hdf5(self._location)[self._name], os.getpid()
+        dataset = self._dataset()
         try:
-            values = self._opened[rows] if self._field is None else self._opened[self._field, rows]
+            values = dataset[rows] if self._field is None else dataset[self._field, rows]
         except OSError as error:
-            place = {"path": str(self._location), "feature": self._name}
             raise TFRecordError(
-                f"HDF5 cannot read it: {error}", record=rows.start, **place
+                f"HDF5 cannot read it: {error}",
+                path=str(self._location),
+                record=rows.start,
+                feature=self._name,
             ) from None
-        dtype = self._opened.dtype if self._field is None else self._opened.dtype[self._field]
-        text = h5py.check_string_dtype(dtype)
+        text = h5py.check_string_dtype(self._dtype().base)
         if text is None or text.encoding != "utf-8":
             return values
         try:

@@ -76,7 +76,7 @@ class Location:
         return open(self.path, "rb", buffering=0)
 
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
-        """Read these ranges of the open file into `target`, end to end. False if it is too short."""
+        """Read ranges of the open file into `target`, end to end. False if it is too short."""
         view, position, descriptor = view_of(target), 0, file.fileno()
         read_at = getattr(os, "preadv", None)
         for offset, size in zip(offsets.tolist(), sizes.tolist(), strict=True):

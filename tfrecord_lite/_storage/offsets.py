@@ -107,7 +107,7 @@ def _headers_agree(location: Location, bounds: Array) -> bool:
 
 
 def read_frames(location: Location, file: IO[bytes], chosen: Offsets, target: Array) -> bool:
-    """Read frames, given in file order, end to end into `target`. False if the file is too short."""
+    """Read frames, given in file order, end to end into `target`. False if the file is cut."""
     starts, stops = chosen
     sizes = stops - starts
     firsts = np.flatnonzero(starts != np.append(-1, stops[:-1]))

@@ -1,0 +1,155 @@
+"""The passes of a conversion: statistics, a scratch copy if it reorders, and the write."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .._columns.feature import Feature
+from .._columns.source import Source, as_source
+from .._dataset.dataset import Dataset
+from .._dataset.order import permuted
+from .._dataset.output import Output
+from .._dataset.stats import stats
+from .._dataset.write import write
+from .._errors import SchemaError
+from .._storage.location import Location
+from .._storage.sidecars import FOLDER_MANIFEST
+from .recipe import Recipe
+from .terminal import say
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """`standardize` names the features whose statistics are still to be taken."""
+
+    source: Source
+    recipe: Recipe
+    standardize: list[str]
+    out: Location
+    output_options: dict[str, Any]
+    run_options: dict[str, Any]
+
+    def features(self) -> dict[str, Feature]:
+        """The schema that would be written. It takes no statistics."""
+        untouched = {name: {"mean": 0.0, "std": 1.0} for name in self.standardize}
+        return self._recipe_with(untouched).features(self.source)
+
+    def in_order(self) -> None:
+        self._check_free([self.out])
+        recipe = self.recipe
+        if self.standardize:
+            self.features()  # A wrong name should fail before the long pass.
+            recipe = self._recipe_with(self._moments(self._named().applied_to(self.source)))
+        self._write(self.out, recipe.applied_to(self.source))
+
+    def reordered(
+        self,
+        dataset: Dataset | None,
+        split: dict[str, float],
+        by: str | None,
+        shuffle: bool,
+        seed: int,
+    ) -> None:
+        """Statistics come from the first part alone, so that none leak in from the rest."""
+        outs = [self.out.child(name) for name in split] or [self.out]
+        self._check_free(outs)
+        first, second = self._in_two_steps()
+        with self._seekable(
+            first.applied_to(self.source), dataset if first == Recipe() else None
+        ) as whole:
+            parts = whole.split(split.values(), seed=seed, by=by) if split else [whole]
+            second = dataclasses.replace(
+                second, standardize={**second.standardize, **self._moments(parts[0])}
+            )
+            if shuffle:
+                parts = [part.select(permuted(range(len(part)), seed)) for part in parts]
+            new = [out for out in outs if not out.listing()]
+            try:
+                for out, part in zip(outs, parts, strict=True):
+                    self._write(out, second.applied_to(as_source(part)))
+            except BaseException:
+                for out in new if split else ():  # Some parts without the rest would mislead.
+                    if FOLDER_MANIFEST in out.listing():
+                        out.remove_tree()
+                raise
+
+    def _recipe_with(self, moments: dict[str, dict[str, float]]) -> Recipe:
+        return dataclasses.replace(self.recipe, standardize={**self.recipe.standardize, **moments})
+
+    def _named(self) -> Recipe:
+        return Recipe(self.recipe.rename, self.recipe.constants, declared=self.recipe.declared)
+
+    def _in_two_steps(self) -> tuple[Recipe, Recipe]:
+        """What can be done before the statistics are known, and what must wait for them."""
+        recipe, waiting = self.recipe, set(self.standardize)
+        if not waiting:
+            return recipe, Recipe()
+        final = self.features()
+        exact = {
+            n: Feature("float64", final[n].shape, encoding="tensor", optional=final[n].optional)
+            for n in waiting
+        }
+        first = Recipe(recipe.rename, recipe.constants, recipe.reshape, declared={**final, **exact})
+        changed = {
+            *recipe.standardize,
+            *recipe.scale,
+            *(final if "" in recipe.fill_nan else recipe.fill_nan),
+        }
+        unchanged = Recipe(recipe.rename, recipe.constants, recipe.reshape).features(self.source)
+        for name in changed - waiting:
+            keeps_digits = unchanged[name]._inferred and unchanged[name].dtype == "float32"
+            wide = Feature(
+                "float64", final[name].shape, encoding="tensor", optional=final[name].optional
+            )
+            first.declared[name] = wide if keeps_digits else unchanged[name]
+        second = Recipe(
+            standardize=recipe.standardize,
+            scale=recipe.scale,
+            fill_nan=recipe.fill_nan,
+            declared=final,
+        )
+        return first, second
+
+    def _moments(self, data: Source | Dataset) -> dict[str, dict[str, float]]:
+        moments = {}
+        for name, found in stats(data, self.standardize).items() if self.standardize else ():
+            if found["std"] is None or not math.isfinite(found["std"]):
+                raise SchemaError(
+                    "it has no finite mean and deviation to standardise by.", feature=name
+                )
+            moments[name] = {"mean": found["mean"], "std": found["std"]}
+        return moments
+
+    def _check_free(self, outs: list[Location]) -> None:
+        """Refuse existing output before any long pass."""
+        for out in outs if not self.run_options["resume"] else ():
+            output = Output(str(out), **self.output_options)
+            output.lock()
+            output.begin(keep_staged=True)
+            output.abort(keep_staged=True)
+
+    @contextlib.contextmanager
+    def _seekable(self, source: Source, dataset: Dataset | None) -> Iterator[Dataset]:
+        if dataset is not None and not dataset._view.files.is_compressed:
+            yield dataset
+            return
+        # Beside the output, where there is room for it and where a cluster's workers can see it.
+        scratch = self.out.parent.child(f".{self.out.name.replace('.', '_')}-scratch")
+        storage = self.output_options["storage_options"]
+        copy = write(
+            str(scratch), source, overwrite=True, storage_options=storage, **self.run_options
+        )
+        try:
+            yield copy
+        finally:
+            scratch.remove_tree()
+
+    def _write(self, out: Location, source: Source) -> None:
+        dataset = write(str(out), source, **self.output_options, **self.run_options)
+        files = len(dataset.files)
+        say(f"{out}: {len(dataset):,} records in {files:,} file{'s' * (files != 1)}")

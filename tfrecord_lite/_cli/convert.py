@@ -1,0 +1,265 @@
+"""`convert`: its options, checked and handed to a `Conversion`."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from .._columns.draft import with_dimensions
+from .._columns.feature import Feature, Shape
+from .._columns.schema import Schema
+from .._dataset.dataset import Dataset
+from .._dataset.manifest import is_plain_name
+from .._dataset.order import split_sizes
+from .._errors import SchemaError
+from .._extras import require
+from .._storage.remote import locate
+from .._storage.sidecars import names_one_file
+from . import options as shared
+from .conversion import Conversion
+from .inputs import open_sources
+from .options import Many, json_or_text, names, option, pairs
+from .recipe import Recipe
+from .terminal import show
+
+Text = str | None
+
+
+def convert(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[NAME=]SOURCE...",
+            help="HDF5, .npy, .npz, pickle, CSV, JSON Lines, Parquet, images or TFRecords.",
+        ),
+    ],
+    out: Annotated[
+        Text, option("--out", "OUT", "A folder, or one file such as x.tfrecord.", "-o")
+    ] = None,
+    select: shared.Select = None,
+    rename: Annotated[
+        Many, option("--rename", "OLD=NEW", "Later options use the new name.")
+    ] = None,
+    constant: Annotated[
+        Many, option("--constant", "NAME=VALUE", "Add a feature. JSON is parsed.")
+    ] = None,
+    reshape: Annotated[
+        Many, option("--reshape", "NAME=SHAPE", "As in image=32,32,3 or x=-1.")
+    ] = None,
+    standardize: Annotated[
+        Many, option("--standardize", "NAME,...", "To mean 0 and deviation 1.", "--standardise")
+    ] = None,
+    stats_from: Annotated[
+        Text, option("--stats-from", "PATH", "Standardise as that dataset was.")
+    ] = None,
+    scale: Annotated[
+        Many, option("--scale", "NAME=FACTOR", "Multiply. A factor may be 1/255.")
+    ] = None,
+    fill_nan: Annotated[
+        Many, option("--fill-nan", "[NAME=]VALUE", "Replace NaN, after scaling.")
+    ] = None,
+    cast: Annotated[Many, option("--cast", "NAME=DTYPE", "A NumPy dtype, str or bytes.")] = None,
+    encoding: Annotated[
+        Many, option("--encoding", "NAME=ENCODING", "list, raw, tensor or steps.")
+    ] = None,
+    schema: shared.SchemaFile = None,
+    metadata: Annotated[
+        Many, option("--metadata", "KEY=VALUE", "Keep this in the manifest.")
+    ] = None,
+    shard_records: Annotated[
+        int | None, option("--shard-records", "N", "The most records in a shard.")
+    ] = None,
+    shard_bytes: Annotated[
+        Text, option("--shard-bytes", "SIZE", "The most bytes. Default 256MB.")
+    ] = None,
+    shard_name: Annotated[
+        Text, option("--shard-name", "FORMAT", "As in 'train-{index:03d}.tfrecord'.")
+    ] = None,
+    compression: Annotated[Text, option("--compression", "KIND", "gzip or zlib.")] = None,
+    split: Annotated[
+        Text, option("--split", "NAME=SHARE,...", "Write each part to OUT/NAME.")
+    ] = None,
+    split_by: Annotated[
+        Text, option("--split-by", "NAME", "Keep equal values in one part.")
+    ] = None,
+    shuffle: Annotated[
+        bool, option("--shuffle", None, "Write the records in a random order.")
+    ] = False,
+    seed: Annotated[int, option("--seed", "N", "Fixes the split and the shuffle. Default 0.")] = 0,
+    decode: Annotated[bool, option("--decode", None, "Store images as pixels.")] = False,
+    resize: Annotated[Many, option("--resize", "[NAME=]HxW", "Decode images to this size.")] = None,
+    color: Annotated[Text, option("--color", "grey|rgb", "Decode images to this colour.")] = None,
+    separator: Annotated[
+        Text, option("--separator", "CHARACTER", "Of a table. \\t is a tab.")
+    ] = None,
+    text_encoding: Annotated[
+        Text, option("--text-encoding", "CODEC", "Of a table or JSON Lines.")
+    ] = None,
+    decimal: Annotated[Text, option("--decimal", ".|,", "A table's decimal mark.")] = None,
+    date_order: Annotated[
+        Text, option("--date-order", "dmy|mdy|ymd", "Of a table's dates.")
+    ] = None,
+    header_line: Annotated[int | None, option("--header-line", "N", "Of a table, from 1.")] = None,
+    column_names: Annotated[
+        Many, option("--names", "NAME,...", "For a table with no header.")
+    ] = None,
+    allow_pickle: Annotated[
+        bool, option("--allow-pickle", None, "Trust a pickle to run code.")
+    ] = False,
+    workers: Annotated[int, option("--workers", "N", "Write shards in N processes.")] = 1,
+    scheduler: Annotated[
+        Text, option("--scheduler", "ADDRESS", "Write shards on a Dask cluster.")
+    ] = None,
+    resume: Annotated[bool, option("--resume", None, "Keep an interrupted run's shards.")] = False,
+    overwrite: shared.Overwrite = False,
+    dry_run: Annotated[
+        bool, option("--dry-run", None, "Print the schema as JSON, and stop.")
+    ] = False,
+    progress: Annotated[
+        bool | None, option("--progress/--no-progress", None, "Default: on a terminal.")
+    ] = None,
+    storage: shared.Storage = None,
+    limit: shared.Limit = None,
+) -> None:
+    """Convert sources to TFRecords. Named sources go side by side, and unnamed ones in turn."""
+    if out is None and not dry_run:
+        raise ValueError("convert needs -o OUT")
+    access, shares = (
+        shared.access(storage, limit),
+        pairs(names([split] if split else None), "--split", float),
+    )
+    _check_order_options(out or "", shares, split_by, shuffle, resume)
+    to_measure = names(standardize) or []
+    recipe = Recipe(
+        pairs(rename, "--rename", str),
+        pairs(constant, "--constant", json_or_text),
+        pairs(reshape, "--reshape", _shape),
+        _saved_moments(stats_from, to_measure, access),
+        pairs(scale, "--scale", _number),
+        pairs(fill_nan, "--fill-nan", _number, bare=True),
+        pairs(cast, "--cast", lambda dtype: Feature(dtype).dtype),
+        pairs(encoding, "--encoding", _encoding),
+        shared.read_schema(schema, access),
+    )
+    sizes, old_names = (
+        pairs(resize, "--resize", _image_size, bare=True),
+        {v: k for k, v in recipe.rename.items()},
+    )
+    if "" in sizes and len(sizes) > 1:
+        raise ValueError("--resize takes one size for all folders, or a NAME= for each")
+    dtypes = {**{name: feature.dtype for name, feature in recipe.declared.items()}, **recipe.cast}
+    source_options = {
+        "columns": names(select),
+        "dtypes": {old_names.get(name, name): dtype for name, dtype in dtypes.items()},
+        "separator": "\t" if separator == "\\t" else separator,
+        "encoding": text_encoding,
+        "decimal": decimal,
+        "date_order": date_order,
+        "header_line": header_line,
+        "names": names(column_names),
+        "decode": decode,
+        "size": sizes.get("", sizes or None),
+        "color": color,
+        "allow_pickle": allow_pickle,
+    }
+    record_schema = {
+        old_names.get(name, name): feature for name, feature in recipe.declared.items()
+    }
+    source, dataset = open_sources(sources, source_options, access, record_schema)
+    with _executor(None if dry_run else scheduler, workers) as executor:
+        conversion = Conversion(
+            source,
+            recipe,
+            [] if stats_from else to_measure,
+            locate(out or ".", access["storage_options"]),
+            {
+                "shard_records": shard_records,
+                "shard_bytes": shard_bytes,
+                "shard_name": shard_name,
+                "compression": compression,
+                "metadata": pairs(metadata, "--metadata", json_or_text),
+                "overwrite": overwrite,
+                "storage_options": access["storage_options"],
+            },
+            {
+                "workers": executor,
+                "resume": resume,
+                "progress": sys.stderr.isatty() if progress is None else progress,
+            },
+        )
+        if dry_run:
+            for line in Schema(with_dimensions(conversion.features())).to_json().split("\n"):
+                show(line)
+        elif shares or shuffle:
+            conversion.reordered(dataset, shares, split_by, shuffle, seed)
+        else:
+            conversion.in_order()
+
+
+def _check_order_options(
+    out: str, shares: dict[str, float], by: Text, shuffle: bool, resume: bool
+) -> None:
+    if shares:
+        split_sizes(0, list(shares.values()))
+        if names_one_file(locate(out or ".").name) or not all(map(is_plain_name, shares)):
+            raise ValueError("--split writes folders: it needs a folder as OUT, and plain names")
+    elif by is not None:
+        raise ValueError("--split-by needs --split")
+    if resume and (shares or shuffle):
+        raise ValueError(
+            "--resume cannot go with --split or --shuffle. Convert first, then reorder."
+        )
+
+
+def _saved_moments(
+    path: Text, wanted: list[str], access: dict[str, Any]
+) -> dict[str, dict[str, float]]:
+    if path is None:
+        return {}
+    saved = Dataset(path, **access).metadata.get("standardize", {})
+    for name in wanted or list(saved) or ["any feature"]:
+        if name not in saved:
+            raise SchemaError(f"it has no saved statistics for {name}.", path=path)
+    return {name: saved[name] for name in wanted or saved}
+
+
+@contextlib.contextmanager
+def _executor(scheduler: Text, workers: int) -> Iterator[Any]:
+    if scheduler is None:
+        yield workers
+        return
+    with require("distributed", "--scheduler").Client(scheduler) as client:
+        yield client.get_executor(pure=False)
+
+
+def _shape(text: str) -> Shape:
+    sizes = text.strip("()[] ").replace("x", ",").split(",")
+    shape = tuple(
+        None if size.strip() in ("-1", "None") else int(size) for size in sizes if size.strip()
+    )
+    if shape.count(None) > 1 or any(size is not None and size < 0 for size in shape):
+        raise ValueError("a shape is sizes with commas between, and at most one -1")
+    return shape
+
+
+def _image_size(text: str) -> tuple[int, int]:
+    height, _, width = text.lower().replace(",", "x").partition("x")
+    return int(height), int(width or height)
+
+
+def _number(text: str) -> float:
+    top, _, bottom = text.partition("/")
+    number = float(top) / (float(bottom or 1) or math.nan)
+    if not math.isfinite(number):
+        raise ValueError("expected a finite number")
+    return number
+
+
+def _encoding(text: str) -> str:
+    encoding: Any = text
+    return Feature("int64", (None,), encoding=encoding).encoding

@@ -1,0 +1,200 @@
+"""The writing half of TensorFlow's API, for old scripts: `from tfrecord_lite import compat as tf`.
+
+The messages are real protobuf messages, from a pool of our own. TensorFlow's classes do not accept
+them, so exchange bytes. Any other name raises an error that points to our equivalent.
+"""
+
+from __future__ import annotations
+
+import os as _os
+import weakref as _weakref
+from collections.abc import Iterator as _Iterator
+from typing import Any as _Any
+
+import numpy as _np
+
+from ._codec import messages as _messages
+from ._codec import tensor as _tensor
+from ._columns import casting as _casting
+from ._errors import SchemaError as _SchemaError
+from ._storage import compression as _compression
+from ._storage import records as _records
+from ._storage import remote as _remote
+from ._storage import sidecars as _sidecars
+
+__all__ = ["compat", "constant", "io", "python_io", "train"]
+
+_READ = "tfrecord_lite.Dataset(path) reads and decodes records with no feature spec"
+_EQUIVALENTS = {
+    "data": f"{_READ}, and tfrecord_lite.tensorflow.to_dataset feeds them to tf.data",
+    "parse_example": "tfrecord_lite.Schema(...).decode_batch(records) parses Examples",
+    "parse_single_example": "tfrecord_lite.decode_example(record) parses an Example",
+    "parse_single_sequence_example": "tfrecord_lite.decode_sequence_example(record) parses one",
+    "FixedLenFeature": "use tfrecord_lite.Feature(dtype, shape)",
+    "VarLenFeature": "use tfrecord_lite.Feature(dtype, (None,))",
+    "RaggedFeature": "use tfrecord_lite.Feature(dtype, (None,))",
+    "decode_raw": "use tfrecord_lite.Feature(dtype, shape, encoding='raw')",
+    "image": "tfrecord_lite.sources.images(folder) decodes and resizes images",
+    "gfile": "use open() or fsspec. Every tfrecord_lite function takes URLs",
+}
+
+
+def _not_here(path: str, name: str) -> AttributeError:
+    if name.startswith("__"):
+        return AttributeError(name)
+    hint = _EQUIVALENTS.get(name, f"{_READ}, and tfrecord_lite.write(path, data) writes them")
+    return AttributeError(f"{path}.{name} is not in tfrecord_lite.compat: {hint}.")
+
+
+class _Namespace:
+    def __init__(self, path: str, **members: _Any) -> None:
+        vars(self).update(members, _path=path)
+
+    def __getattr__(self, name: str) -> _Any:
+        raise _not_here(vars(self).get("_path", "tf"), name)
+
+
+class _Tensor:
+    """Enough of an eager tensor for `.numpy()`."""
+
+    def __init__(self, values: _Any) -> None:
+        self._values, self.dtype, self.shape = values, values.dtype, values.shape
+
+    def numpy(self) -> _Any:
+        return self._values.copy()[()]
+
+    def __array__(self, dtype: _Any = None, copy: bool | None = None) -> _Any:
+        return _np.array(self._values, dtype)
+
+    def __repr__(self) -> str:
+        return f"constant({self._values!r})"
+
+
+def constant(value: _Any, dtype: _Any = None) -> _Tensor:
+    """As `tf.constant`, but a cast that would change a value is an error."""
+    if dtype is None or _np.dtype(dtype).hasobject:
+        return _Tensor(_tensor.as_tensor(value).copy())
+    return _Tensor(_casting.cast(_casting.to_array(value), _np.dtype(dtype)).copy())
+
+
+def _serialize_tensor(tensor: _Any, name: str | None = None) -> _Tensor:
+    return constant(_tensor.encode_tensor(tensor))
+
+
+def _parse_tensor(serialized: _Any, out_type: _Any, name: str | None = None) -> _Tensor:
+    values = _tensor.decode_tensor(
+        serialized.numpy() if hasattr(serialized, "numpy") else serialized
+    )
+    if values.dtype != _np.dtype(out_type):
+        raise _SchemaError(
+            f"the tensor holds {values.dtype}, and out_type is {_np.dtype(out_type)}."
+        )
+    return _Tensor(values)
+
+
+def _as_bytes(bytes_or_text: _Any, encoding: str = "utf-8") -> bytes:
+    if not isinstance(bytes_or_text, str | bytes | bytearray):
+        raise TypeError(f"expected text or bytes, not {bytes_or_text!r}")
+    return (
+        bytes_or_text.encode(encoding) if isinstance(bytes_or_text, str) else bytes(bytes_or_text)
+    )
+
+
+class _TFRecordOptions:
+    """Only `compression_type` has an effect. zlib's tuning does not change what is read back."""
+
+    def __init__(
+        self,
+        compression_type: _Any = None,
+        flush_mode: _Any = None,
+        input_buffer_size: _Any = None,
+        output_buffer_size: _Any = None,
+        window_bits: _Any = None,
+        compression_level: _Any = None,
+        compression_method: _Any = None,
+        mem_level: _Any = None,
+        compression_strategy: _Any = None,
+    ) -> None:
+        self.compression_type = compression_type
+        _compression_of(self)
+
+
+def _compression_of(options: _Any) -> str | None:
+    name = getattr(options, "compression_type", options)
+    return _compression.parse_compression({0: None, 1: "zlib", 2: "gzip"}.get(name, name))
+
+
+def _finish(writer: _records.RecordWriter, file: _Any, process: int) -> None:
+    if _os.getpid() == process:  # A forked child must not write its parent's records again.
+        with file:
+            writer.close()
+
+
+class _TFRecordWriter:
+    """As TensorFlow's, it replaces the file at once, and completes it even if never closed."""
+
+    def __init__(self, path: _Any, options: _Any = None) -> None:
+        compression, location = _compression_of(options), _remote.locate(path)
+        file = location.create() if location.is_remote else open(location.path, "wb", buffering=0)  # noqa: SIM115
+        _sidecars.forget_file(location)
+        self._writer = _records.RecordWriter(file, compression=compression)
+        self._finalizer = _weakref.finalize(self, _finish, self._writer, file, _os.getpid())
+
+    def write(self, record: _Any) -> None:
+        self._writer.write(record.encode() if isinstance(record, str) else record)
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def __enter__(self) -> _TFRecordWriter:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _tf_record_iterator(path: _Any, options: _Any = None) -> _Iterator[bytes]:
+    return _records.read_records(path)
+
+
+_MESSAGES = "Example SequenceExample Features Feature FeatureList FeatureLists "
+"BytesList FloatList Int64List"
+_DTYPES = {name: _np.dtype(name) for name in _tensor.TENSOR_DTYPES - {"object", "bfloat16"}}
+_DTYPES["string"] = _np.dtype(object)
+_WRITING = {"TFRecordWriter": _TFRecordWriter, "TFRecordOptions": _TFRecordOptions}
+_TENSORS = {"serialize_tensor": _serialize_tensor, "parse_tensor": _parse_tensor}
+_VERSION_1 = {
+    **_WRITING,
+    "tf_record_iterator": _tf_record_iterator,
+    "TFRecordCompressionType": _Namespace("TFRecordCompressionType", NONE=0, ZLIB=1, GZIP=2),
+}
+
+train = _Namespace(
+    "tf.train", **{n: _messages.message_class(f"tensorflow.{n}") for n in _MESSAGES.split()}
+)
+io = _Namespace("tf.io", **_WRITING, **_TENSORS)
+python_io = _Namespace("tf.python_io", **_VERSION_1)
+compat = _Namespace(
+    "tf.compat",
+    as_bytes=_as_bytes,
+    v1=_Namespace(
+        "tf.compat.v1",
+        train=train,
+        io=_Namespace("tf.compat.v1.io", **_VERSION_1, **_TENSORS),
+        python_io=python_io,
+        constant=constant,
+        compat=_Namespace("tf.compat.v1.compat", as_bytes=_as_bytes),
+        **_DTYPES,
+    ),
+)
+
+
+def __getattr__(name: str) -> _Any:
+    if name in _DTYPES:
+        return _DTYPES[name]
+    if name == "Tensor":
+        return _Tensor
+    raise _not_here("tf", name)

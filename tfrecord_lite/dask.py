@@ -1,0 +1,181 @@
+"""Datasets as Dask collections, and back. Records go between the workers and the files directly.
+
+tfrecord_lite.dask.write("s3://bucket/train", {"image": images, "label": labels})
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ._columns.columns import Columns, cells_of, named_columns, object_array
+from ._columns.feature import Feature, fixed_shape
+from ._columns.frames import to_frame
+from ._columns.ragged import Ragged
+from ._columns.schema import checked_features
+from ._columns.source import ColumnSource
+from ._dataset.dataset import Dataset
+from ._dataset.output import Output
+from ._dataset.tasks import Job, Receipt, Task, Transform
+from ._dataset.view import DatasetSource
+from ._dataset.write import commit_receipts, job_for
+from ._errors import SchemaError, located
+from ._extras import require
+from ._limits import Size
+from ._storage.location import PathLike, StorageOptions
+
+__all__ = ["to_arrays", "to_dataframe", "write"]
+
+_PACKAGE = "'dask[array,dataframe,distributed]'"
+_PART_BYTES = 2**27
+
+_dask = require("dask", "tfrecord_lite.dask", _PACKAGE)
+
+
+class _Part:
+    """Some rows, which Dask is to treat as opaque."""
+
+    def __init__(self, source: DatasetSource, start: int, stop: int) -> None:
+        self._source, self.start, self.rows = source.part(start, stop), start, stop - start
+
+    def arrays(self) -> Columns:
+        columns = self._source.batch(0, self.rows).items()
+        return {n: object_array(cells_of(c)) if isinstance(c, Ragged) else c for n, c in columns}
+
+    def frame(self) -> Any:
+        frame = to_frame(self._source.batch(0, self.rows), self._source.features())
+        frame.index += self.start
+        return frame
+
+
+def _parts(ds: Dataset) -> tuple[_Part, list[_Part]]:
+    """An empty part, and the rest: one for each shard, or several if a large one can be seeked."""
+    source, files, count = ds._as_source(), ds._view.files, len(ds)
+    source.features()  # Settled here, so that no worker infers its own.
+    bounds = files.bounds.tolist() if ds._view.selection is None else [0, count]
+    most = (
+        max(_PART_BYTES // int(files.frame_sizes.max(initial=1)), 1)
+        if files.is_seekable()
+        else count
+    )
+    starts = [start for a, b in pairwise(bounds) for start in range(a, b, most or 1)]
+    empty = _Part(source, 0, 0)
+    return empty, [_Part(source, start, stop) for start, stop in pairwise([*starts, count])] or [
+        empty
+    ]
+
+
+def to_arrays(ds: Dataset) -> dict[str, Any]:
+    """A lazy Dask array for each feature. One whose shape varies holds an array for each record."""
+    array = require("dask.array", "to_arrays", _PACKAGE)
+    empty, parts = _parts(ds)
+    blocks = [_dask.delayed(_Part.arrays)(part) for part in parts]
+    return {
+        name: array.concatenate(
+            [
+                array.from_delayed(
+                    block[name], (part.rows, *(fixed_shape(ds.schema[name]) or ())), meta=meta
+                )
+                for part, block in zip(parts, blocks, strict=True)
+            ]
+        )
+        for name, meta in empty.arrays().items()
+    }
+
+
+def to_dataframe(ds: Dataset) -> Any:
+    """A lazy Dask DataFrame, with the columns of `ds.to_pandas()` and indexed by record."""
+    dataframe = require("dask.dataframe", "to_dataframe", _PACKAGE)
+    empty, parts = _parts(ds)
+    divisions = [*(part.start for part in parts), max(len(ds) - 1, 0)]
+    # Dask would otherwise turn bytes and array cells into their printed forms.
+    with _dask.config.set({"dataframe.convert-string": False}):
+        frames = [_dask.delayed(_Part.frame)(part) for part in parts]
+        return dataframe.from_delayed(frames, empty.frame(), divisions, verify_meta=False)
+
+
+def write(
+    path: PathLike,
+    data: Any,
+    *,
+    schema: Mapping[str, Feature] | None = None,
+    shard_records: int | None = None,
+    shard_bytes: Size | None = None,
+    shard_name: str | None = None,
+    compression: str | None = None,
+    transform: Transform | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    fsync: bool = False,
+    storage_options: StorageOptions = None,
+) -> Dataset:
+    """Write a Dask DataFrame, or a mapping of Dask arrays, on the current scheduler.
+
+    Each partition becomes one shard, or several if it is over the size of one. The options are
+    those of `tfrecord_lite.write`.
+    """
+    output = Output(
+        path,
+        shard_records=shard_records,
+        shard_bytes=shard_bytes,
+        shard_name=shard_name,
+        compression=compression,
+        metadata=metadata,
+        overwrite=overwrite,
+        fsync=fsync,
+        storage_options=storage_options,
+    )
+    declared, partitions = checked_features(schema), _partitions(data)
+    if output.single and len(partitions) > 1:
+        raise ValueError(f"{path} names one file, and each partition needs its own. Name a folder.")
+    output.lock()
+    output.begin()
+    try:
+        job = _dask.delayed(_Opaque(job_for(output, declared, transform)), traverse=False)
+        tasks = [
+            _dask.delayed(_write_partition)(job, *numbered) for numbered in enumerate(partitions)
+        ]
+        commit_receipts(output, _dask.compute(*tasks))
+    except SchemaError as error:
+        raise located(error, path=str(path)) from None
+    finally:
+        output.abort()
+    return Dataset(path, storage_options=storage_options)
+
+
+class _Opaque:
+    """Dask takes dataclasses apart."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+
+def _partitions(data: Any) -> list[Any]:
+    if hasattr(data, "npartitions") and hasattr(data, "columns"):
+        return list(data.to_delayed())
+    array = require("dask.array", "Writing Dask arrays", _PACKAGE)
+    if not isinstance(data, Mapping) or not data:
+        raise TypeError(
+            f"expected a Dask DataFrame or a mapping of arrays, not {type(data).__name__}"
+        )
+    arrays = {name: array.asanyarray(column) for name, column in data.items()}
+    for column in arrays.values():
+        if np.isnan(column.size):
+            column.compute_chunk_sizes()
+    rows = max(named_columns(arrays).values(), key=lambda column: column.nbytes).chunks[0]
+    blocks = [
+        each.rechunk((rows, *each.shape[1:])).to_delayed().ravel() for each in arrays.values()
+    ]
+    return [dict(zip(arrays, partition, strict=True)) for partition in zip(*blocks, strict=True)]
+
+
+def _write_partition(opaque: _Opaque, number: int, data: Any) -> Receipt:
+    job, source = opaque.job, ColumnSource(data)
+    job = dataclasses.replace(job, output=f"{job.output}, partition {number}")
+    if job.transform is None:
+        job = dataclasses.replace(job, declared={**source.features(job.declared), **job.declared})
+    return job.run(Task(number, 0, source))

@@ -1,0 +1,31 @@
+"""Files and folders as data for `write`, `stats` and `Schema.infer`.
+
+A source is read a few megabytes at a time, and pickles, so that workers read their own rows.
+
+    tfr.write("out", sources.hdf5("fields.h5"))
+    tfr.write("out", sources.join({"image": sources.npy("x.npy"), "label": sources.npy("y.npy")}))
+"""
+
+from ._arrays import hdf5, npy, npz
+from ._combine import concat, join
+from ._csv import csv
+from ._detect import open
+from ._frames import dataframe, pickled
+from ._images import images
+from ._jsonl import jsonl
+from ._parquet import parquet
+
+__all__ = [
+    "concat",
+    "csv",
+    "dataframe",
+    "hdf5",
+    "images",
+    "join",
+    "jsonl",
+    "npy",
+    "npz",
+    "open",
+    "parquet",
+    "pickled",
+]

@@ -1,0 +1,280 @@
+"""Folders of images: flat, with a subfolder for each class, or several that pair up by name."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import errno
+import io
+import os
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._codec.spans import Array
+from .._columns.columns import Columns
+from .._columns.feature import Feature
+from .._columns.source import Source, digest
+from .._errors import DecodeError, SchemaError
+from .._extras import require
+from .._limits import whole_number
+from .._storage.formats import looks_like
+from .._storage.location import Location, PathLike, StorageOptions
+from .._storage.remote import locate
+from .._storage.sidecars import natural_order
+from ._common import Names, chosen
+
+ImageSize = tuple[int, int]
+
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
+_NOT_SNIFFED = (".ppm", ".pgm", ".avif", ".heic", ".jp2")
+_DEEP_MODES = {"I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16", "I": "int32", "F": "float32"}
+_COLORS = {"grey": 1, "gray": 1, "rgb": 3}
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_DIMENSIONS = ("height", "width", "depth")
+
+
+def images(
+    folders: PathLike | Mapping[str, PathLike],
+    *,
+    decode: bool = False,
+    size: ImageSize | Mapping[str, ImageSize] | None = None,
+    color: str | None = None,
+    columns: Names = None,
+    storage_options: StorageOptions = None,
+) -> Source:
+    """One folder as the feature `image`, or named folders whose files pair up by stem.
+
+    Each record also has the file's stem as `name` and, if the images lie in subfolders, a
+    `label` that indexes `metadata["class_names"]`. Images stay as their files' bytes unless
+    `decode`, `size` (height, width) or `color` ("grey" or "rgb") is given. A decoded feature `x`
+    has the shape (height, width, depth), which is also stored as `x_height`, and so on.
+    """
+    named = dict(folders) if isinstance(folders, Mapping) else {"image": folders}
+    sizes = dict(size) if isinstance(size, Mapping) else dict.fromkeys(named if size else (), size)
+    if color is not None and color.lower() not in _COLORS:
+        raise ValueError(f"color must be 'grey' or 'rgb', not {color!r}")
+    if not named or not sizes.keys() <= named.keys() or named.keys() & {"name", "label"}:
+        raise ValueError(f"cannot use the folders {list(named)} with sizes for {list(sizes)}")
+    roots = {name: locate(folder, storage_options) for name, folder in named.items()}
+    files = _paired({name: (root, list_images(root)) for name, root in roots.items()})
+    depth = None if color is None else _COLORS[color.lower()]
+    decoding = {
+        name: _Decoding.find(
+            [roots[name].child(file) for file in files[name]], sizes.get(name), depth
+        )
+        for name in (named if decode or sizes or color else ())
+    }
+    return _Images(roots, files, decoding, columns)
+
+
+def is_image(file: Location) -> bool:
+    """A file with an image's suffix counts whatever it holds, so that a damaged one is noticed."""
+    if file.name.lower().endswith(_SUFFIXES + _NOT_SNIFFED):
+        return True
+    return (looks_like(file.read_start(32)) or "").endswith(" image")
+
+
+def list_images(folder: Location, prefix: str = "") -> list[str]:
+    """The images in and under a folder, as paths with forward slashes."""
+    found = []
+    for name, is_folder in sorted(
+        folder.listing().items(), key=lambda item: natural_order(item[0])
+    ):
+        if name.startswith(".") or name == "__MACOSX":
+            continue
+        if is_folder:
+            found += list_images(folder.child(name), f"{prefix}{name}/")
+        elif is_image(folder.child(name)):
+            found.append(prefix + name)
+    return found
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(path)[0]  # Only the last suffix goes: a.1.png is not a.2.png.
+
+
+def _paired(folders: dict[str, tuple[Location, list[str]]]) -> dict[str, list[str]]:
+    for root, files in folders.values():
+        if not files:
+            raise FileNotFoundError(errno.ENOENT, "there are no images here", str(root))
+    if len(folders) == 1:
+        return {name: files for name, (_, files) in folders.items()}
+    by_stem: dict[str, dict[str, str]] = {name: {} for name in folders}
+    for name, (root, files) in folders.items():
+        for file in files:
+            if (twin := by_stem[name].setdefault(_stem(file), file)) != file:
+                raise SchemaError(
+                    f"{twin} has the same stem, so they cannot be paired.",
+                    path=str(root.child(file)),
+                )
+    for name, (root, files) in folders.items():
+        for other, stems in by_stem.items():
+            if alone := [file for file in files if _stem(file) not in stems]:
+                more = f" Nor have {len(alone) - 1} more." if len(alone) > 1 else ""
+                cause = f"it has no partner in {folders[other][0]}.{more}"
+                raise SchemaError(cause, path=str(root.child(alone[0])), feature=name)
+    order = next(iter(by_stem.values()))
+    return {name: [stems[stem] for stem in order] for name, stems in by_stem.items()}
+
+
+@contextlib.contextmanager
+def _opened(file: Location) -> Iterator[Any]:
+    pillow = require("PIL.Image", "Decoding images", "pillow")
+    raw: Any = file.open()
+    with io.BufferedReader(raw) as buffered:
+        try:
+            yield pillow.open(buffered)
+        except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError) as error:
+            if getattr(error, "errno", None):
+                raise
+            reason = "its format is unknown" if "cannot identify" in str(error) else error
+            raise DecodeError(f"not a readable image: {reason}", path=str(file)) from None
+
+
+@dataclass(frozen=True)
+class _Decoding:
+    """The form that all the images of a folder are brought to."""
+
+    dtype: str
+    depth: int
+    size: ImageSize | None  # None if it varies.
+    resized: bool
+
+    @staticmethod
+    def find(files: list[Location], size: ImageSize | None, depth: int | None) -> _Decoding:
+        """From the headers. With no `depth`, the least that loses no channel of any image."""
+        dtypes: dict[str, Location] = {}
+        sizes, deepest = set(), 1
+        for file in files:
+            with _opened(file) as image:
+                dtypes.setdefault(_DEEP_MODES.get(image.mode, "uint8"), file)
+                sizes.add((image.height, image.width))
+                grey = image.mode in ("1", "L", *_DEEP_MODES)
+                clear = image.mode.endswith("A") or (
+                    image.mode == "P" and "transparency" in image.info
+                )
+                deepest = max(deepest, 1 if grey else 4 if clear else 3)
+                if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
+                    raise ValueError("it has several frames, and only one would be kept")
+        (dtype, example), *others = dtypes.items()
+        if others:
+            raise SchemaError(
+                f"its pixels are {others[0][0]}, but those of {example} are {dtype}.",
+                path=str(others[0][1]),
+            )
+        if size is not None:
+            height, width = (whole_number(side, "size", least=1) for side in size)
+            return _Decoding(dtype, depth or deepest, (height, width), resized=True)
+        return _Decoding(dtype, depth or deepest, sizes.pop() if len(sizes) == 1 else None, False)
+
+    def pixels(self, file: Location) -> Array:
+        with _opened(file) as image:
+            if self.dtype == "uint8":
+                image = image.convert(_MODES[self.depth])
+            elif self.dtype == "uint16":
+                image = image.convert(
+                    "I"
+                )  # Pillow would clip these to 8 bits, and cannot resize them.
+            if self.resized and self.size:
+                image = image.resize(self.size[::-1], require("PIL.Image", "").Resampling.BICUBIC)
+            pixels = np.asarray(image).reshape(image.height, image.width, -1)
+        if self.dtype == "uint16":
+            pixels = pixels.clip(0, 2**16 - 1).astype(np.uint16)
+        return pixels if pixels.shape[2] == self.depth else pixels.repeat(self.depth, axis=2)
+
+
+def _encoded(file: Location) -> bytes:
+    with file.open() as opened:
+        content = opened.read()
+    kind = looks_like(content)
+    if not (kind or "").endswith(" image") and not file.name.lower().endswith(_NOT_SNIFFED):
+        raise DecodeError(f"not an image: it looks like {kind or 'nothing known'}.", path=str(file))
+    return content
+
+
+class _Images(Source):
+    length: int
+
+    def __init__(
+        self,
+        roots: dict[str, Location],
+        files: dict[str, list[str]],
+        decoding: dict[str, _Decoding],
+        columns: Names,
+    ) -> None:
+        self._roots, self._files, self._decoding = roots, files, decoding
+        first, root = next(iter(files.values())), next(iter(roots.values()))
+        self.length = len(first)
+        self._classes = sorted({file.partition("/")[0] for file in first if "/" in file})
+        if self._classes and (loose := [file for file in first if "/" not in file]):
+            raise SchemaError(
+                "it lies beside the class folders, so it has no label.",
+                path=str(root.child(loose[0])),
+            )
+        self._features = chosen(self._all_features(), columns, root)
+        for name, feature in self._features.items():
+            if not all(isinstance(size, int) or size in self._features for size in feature.shape):
+                self._features[name] = Feature(feature.dtype, (None, None, feature.shape[2]))
+
+    def _all_features(self) -> dict[str, Feature]:
+        features = {name: Feature("bytes") for name in self._roots}
+        for name, form in self._decoding.items():
+            sizes = [f"{name}_{dimension}" for dimension in _DIMENSIONS]
+            features[name] = Feature(form.dtype, (*(form.size or sizes[:2]), form.depth))
+            features.update(dict.fromkeys(sizes, Feature("int64")))
+        return {
+            **features,
+            "name": Feature("str"),
+            **({"label": Feature("int64")} if self._classes else {}),
+        }
+
+    def read(self, start: int, stop: int) -> Columns:
+        columns: Columns = {}
+        for name, root in self._roots.items():
+            files = [root.child(file) for file in self._files[name][start:stop]]
+            if name not in self._decoding:
+                columns[name] = list(map(_encoded, files)) if name in self._features else None
+                continue
+            arrays = list(map(self._decoding[name].pixels, files))
+            columns[name] = np.stack(arrays) if self._decoding[name].size and arrays else arrays
+            for axis, dimension in enumerate(_DIMENSIONS):
+                columns[f"{name}_{dimension}"] = np.array([a.shape[axis] for a in arrays], np.int64)
+        paths = next(iter(self._files.values()))[start:stop]
+        columns["name"] = [_stem(path.rpartition("/")[2]) for path in paths]
+        labels = {name: label for label, name in enumerate(self._classes)}
+        columns["label"] = np.array([labels.get(p.partition("/")[0], 0) for p in paths], np.int64)
+        return {name: columns[name] for name in self._features}
+
+    def part(self, start: int, stop: int) -> Source:
+        part = copy.copy(self)
+        part._files = {name: files[start:stop] for name, files in self._files.items()}
+        part.length = stop - start
+        return part
+
+    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
+        return dict(self._features)
+
+    def hints(self) -> dict[str, Feature]:
+        return self.features()
+
+    def metadata(self) -> dict[str, Any]:
+        settings = {
+            name: {"size": form.size, "resized": form.resized, "depth": form.depth}
+            for name, form in self._decoding.items()
+        }
+        return {
+            key: value
+            for key, value in (("class_names", self._classes), ("images", settings))
+            if value
+        }
+
+    def fingerprint(self) -> str:
+        stamps = [
+            (file, root.is_remote or root.child(file).stamp())  # A request for each is too slow.
+            for name, root in self._roots.items()
+            for file in self._files[name]
+        ]
+        return digest(repr([stamps, self._decoding, [root.path for root in self._roots.values()]]))

@@ -1,0 +1,81 @@
+"""The native engine: TensorFlow's reader and parser, with no Python in the graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .._dataset.dataset import Dataset
+from .._dataset.picking import as_numbers
+from ._parsing import parser
+
+_READ_BUFFER_BYTES = 2**22
+_SHUFFLE_BUFFER_BYTES = 2**30
+_FILTERED_AT_ONCE = 256
+_FILES_AT_ONCE = 16
+
+
+def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool) -> Any:
+    view, names = dataset._view, list(dataset.schema)
+    files, parse = view.files, parser(dataset._reading.resolved.features)
+    if files.options.salvage or files.options.checks != "all":
+        raise ValueError("engine='native' always verifies, and cannot skip damage. Use 'decoded'.")
+    if any(shard.location.is_remote for shard in files.shards):
+        raise ValueError("engine='native' reads local files. Use 'decoded', or parser(schema).")
+    chosen, counts = _chosen(dataset, shuffle), np.diff(files.bounds)
+    used = (
+        counts > 0 if chosen is None else np.diff(np.append(0, chosen.cumsum())[files.bounds]) > 0
+    )
+    described = (
+        np.array([shard.present_location().path for shard in files.shards])[used],
+        np.array([(contents.compression or "").upper() for contents in files.contents])[used],
+        files.bounds[:-1][used],
+        counts[used],
+    )
+    mask = None if chosen is None else tf.constant(chosen)
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def read(path: Any, compression: Any, first: Any, count: Any) -> Any:
+        records = tf.data.TFRecordDataset(path, compression, _READ_BUFFER_BYTES)
+        # TensorFlow takes some cuts for the end of the file. The count turns them into errors.
+        records = records.apply(tf.data.experimental.assert_cardinality(count))
+        if mask is None:
+            return records
+        keep = tf.data.Dataset.from_tensor_slices(mask[first : first + count])
+        groups = tf.data.Dataset.zip(
+            records.batch(_FILTERED_AT_ONCE), keep.batch(_FILTERED_AT_ONCE)
+        )
+        return groups.map(tf.boolean_mask).unbatch()
+
+    sources = tf.data.Dataset.from_tensor_slices(described)
+    if shuffle:
+        seed = None if seed is None else seed % 2**63
+        buffer = min(len(dataset), max(_SHUFFLE_BUFFER_BYTES // int(files.frame_sizes.max()), 1))
+        records = sources.shuffle(int(used.sum()), seed).interleave(read, _FILES_AT_ONCE)
+        records = records.shuffle(buffer, seed)
+    else:
+        records = sources.flat_map(read)
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def parse_chosen(batch: Any) -> dict[str, Any]:
+        parsed = parse(batch)
+        return {name: parsed[name] for name in names}
+
+    return records.batch(size, drop_remainder=drop).map(parse_chosen, tf.data.AUTOTUNE)
+
+
+def _chosen(dataset: Dataset, shuffle: bool) -> Any:
+    """A mask of the view's records, or None for all."""
+    view = dataset._view
+    if view.selection is None:
+        return None
+    numbers, mask = as_numbers(view.selection), np.zeros(view.files.bounds[-1], bool)
+    mask[numbers] = True
+    if mask.sum() < len(numbers) or (not shuffle and (np.diff(numbers) < 0).any()):
+        raise ValueError(
+            "engine='native' reads files from start to end, so it cannot reorder or repeat the "
+            "records of a view. Use 'decoded', or save the view with write()."
+        )
+    return mask

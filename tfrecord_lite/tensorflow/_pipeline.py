@@ -1,0 +1,95 @@
+"""`to_dataset`: the steps of a pipeline, in the one order that works."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from .._dataset.dataset import Dataset
+from .._errors import SchemaError
+from .._limits import whole_number
+from ._decoded import decoded_batches
+from ._native import native_batches
+from ._placement import placed
+
+_ENGINES = {"decoded": decoded_batches, "native": native_batches}
+
+
+def to_dataset(
+    ds: Dataset,
+    batch_size: int,
+    *,
+    x: Any = None,
+    y: Any = None,
+    shuffle: bool = False,
+    seed: int | None = None,
+    repeat: bool = False,
+    drop_remainder: bool = False,
+    map: Callable[..., Any] | None = None,
+    device: Any = "auto",
+    engine: str = "decoded",
+) -> Any:
+    """A `tf.data.Dataset` of batches, with static shapes and a known length.
+
+    An element is a dict of all the features, or `x`, or `(x, y)`. Each of `x` and `y` is a
+    feature's name, or names nested in tuples and dicts. With `y` alone, `x` is all the rest.
+    `map` is applied to those elements before they go to `device`, which is the first GPU by
+    default. Add no step after this one: it would bring the batches back to the host.
+
+    `engine="decoded"` uses our decoder. `engine="native"` has no Python in its graph, which
+    distribution strategies need.
+    """
+    size = whole_number(batch_size, "batch_size", least=1)
+    seed = None if seed is None else whole_number(seed, "seed", least=0)
+    if engine not in _ENGINES:
+        raise ValueError(f"engine must be 'decoded' or 'native', not {engine!r}")
+    if engine == "decoded" and tf.distribute.has_strategy():
+        raise ValueError(
+            "a distribution strategy cannot run Python in a pipeline. Use engine='native'."
+        )
+    steps = len(ds) // size if drop_remainder else -(-len(ds) // size)
+    if not steps or not ds.schema:
+        raise ValueError(f"{len(ds)} records of {len(ds.schema)} features make no batch of {size}")
+    if x is None and y is not None:
+        x = {name: name for name in ds.schema if name not in tf.nest.flatten(y)}
+    structure = _as_tuples({n: n for n in ds.schema} if x is None else x if y is None else (x, y))
+    names = list(dict.fromkeys(tf.nest.flatten(structure)))
+    for name in names:
+        if name not in ds.schema:
+            raise SchemaError(
+                f"there is no such feature. There are {list(ds.schema)}.", feature=name
+            )
+    chosen = ds if len(names) == len(ds.schema) else ds._with_columns(names)
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def arrange(batch: dict[str, Any]) -> Any:
+        if drop_remainder:
+            batch = {name: _with_batch_size(tensor, size) for name, tensor in batch.items()}
+        return tf.nest.map_structure(batch.__getitem__, structure)
+
+    pipeline = _ENGINES[engine](chosen, size, shuffle, seed, drop_remainder)
+    if drop_remainder or x is not None:
+        pipeline = pipeline.map(arrange)
+    pipeline = pipeline.apply(tf.data.experimental.assert_cardinality(steps))
+    if map is not None:
+        pipeline = pipeline.map(map, tf.data.AUTOTUNE)
+    options = tf.data.Options()
+    # Sharding by file would break the count, and give some workers nothing.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    return placed((pipeline.repeat() if repeat else pipeline).with_options(options), device)
+
+
+def _as_tuples(names: Any) -> Any:
+    """tf.data would stack the items of a list into one tensor."""
+    if isinstance(names, Mapping):
+        return {key: _as_tuples(inner) for key, inner in names.items()}
+    return tuple(_as_tuples(inner) for inner in names) if isinstance(names, list | tuple) else names
+
+
+def _with_batch_size(tensor: Any, size: int) -> Any:
+    if isinstance(tensor, tf.RaggedTensor):
+        splits = tf.ensure_shape(tensor.row_splits, [size + 1])
+        return tf.RaggedTensor.from_row_splits(tensor.values, splits, validate=False)
+    return tf.ensure_shape(tensor, [size, *tensor.shape[1:]])

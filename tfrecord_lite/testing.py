@@ -1,0 +1,175 @@
+"""Hypothesis strategies and an assertion for property tests of your own.
+
+@given(st.data())
+def test_my_schema(data):
+    assert_round_trip(MY_SCHEMA, data.draw(columns(MY_SCHEMA)))
+"""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._columns import feature as _feature
+from ._columns.casting import cast, to_array
+from ._columns.columns import Columns, Row, as_columns, row_count, rows_of
+from ._columns.feature import Feature
+from ._columns.ragged import Ragged
+from ._columns.schema import Schema
+from ._dataset.write import write
+from ._extras import require
+
+require("hypothesis", "tfrecord_lite.testing")
+
+from hypothesis import strategies as st  # noqa: E402
+
+__all__ = ["assert_round_trip", "columns", "features", "rows", "schemas"]
+
+_DTYPES = [
+    *("int64", "float32", "bytes", "str", "bool", "float16", "float64", "complex64", "complex128"),
+    *("int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64", "M8[ns]", "M8[D]", "m8[s]"),
+]
+_MOST_ITEMS = 4
+_NAMES = st.text(max_size=6) | st.text("ab/_", min_size=7, max_size=140)
+
+
+@st.composite
+def features(draw: st.DrawFn) -> Feature:
+    """Features of every dtype and encoding, fixed or varying, required or not."""
+    dtype = draw(st.sampled_from(_DTYPES))
+    shape = tuple(draw(st.lists(st.none() | st.integers(1, 3), max_size=3)))
+    encodings: list[Any] = ["tensor"]
+    if shape.count(None) <= 1 and dtype not in ("bytes", "str"):
+        encodings.insert(0, "raw")
+    if "complex" not in dtype:
+        encodings = ["list"] * (shape.count(None) <= 1) + encodings
+        encodings += ["steps"] * (bool(shape) and None not in shape[2:])
+    feature = Feature(dtype, shape, encoding=draw(st.sampled_from(encodings)))
+    missing = draw(st.sampled_from(["required", "required", "optional", "default"]))
+    if missing == "default" and not _feature.has_ragged_steps(feature):
+        default = draw(_values(feature, {}))
+        if np.size(default) and np.all(default == default):  # JSON keeps no NaN's payload.
+            return _feature.replace(feature, default=default)
+    return _feature.replace(feature, optional=missing != "required")
+
+
+@st.composite
+def schemas(draw: st.DrawFn, *, max_features: int = 5) -> Schema:
+    """Schemas of `features()`, some with a dimension that is named after another feature."""
+    drawn = draw(st.dictionaries(_NAMES, features(), min_size=1, max_size=max_features))
+    for name, feature in list(drawn.items()):
+        nameable = None in feature.shape and feature.default is None and feature.encoding != "steps"
+        size = f"{name}/size"
+        if nameable and len(drawn) < max_features and size not in drawn and draw(st.booleans()):
+            shape = [size if each is None else each for each in feature.shape]
+            drawn.update({name: _feature.replace(feature, shape=shape), size: Feature("int32")})
+    return Schema(drawn)
+
+
+@st.composite
+def rows(draw: st.DrawFn, schema: Mapping[str, Feature]) -> Row:
+    """Rows that `schema` stores exactly, with None for a missing value."""
+    named = {size for feature in schema.values() for size in _feature.named_dimensions(feature)}
+    sizes = {name: draw(st.integers(1, _MOST_ITEMS)) for name in sorted(named)}
+    row: Row = {}
+    for name, feature in schema.items():
+        if name in sizes:
+            row[name] = _feature.array_dtype(feature).type(sizes[name])
+        elif _feature.may_be_missing(feature) and draw(st.integers(0, 3)) == 3:
+            row[name] = None
+        else:
+            row[name] = draw(_values(feature, sizes))
+    return row
+
+
+def columns(
+    schema: Mapping[str, Feature], *, min_size: int = 0, max_size: int = 20
+) -> st.SearchStrategy[Columns]:
+    """Batches of `rows(schema)`, as a list for each feature."""
+    batches = st.lists(rows(schema), min_size=min_size, max_size=max_size)
+    return batches.map(lambda batch: {name: [row[name] for row in batch] for name in schema})
+
+
+@st.composite
+def _values(draw: st.DrawFn, feature: Feature, sizes: Mapping[str, int]) -> Any:
+    varying = st.integers(0, 0 if 0 in feature.shape else _MOST_ITEMS)
+    shape = [
+        draw(varying) if n is None else sizes[n] if isinstance(n, str) else n for n in feature.shape
+    ]
+    if not _feature.has_ragged_steps(feature):
+        return draw(_arrays(feature, shape))[()]
+    return [draw(_arrays(feature, [draw(varying), *shape[2:]])) for _ in range(shape[0])]
+
+
+def _arrays(feature: Feature, shape: list[int]) -> st.SearchStrategy[Any]:
+    from hypothesis.extra import numpy as arrays
+
+    dtype, stored = _feature.array_dtype(feature), _feature.stored_dtype(feature)
+    elements: st.SearchStrategy[Any]
+    if _feature.is_text(feature):
+        elements = st.text(max_size=8) if feature.dtype == "str" else st.binary(max_size=8)
+        items = st.lists(elements, min_size=math.prod(shape), max_size=math.prod(shape))
+        return items.map(lambda drawn: np.array(drawn, object).reshape(shape))
+    if dtype.kind == "V":
+        return arrays.arrays("u2", tuple(shape), elements=st.integers(0, 0x7F7F)).map(
+            lambda a: a.view(dtype)
+        )
+    if dtype == np.uint64 and stored == np.int64:
+        elements = st.integers(0, 2**63 - 1)
+    else:
+        elements = arrays.from_dtype(stored if stored.itemsize < dtype.itemsize else dtype)
+    return arrays.arrays(dtype, tuple(shape), elements=elements)
+
+
+def assert_round_trip(schema: Mapping[str, Feature], data: Any, **write_options: Any) -> None:
+    """Assert that a mapping of columns comes back unchanged, by every path.
+
+    The paths are single records, batches, and a dataset written with `write_options`.
+    """
+    schema, given = Schema(schema), as_columns(data)
+    count = row_count(given)
+    expected, records = rows_of(given, count), schema.encode_batch(given)
+    if records != [schema.encode(row) for row in expected]:
+        raise AssertionError("encode_batch and encode give different records")
+    with tempfile.TemporaryDirectory() as folder:
+        dataset = write(folder, given, schema=schema, **write_options)
+        if dataset.schema != schema or list(dataset.records()) != records:
+            raise AssertionError(f"{schema} was written as {dataset.schema}, or with other records")
+        paths = {
+            "decode": [schema.decode(record) for record in records],
+            "decode_batch": rows_of(schema.decode_batch(records), count),
+            "iterating": list(dataset),
+            "indexing": [dataset[index] for index in range(len(dataset))],
+        }
+    for path, found in paths.items():
+        for number, (row, read) in enumerate(zip(expected, found, strict=True)):
+            for name, feature in schema.items():
+                value = row.get(name)
+                if value is None and feature.default is not None:
+                    value = _feature.default_array(feature)
+                if not _is_same(feature, value, read[name]):
+                    raise AssertionError(
+                        f"{path}, record {number}, feature {name!r}: "
+                        f"wrote {value!r}, read {read[name]!r}"
+                    )
+
+
+def _is_same(feature: Feature, given: Any, read: Any) -> bool:
+    if given is None or read is None:
+        return given is read
+    if isinstance(read, Ragged):
+        return len(given) == len(read) and all(
+            _is_same(feature, *pair) for pair in zip(given, read, strict=True)
+        )
+    wrote, read = to_array(given), to_array(read)
+    if read.dtype != _feature.array_dtype(feature) or (wrote.size and wrote.shape != read.shape):
+        return False
+    if read.dtype.hasobject or not wrote.size:
+        return bool(wrote.reshape(-1).tolist() == read.reshape(-1).tolist())
+    if wrote.dtype.kind == "O":
+        wrote = cast(wrote, read.dtype)
+    return bool(((wrote == read) | ((wrote != wrote) & (read != read))).all())
