@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import shutil
 from collections.abc import Callable
@@ -106,7 +107,7 @@ def write(name: str, scale: float, folder: str) -> dict[str, Any]:
 
 
 def read_limit(path: str) -> list[float]:
-    buffer = memoryview(bytearray(2**20))
+    buffer = memoryview(mmap.mmap(-1, 2**20))  # Aligned, which makes the copy much faster.
 
     def read_and_check() -> None:
         with open(path, "rb", buffering=0) as file:

@@ -99,7 +99,7 @@ def digest_of(batches: Any) -> dict[str, int]:
     for batch in batches:
         for name, value in batch.items():
             if isinstance(value, tf.RaggedTensor):
-                digest.add(f"{name}/lengths", value.row_lengths().numpy())
+                digest.add(f"{name}/lengths", value.row_lengths().numpy().astype("int64"))
                 value = value.values
             digest.add(name, value.numpy())
     return digest.sums

@@ -6,9 +6,6 @@ message is flagged before any of its spans is used.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
 from .spans import Array, Spans, offsets_of, view_of
@@ -19,18 +16,12 @@ _FEW_MESSAGES = 24
 _PAST_ANY_END = 2**40
 
 
-class Fields(NamedTuple):
-    """Length-delimited fields, and the index of the message that holds each."""
-
-    owners: Array
-    tags: Array
-    starts: Array
-    ends: Array
-
-
 def read_fields(data: Array, positions: Array) -> tuple[Array, Array, Array]:
     """The tag, start and end of the length-delimited field at each position."""
-    tags = data.take(positions, mode="clip")
+    return data.take(positions, mode="clip"), *_read_lengths(data, positions)
+
+
+def _read_lengths(data: Array, positions: Array) -> tuple[Array, Array]:
     first_bytes = data[1:].take(positions, mode="clip")
     starts, lengths = positions + 2, first_bytes.astype(np.int64)
     if first_bytes.max(initial=0) >= MORE:
@@ -46,48 +37,55 @@ def read_fields(data: Array, positions: Array) -> tuple[Array, Array, Array]:
                 break
         lengths[longer] = _PAST_ANY_END
     lengths += starts
-    return tags, starts, lengths
+    return starts, lengths
 
 
-def walk(messages: Spans, irregular: Array) -> Iterator[Fields]:
-    """The fields that lie inside each message, in their order within it.
+def find_fields(messages: Spans, irregular: Array) -> tuple[Array, Array]:
+    """Where the fields of each message start, message by message, and how many each has.
 
-    Sets `irregular[i]` where the fields do not end at the end of message `i`.
+    Sets `irregular[i]`, and gives no fields, if they do not end at the end of message `i`.
     """
+    counts = np.zeros(len(messages), np.int64)
     owners = np.flatnonzero(messages.starts < messages.ends)
-    cursors, limits = messages.starts[owners], messages.ends[owners]
+    cursors, limits, steps = messages.starts[owners], messages.ends[owners], []
     while len(owners) > _FEW_MESSAGES:
-        tags, starts, cursors = read_fields(messages.data, cursors)
-        step, going = Fields(owners, tags, starts, cursors), cursors < limits
+        steps.append((owners, cursors))
+        cursors = _read_lengths(messages.data, cursors)[1]
+        going = cursors < limits
         if not going.all():
-            overrun = cursors > limits
-            if overrun.any():
-                irregular[owners[overrun]] = True
-                step = Fields(*(column[~overrun] for column in step))
+            counts[owners] = len(steps)
+            irregular[owners[cursors > limits]] = True
             left = np.flatnonzero(going)
             owners, cursors, limits = owners.take(left), cursors.take(left), limits.take(left)
-        yield step
-    view = view_of(messages.data)
-    found: list[int] = []
+    rests = _walk_singly(messages.data, owners, cursors, limits, irregular)
+    counts[owners] = [len(steps) + len(rest) for rest in rests]
+    splits = offsets_of(counts)
+    positions = np.empty(splits[-1], np.int64)
+    for number, (step_owners, step_cursors) in enumerate(steps):
+        positions[number:][splits.take(step_owners)] = step_cursors
+    for owner, rest in zip(owners.tolist(), rests, strict=True):
+        positions[splits[owner] + len(steps) : splits[owner + 1]] = rest
+    if irregular.any():
+        return positions[~irregular.repeat(counts)], counts * ~irregular
+    return positions, counts
+
+
+def _walk_singly(
+    data: Array, owners: Array, cursors: Array, limits: Array, irregular: Array
+) -> list[list[int]]:
+    view, found = view_of(data), []
     for owner, cursor, limit in zip(
         owners.tolist(), cursors.tolist(), limits.tolist(), strict=True
     ):
+        positions = []
         try:
             while cursor < limit:
-                tag, start, cursor = read_field(view, cursor, limit)
-                found += (owner, tag, start, cursor)
+                positions.append(cursor)
+                cursor = read_field(view, cursor, limit)[2]
         except Irregular:
             irregular[owner] = True
-    if found:
-        yield Fields(*np.array(found, np.int64).reshape(-1, 4).T.copy())
-
-
-def joined(steps: list[Fields]) -> Fields:
-    if len(steps) == 1:
-        return steps[0]
-    if not steps:
-        return Fields(*np.empty((4, 0), np.int64))
-    return Fields(*map(np.concatenate, zip(*steps, strict=True)))
+        found.append(positions)
+    return found
 
 
 def split_repeated(lists: Spans) -> tuple[Spans, Array]:
@@ -99,12 +97,11 @@ def split_repeated(lists: Spans) -> tuple[Spans, Array]:
     if equal := _split_equal_items(lists, starts - lists.starts, ends - lists.starts):
         return equal
     irregular = np.zeros(len(lists), bool)
-    items = joined(list(walk(lists, irregular)))
-    if irregular.any() or (items.tags != FIELD_1).any():
+    positions, counts = find_fields(lists, irregular)
+    tags, starts, ends = read_fields(data, positions)
+    if irregular.any() or (tags != FIELD_1).any():
         raise Irregular
-    order = np.argsort(items.owners.astype(np.min_scalar_type(len(lists))), kind="stable")
-    counts = np.bincount(items.owners, minlength=len(lists))
-    return Spans(data, items.starts[order], items.ends[order]), counts
+    return Spans(data, starts, ends), counts
 
 
 def _split_equal_items(lists: Spans, headers: Array, strides: Array) -> tuple[Spans, Array] | None:

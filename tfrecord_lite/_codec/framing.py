@@ -20,6 +20,9 @@ HEADER_BYTES = 12
 FOOTER_BYTES = 4
 FRAME_OVERHEAD = HEADER_BYTES + FOOTER_BYTES
 
+_SMALL_FRAME = 256  # Under this size, looking at every byte beats a Python step for each frame.
+_WORTH_A_SEARCH = 2**15
+
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")
 _HEADER = struct.Struct("<QI")
@@ -84,10 +87,14 @@ def build_frames(payloads: Layout) -> Spans:
 
 
 def find_frames(data: Array, start: int, stop: int) -> Spans:
-    """The whole frames from `start` on that end by `stop`. No checksum is looked at."""
+    """The whole frames from `start` on that end by `stop`. Their checksums are still to be checked."""
+    bounds = _bounds_of_equal_frames(data, start, stop)
+    if len(bounds) > 1 and bounds[1] - start < _SMALL_FRAME and stop - bounds[-1] > _WORTH_A_SEARCH:
+        bounds = np.concatenate([bounds[:-1], _bounds_of_small_frames(data, int(bounds[-1]), stop)])
+    position, last_start = int(bounds[-1]), stop - FRAME_OVERHEAD
+    if len(bounds) > 1 and bounds[1] - start < 8 * _SMALL_FRAME:
+        data[position:stop].max(initial=0)  # Into the cache: the loop would wait on every load.
     view, read_length = view_of(data), _LENGTH.unpack_from
-    equal = _bounds_of_equal_frames(data, start, stop)
-    position, last_start = int(equal[-1]), stop - FRAME_OVERHEAD
     ends: list[int] = []
     append = ends.append
     while position <= last_start:
@@ -95,7 +102,22 @@ def find_frames(data: Array, start: int, stop: int) -> Spans:
         append(position)
     if position > stop:
         ends.pop()
-    return frames_between(data, np.concatenate([equal, np.array(ends, np.int64)]))
+    return frames_between(data, np.concatenate([bounds, np.fromiter(ends, np.int64, len(ends))]))
+
+
+def _bounds_of_small_frames(data: Array, start: int, stop: int) -> Array:
+    """A length under 2**16 ends in six zeros. Such places are frames for as long as they chain."""
+    zeros = data[start:stop] == 0
+    two = zeros[2:-2] & zeros[3:-1]
+    six = two[:-4] & two[2:-2] & two[4:]
+    places = np.flatnonzero(six > zeros[8:]) + start  # Where the run of zeros ends.
+    lengths = data[1:].take(places).astype(np.int64) << 8 | data.take(places)
+    if (places[:-1] + lengths[:-1] + FRAME_OVERHEAD != places[1:]).any():
+        sound = load_words(data, places + 8, "<u4")[0] == masked_length_crcs(lengths)
+        places, lengths = places[sound], lengths[sound]  # Payloads hold zeros too.
+    bounds = np.append(start, places + lengths + FRAME_OVERHEAD)
+    chained = (bounds[:-1] == places) & (bounds[1:] <= stop)
+    return bounds if chained.all() else bounds[: chained.argmin() + 1]
 
 
 def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .spans import Array, Spans, load_words
+from .spans import PADDING, Array, Spans
 from .wire import Irregular
 
-_MAX_WORDS = 16  # Longer keys are looked up one by one.
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 _SEEDS_TO_TRY = 8
 
@@ -18,7 +17,7 @@ class KeyTable:
     """Numbers keys in the order they are first met. Not for use by two threads at once.
 
     A hash of the key's words gives a guess, and comparing all the words confirms it. What that
-    misses (a new key, a collision) goes to a dict, so a poor hash costs only time.
+    misses (a new or very long key, a collision) goes to a dict, so a poor hash costs only time.
     """
 
     def __init__(self, names: Iterable[str] = ()) -> None:
@@ -52,30 +51,34 @@ class KeyTable:
 
 
 class _HashedKeys:
+    """Keys as rows of 8-byte words, filled out with zeros."""
+
     def __init__(self, keys: list[bytes]) -> None:
         self.count = len(keys)
         longest = max(map(len, keys), default=0)
-        width = min(max(-(-longest // 8), 1), _MAX_WORDS)
+        self._width = width = min(max(-(-longest // 8), 1) * 8, PADDING)
         # One more row, of a length that no key has, stands in the empty slots.
-        self._lengths = np.array([len(key) if len(key) <= 8 * width else -1 for key in keys] + [-1])
-        table = np.array([*keys, b""], f"S{8 * width}").view("<u8").reshape(-1, width)
-        self._words = list(table.T.copy())
-        kept = np.arange(8 * width) < np.arange(8 * width + 1)[:, None]
-        self._masks = list((kept * np.uint8(0xFF)).view("<u8").T.copy())  # By word and key length.
+        self._lengths = np.array([len(key) if len(key) <= width else -1 for key in keys] + [-1])
+        self._rows = np.array([*keys, b""], f"S{width}").view("<u8").reshape(-1, width // 8)
+        kept = np.arange(width) < np.arange(width + 1)[:, None]
+        self._masks = (kept * np.uint8(0xFF)).view("<u8")  # A row for each key length.
+        self._hashed_words = _telling_words(self._rows[:-1])
         bits = min(max(2 * self.count.bit_length(), 4), 20)
         self._shift = np.uint64(64 - bits)
         for seed in range(1, _SEEDS_TO_TRY + 1):
             self._multiplier = np.uint64(pow(_GOLDEN_RATIO, seed, 2**64))
-            slots = self._slots_of(self._words)[:-1]
+            slots = self._slots_of(self._rows[:-1])
             if len(set(slots.tolist())) == self.count:
                 break
         self._numbers = np.full(1 << bits, self.count)
         self._numbers[slots] = np.arange(self.count)
 
-    def _slots_of(self, words: list[Array]) -> Array:
-        hashes = words[0] * self._multiplier
-        for word in words[1:]:
-            hashes += word
+    def _slots_of(self, rows: Array) -> Array:
+        first, *others = self._hashed_words
+        hashes = rows[:, first] * self._multiplier
+        for word in others:
+            hashes ^= hashes >> 29
+            hashes += rows[:, word]
             hashes *= self._multiplier
         hashes >>= self._shift
         slots: Array = hashes.view(np.int64)
@@ -84,11 +87,19 @@ class _HashedKeys:
     def look_up(self, keys: Spans) -> tuple[Array, Array]:
         """A guess at each key's number, and whether it is right."""
         lengths = keys.lengths
-        words = load_words(keys.data, keys.starts, "<u8", len(self._words))
-        for word, masks in zip(words, self._masks, strict=True):
-            word &= masks.take(lengths, mode="clip")
-        numbers = self._numbers.take(self._slots_of(words), mode="clip")
+        rows = keys.gather(self._width).view("<u8").reshape(-1, self._width // 8)
+        rows &= self._masks.take(lengths, axis=0, mode="clip")
+        numbers = self._numbers.take(self._slots_of(rows), mode="clip")
         confirmed = self._lengths.take(numbers, mode="clip") == lengths
-        for word, expected in zip(words, self._words, strict=True):
-            confirmed &= expected.take(numbers, mode="clip") == word
-        return numbers, confirmed
+        differs = rows != self._rows.take(numbers, axis=0, mode="clip")
+        return numbers, confirmed & ~differs.any(axis=1) if differs.any() else confirmed
+
+
+def _telling_words(rows: Array) -> list[int]:
+    """A few of the words, which tell the keys apart as well as all of them do."""
+    words, told = [0], rows[:, 0].tolist()
+    for word in range(1, rows.shape[1]):
+        with_word = list(zip(told, rows[:, word].tolist(), strict=True))
+        if len(set(with_word)) > len(set(told)):
+            words, told = [*words, word], with_word
+    return words

@@ -9,20 +9,26 @@ scan does not look inside it: `lists` does.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import DecodeError
 from .example import canonical_form
-from .fields import Fields, joined, read_fields, walk
+from .fields import find_fields, read_fields
 from .keys import KeyTable
-from .spans import Array, Spans
-from .wire import BYTES, FIELD_1, FIELD_2, FLOATS, INTS, NO_KIND, STEPS, Irregular
+from .spans import Array, Spans, load_words
+from .wire import BYTES, FIELD_1, FIELD_2, FLOATS, INTS, MORE, NO_KIND, STEPS, Irregular
 
-# Enough to hide NumPy's cost for each call, few enough to stay in the processor's cache.
-_ENTRIES_AT_ONCE = 6000
+# Enough to hide NumPy's cost for each call, few enough to stay in the last-level cache.
+_ENTRIES_AT_ONCE = 2**15
+
+# Little-endian words for `_read_values`. The header is that of an empty payload.
+_SHORT_HEADER_BYTES = 6
+_SHORT_HEADER = np.uint64(0x00_0A_02_00_04_12)
+_SHORT_HEADER_BUT_KIND = np.uint64(0xFF_FF_FF_00_FF_FF)
+_EACH_LENGTH = np.uint64(0x01_00_01_00_01_00)
 
 
 class Entries(NamedTuple):
@@ -66,13 +72,20 @@ def scan(records: Spans, keys: KeyTable, *, sequence: bool) -> tuple[Array, list
 def _scan_canonical(
     records: Spans, keys: KeyTable, sequence: bool, irregular: Array
 ) -> Iterator[Entries]:
-    context, feature_lists = _find_sections(records, sequence, irregular)
+    context, feature_lists = find_sections(records, sequence, irregular)
     for section, holds_steps in ((context, False), (feature_lists, True)):
-        for entries in _regrouped(walk(section, irregular)):
-            yield _read_entries(section, entries, keys, holds_steps, irregular)
+        positions, counts = find_fields(section, irregular)
+        owners = np.arange(len(records)).repeat(counts)
+        for first in range(0, len(positions), _ENTRIES_AT_ONCE):
+            some = slice(first, first + _ENTRIES_AT_ONCE)
+            kinds, payloads, names, sound = read_entries(records.data, positions[some], holds_steps)
+            if not sound.all():
+                irregular[owners[some][~sound]] = True
+                names = Spans(names.data, names.starts * sound, names.ends * sound)
+            yield Entries(owners[some], keys.number(names), kinds, payloads.starts, payloads.ends)
 
 
-def _find_sections(records: Spans, sequence: bool, irregular: Array) -> tuple[Spans, Spans]:
+def find_sections(records: Spans, sequence: bool, irregular: Array) -> tuple[Spans, Spans]:
     """Each record's Features, then its FeatureLists. One that is absent is an empty span."""
     sections, cursors = [], records.starts
     for tag in (FIELD_1, FIELD_2):
@@ -89,38 +102,47 @@ def _find_sections(records: Spans, sequence: bool, irregular: Array) -> tuple[Sp
     return sections[0], sections[1]
 
 
-def _regrouped(steps: Iterable[Fields]) -> Iterator[Fields]:
-    waiting: list[Fields] = []
-    count = 0
-    for step in steps:
-        waiting.append(step)
-        count += len(step.owners)
-        if count >= _ENTRIES_AT_ONCE * 2 // 3:
-            yield joined(waiting)
-            waiting, count = [], 0
-    if waiting:
-        yield joined(waiting)
+def read_entries(
+    data: Array, positions: Array, holds_steps: bool = False
+) -> tuple[Array, Spans, Spans, Array]:
+    """Each map entry's kind, payload and key, and whether it is in the canonical form."""
+    tags, starts, ends = read_fields(data, positions)
+    key_tags, key_starts, key_ends = read_fields(data, starts)
+    read = _read_feature_lists if holds_steps else _read_values
+    kinds, payload_starts, sound = read(Spans(data, key_ends, ends))
+    sound &= (tags == FIELD_1) & (key_tags == FIELD_1)
+    return kinds, Spans(data, payload_starts, ends), Spans(data, key_starts, key_ends), sound
 
 
-def _read_entries(
-    section: Spans, entries: Fields, keys: KeyTable, holds_steps: bool, irregular: Array
-) -> Entries:
-    data, ends = section.data, entries.ends
-    key_tags, key_starts, key_ends = read_fields(data, entries.starts)
-    value_tags, value_starts, value_ends = read_fields(data, key_ends)
-    sound = (entries.tags == FIELD_1) & (key_tags == FIELD_1) & (value_tags == FIELD_2)
-    sound &= value_ends == ends
-    if holds_steps:
-        kinds, starts = np.full(len(ends), STEPS, np.uint8), value_starts
-    else:
-        kinds, starts, sound_features = read_features(Spans(data, value_starts, ends))
-        sound &= sound_features
+def _read_feature_lists(values: Spans) -> tuple[Array, Array, Array]:
+    tags, starts, ends = read_fields(values.data, values.starts)
+    return np.full(len(values), STEPS, np.uint8), starts, (tags == FIELD_2) & (ends == values.ends)
+
+
+def _read_values(values: Spans) -> tuple[Array, Array, Array]:
+    """As `read_features`, from the tag before the Feature.
+
+    Most values are under 128 bytes, with one packed field or one string. Their six header bytes
+    then follow from their size `n`, but for the kind, and one comparison checks them all:
+
+        12 n-2   kind n-4   0a n-6
+    """
+    headers = load_words(values.data, values.starts, "<u8")[0]
+    kinds = (headers >> 16).astype(np.uint8)
+    payload_sizes = (values.ends - values.starts - _SHORT_HEADER_BYTES).view(np.uint64)
+    headers &= _SHORT_HEADER_BUT_KIND
+    headers -= payload_sizes * _EACH_LENGTH
+    is_bytes = kinds == BYTES
+    sound = (headers == _SHORT_HEADER) & (payload_sizes < MORE - 4)
+    sound &= is_bytes | (kinds == FLOATS) | (kinds == INTS)
+    starts = values.starts + (_SHORT_HEADER_BYTES - 2 * is_bytes.view(np.uint8))
     if not sound.all():
-        irregular[entries.owners[~sound]] = True
-        key_ends = np.where(sound, key_ends, 0)
-        key_starts = np.where(sound, key_starts, 0)
-    numbers = keys.number(Spans(data, key_starts, key_ends))
-    return Entries(entries.owners, numbers, kinds, starts, ends)
+        other = np.flatnonzero(~sound)
+        tags, feature_starts, ends = read_fields(values.data, values.starts[other])
+        features = Spans(values.data, feature_starts, values.ends[other])
+        kinds[other], starts[other], canonical = read_features(features)
+        sound[other] = canonical & (tags == FIELD_2) & (ends == features.ends)
+    return kinds, starts, sound
 
 
 def read_features(features: Spans) -> tuple[Array, Array, Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ import numpy.typing as npt
 Array = npt.NDArray[Any]
 Buffer = bytes | bytearray | memoryview
 
-# Spare bytes after the data, so that a whole word can be loaded at any byte of it.
-PADDING = 16
+# Spare bytes after the data, so that a word or a key can be loaded whole at any byte of it.
+PADDING = 128
+ALIGNMENT = 64
+_PAGE_BYTES = 4096
 # From this length, a Python-level copy for each span beats a gather and a scatter.
 _LONG_SPAN = 1024
 _SHORT_SPAN = 4
@@ -21,8 +24,24 @@ _SINGLE_BYTES = np.array([bytes([value]) for value in range(256)], dtype=object)
 
 
 def new_buffer(size: int) -> Array:
-    """Room for `size` bytes, padded and a whole number of words long."""
-    return np.empty((size + PADDING + 7) & ~7, np.uint8)
+    """Room for `size` bytes: aligned, padded, and a whole number of words long."""
+    size = (size + PADDING + 7) & ~7
+    if size < _PAGE_BYTES:
+        return np.empty(size, np.uint8)
+    # Some processors copy four times as slowly between addresses that are a few bytes out of
+    # step within their pages, as the page cache and a large malloc always are.
+    _keep_freed_memory()
+    data = np.empty(size + ALIGNMENT, np.uint8)
+    return data[-data.ctypes.data % ALIGNMENT :][:size]
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands memory back to the system unless it has seen a larger block freed.
+
+    Without this, every block is read into new pages, which costs more than the read.
+    """
+    np.empty(2**25 - 2**16, np.uint8)
 
 
 def view_of(data: Array) -> memoryview:
@@ -166,7 +185,7 @@ class Spans:
         shortest, longest = int(lengths.min()), int(lengths.max())
         if longest == 0:
             return
-        if shortest == longest and longest < 64 * _LONG_SPAN:
+        if shortest == longest and longest < 16 * _LONG_SPAN:
             _copy_equal(target, positions, self.data, self.starts, longest)
         elif shortest > 0 and longest <= _SHORT_SPAN:
             last = lengths - 1

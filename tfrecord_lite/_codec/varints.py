@@ -16,10 +16,10 @@ import numpy as np
 from .spans import Array, Buffer, Spans, at_every_byte, load_words, new_buffer, offsets_of
 from .wire import LOW_BITS, MAX_VARINT_BYTES, MORE, Irregular, varint
 
-# (shift, mask of the bits that stay) for each round, from bytes up to half words.
-_ROUNDS = [(1, 0x007F007F007F007F), (2, 0x00003FFF00003FFF), (4, 0x000000000FFFFFFF)]
-_MORE_BITS = 0x8080808080808080
-_PIECE_BYTES = 2**16  # Keeps the temporaries of a long list in the processor's cache.
+# For each round: the bits in a group, the high group of each pair, and the gap that it closes.
+_ROUNDS = [(8, 0x007F007F007F007F, 1), (16, 0x00003FFF00003FFF, 2), (32, 0x000000000FFFFFFF, 4)]
+_VALUE_BITS = 0x7F7F7F7F7F7F7F7F
+_PIECE_BYTES = 2**18  # Keeps the temporaries of a long list in the processor's cache.
 _FEW_VALUES = 48  # Under this, a Python loop beats NumPy's cost for each call.
 _OVERLONG = re.compile(rb"[\x80-\xff]{%d}" % MAX_VARINT_BYTES)
 
@@ -28,49 +28,56 @@ def _constant(bits: int, words: Array) -> Array:
     return np.array(bits & (1 << 8 * words.itemsize) - 1, words.dtype)
 
 
-def _squeeze(words: Array) -> Array:
+def _own_bits(words: Array) -> Array:
+    """A mask of the bytes that belong to the varint at the low end of each word.
+
+    Adding one carries through every byte that has MORE set, and stops in the first that has not.
+    """
+    filled = words | _constant(_VALUE_BITS, words)
+    filled ^= filled + 1
+    return filled
+
+
+def _squeeze(words: Array, own_bits: Array) -> Array:
     """The value of the varint at the low end of each word. Overwrites `words`."""
-    more = _constant(_MORE_BITS, words)
-    last_bytes = ~words
-    last_bytes &= more
-    words &= last_bytes ^ (last_bytes - 1)  # All the bits up to the first byte that ends a varint.
-    words &= ~more
-    for shift, stay in _ROUNDS[: words.itemsize.bit_length() - 1]:
-        staying = words & _constant(stay, words)
-        words ^= staying
-        words >>= shift
-        words |= staying
+    words &= own_bits
+    words &= _constant(_VALUE_BITS, words)
+    for bits, high_group, gap in _ROUNDS[: words.itemsize.bit_length() - 1]:
+        moved = words >> bits
+        moved &= _constant(high_group, words)
+        moved *= _constant((1 << bits) - (1 << bits - gap), words)
+        words -= moved
     return words
 
 
-def _decode_wide(data: Array, starts: Array, sizes: Array, longest: int) -> Array:
-    """The varints of known sizes at `starts`, as int64. Bits past the 64th are dropped."""
-    if longest > MAX_VARINT_BYTES:
+def _decode_wide(data: Array, starts: Array) -> Array:
+    """Varints of any size, as int64. Bits past the 64th are dropped."""
+    low, high = load_words(data, starts, "<u8", 2)
+    goes_on = (low | _constant(_VALUE_BITS, low)) == _constant(-1, low)
+    high *= goes_on
+    high_bits = _own_bits(high)
+    if high_bits.max() >> np.uint64(8 * (MAX_VARINT_BYTES - 8)):
         raise Irregular
-    values = _squeeze(load_words(data, starts, "<u8")[0])
-    for byte in range(8, longest):
-        high = np.where(sizes > byte, data.take(starts + byte) & LOW_BITS, 0)
-        values |= high.astype(np.uint64) << 7 * byte
+    values: Array = _squeeze(low, _own_bits(low)) | _squeeze(high, high_bits) << 56
     return values.view(np.int64)
 
 
 def decode_single(spans: Spans) -> Array:
     """The one varint that fills each span."""
     sizes = spans.lengths
-    if not len(spans):
-        return np.empty(0, np.int64)
-    longest = int(sizes.max())
-    if longest > 8 or sizes.min() < 1:
-        values, counts = decode_lists(spans)
-        if (counts != 1).any():
+    longest = int(sizes.max(initial=0))
+    if 0 < longest < 8:
+        words = load_words(spans.data, spans.starts, "<u4" if longest <= 4 else "<u8")[0]
+        own_bits = _own_bits(words)
+        spanned = ~(_constant(-1, words) << (sizes.astype(words.dtype) << 3))
+        unfinished = (words | _constant(_VALUE_BITS, words)).max() == _constant(-1, words)
+        if unfinished or (own_bits != spanned).any():
             raise Irregular
-        return values
-    words = load_words(spans.data, spans.starts, "<u4" if longest <= 4 else "<u8")[0]
-    last_bytes: Array = ~words & _constant(_MORE_BITS, words)
-    first_end = last_bytes & -last_bytes
-    if (first_end != _constant(MORE, words) << ((sizes - 1) << 3).astype(words.dtype)).any():
+        return _squeeze(words, own_bits).astype(np.int64)
+    values, counts = decode_lists(spans)
+    if (counts != 1).any():
         raise Irregular
-    return _squeeze(words).astype(np.int64)
+    return values
 
 
 def decode_lists(spans: Spans) -> tuple[Array, Array]:
@@ -79,39 +86,31 @@ def decode_lists(spans: Spans) -> tuple[Array, Array]:
         return np.empty(0, np.int64), np.empty(0, np.int64)
     packed = spans.packed()
     data, size = packed.data, int(packed.ends[-1])
-    if (data.take(packed.ends[packed.lengths > 0] - 1) >= MORE).any():
+    is_first = np.ones(size + 1, bool)
+    np.less(data[:size], MORE, out=is_first[1:])
+    if not is_first[packed.ends].all():
         raise Irregular  # Its last varint would run on into the next list.
-    is_last = data[:size] < MORE
-    values = np.empty(np.count_nonzero(is_last), np.int64)
+    values = np.empty(np.count_nonzero(is_first) - 1, np.int64)
     if len(values) == size:
         values[:] = data[:size]
         return values, packed.lengths
-    totals = np.zeros(len(spans), np.int64)
-    position = done = 0
-    while position < size:
-        ends = np.flatnonzero(is_last[position : position + _PIECE_BYTES])
-        if not len(ends):
-            raise Irregular
-        ends += 1
-        values[done : done + len(ends)] = _decode_run(data, position, ends)
-        stop = position + int(ends[-1])
-        lists = slice(*np.searchsorted(packed.ends, [position, stop], side="right"))
-        totals[lists] = done + np.searchsorted(ends, packed.ends[lists] - position, side="right")
-        position, done = stop, done + len(ends)
-    return values, np.diff(totals, prepend=0)
+    before, done = np.full(len(spans) + 1, len(values)), 0  # The values before each list.
+    for start in range(0, size, _PIECE_BYTES):
+        stop = min(start + _PIECE_BYTES, size)
+        starts = np.flatnonzero(is_first[start:stop])
+        values[done : done + len(starts)] = _decode_piece(data, start, stop, starts)
+        lists = slice(*np.searchsorted(packed.starts, [start, stop]))
+        before[lists] = done + np.searchsorted(starts, packed.starts[lists] - start)
+        done += len(starts)
+    return values, np.diff(before)
 
 
-def _decode_run(data: Array, position: int, ends: Array) -> Array:
-    """Varints that lie end to end from `position`, given where each ends."""
-    starts = np.empty_like(ends)
-    starts[0], starts[1:] = 0, ends[:-1]
-    sizes = ends - starts
-    longest = int(sizes.max())
-    if longest <= 4:
-        # Nearly every byte is wanted, so it is cheaper to widen them all than to splice.
-        words = at_every_byte(data, "<u4")[position : position + ends[-1]].copy()
-        return _squeeze(words.take(starts))
-    return _decode_wide(data, starts + position, sizes, longest)
+def _decode_piece(data: Array, start: int, stop: int, starts: Array) -> Array:
+    # Nearly every byte is wanted, so it is cheaper to widen them all than to splice words.
+    words = at_every_byte(data, "<u4")[start:stop].copy().take(starts)
+    if (words | _constant(_VALUE_BITS, words)).max(initial=0) == _constant(-1, words):
+        return _decode_wide(data, starts + start)
+    return _squeeze(words, _own_bits(words))
 
 
 def encode_lists(values: Array, splits: Array) -> Spans:
@@ -122,7 +121,7 @@ def encode_lists(values: Array, splits: Array) -> Spans:
         return Spans.between(unsigned.astype(np.uint8), splits)
     data = new_buffer(longest * len(values))
     offsets = np.zeros(len(splits), np.int64)
-    position, piece_values = 0, _PIECE_BYTES // 4
+    position, piece_values = 0, _PIECE_BYTES // 8
     for first in range(0, len(values), piece_values):
         piece = unsigned[first : first + piece_values]
         ends = _encode_run(piece, longest, data[position:])

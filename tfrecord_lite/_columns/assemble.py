@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._codec.spans import Array, Spans, offsets_of
+from .._codec.spans import Array, Spans, new_buffer, offsets_of
 from .._errors import TFRecordError
 from .columns import Column, Columns, object_array
 from .feature import Feature, array_dtype, default_array, fixed_shape, is_text, ragged_tail
@@ -36,12 +37,19 @@ class Uncopied:
     def row_bytes(self) -> int:
         return int(self.spans.ends[0] - self.spans.starts[0])
 
+    def room_for(self, rows: int) -> Array:
+        """Aligned, so that TensorFlow takes it without a copy."""
+        size = rows * self.row_bytes
+        return new_buffer(size)[:size].view(self.dtype).reshape(rows, *self.shape)
+
     def copy_into(self, target: Array) -> None:
         positions = np.arange(len(self)) * self.row_bytes
         self.spans.copy_to(target.reshape(-1).view(np.uint8), positions)
 
     def copied(self) -> Array:
-        return self.spans.gather(self.row_bytes).view(self.dtype).reshape(-1, *self.shape)
+        target = self.room_for(len(self))
+        self.copy_into(target)
+        return target
 
 
 class Decoded(NamedTuple):
@@ -52,6 +60,31 @@ class Decoded(NamedTuple):
 
     def finished(self) -> Columns:
         return {name: finished(column) for name, column in self.columns.items()}
+
+
+class _Bare(np.ndarray[Any, Any]):
+    """An array that can have attributes."""
+
+
+@cache
+def _mask_attributes() -> dict[str, Any]:
+    return vars(np.ma.MaskedArray([0], [False]))
+
+
+def masked(values: Array, mask: Array) -> Array:
+    """`MaskedArray(values, mask)` in a tenth of the time, which would exceed that of decoding."""
+    array = values.view(_Bare)
+    vars(array).update(_mask_attributes(), _mask=mask, _optinfo={})
+    array.__class__ = np.ma.MaskedArray  # type: ignore[assignment]
+    return array
+
+
+def slicer(column: Column) -> Callable[[slice], Column]:
+    """`column.__getitem__`, but quick for a masked array too."""
+    if not isinstance(column, np.ma.MaskedArray):
+        return column.__getitem__  # type: ignore[no-any-return]
+    values, mask = np.asarray(column), np.ma.getmaskarray(column)
+    return lambda rows: masked(values[rows], mask[rows])
 
 
 def finished(column: Column) -> Column:
@@ -73,9 +106,9 @@ def column_of_cells(feature: Feature, cells: Sequence[Any]) -> Column:
 
 def with_missing(feature: Feature, column: Column, present: Array) -> Column:
     """Spread the rows of `column` over the places where `present` is true, and fill the rest."""
-    masked = feature.optional and feature.default is None and not is_text(feature)
-    masked = masked and fixed_shape(feature) is not None
-    if len(column) == len(present) and not masked:
+    has_mask = feature.optional and feature.default is None and not is_text(feature)
+    has_mask = has_mask and fixed_shape(feature) is not None
+    if len(column) == len(present) and not has_mask:
         return column
     column, missing = finished(column), ~present
     if isinstance(column, Ragged):
@@ -83,9 +116,9 @@ def with_missing(feature: Feature, column: Column, present: Array) -> Column:
     shape = (len(present), *column.shape[1:])
     spread = np.empty(shape, object) if column.dtype.hasobject else np.zeros(shape, column.dtype)
     spread[present] = column
-    if masked:
+    if has_mask:
         mask = missing.repeat(spread[:1].size).reshape(shape) if spread.ndim > 1 else missing
-        return np.ma.MaskedArray(spread, mask)
+        return masked(spread, mask)
     if feature.default is not None and fixed_shape(feature) is not None:
         spread[missing] = default_array(feature)
     elif feature.default is not None:
@@ -110,8 +143,8 @@ def join_columns(pieces: Sequence[Column]) -> Column:
     if isinstance(pieces[0], Ragged):
         return join_ragged(pieces)
     if np.ma.isMaskedArray(pieces[0]):
-        mask = np.concatenate([piece.mask for piece in pieces])
-        return np.ma.MaskedArray(np.concatenate([piece.data for piece in pieces]), mask)
+        mask = np.concatenate([np.ma.getmaskarray(piece) for piece in pieces])
+        return masked(np.concatenate([np.asarray(piece) for piece in pieces]), mask)
     return np.concatenate([finished(piece) for piece in pieces])
 
 
@@ -128,7 +161,7 @@ class _Filling:
             pieces = self._pieces.setdefault(name, [])
             fits = isinstance(piece, Uncopied) and self.size * piece.row_bytes <= _RESERVE_BYTES
             if fits and self.rows == 0:
-                self._reserved[name] = np.empty((self.size, *piece.shape), piece.dtype)
+                self._reserved[name] = piece.room_for(self.size)
             if name not in self._reserved:
                 pieces.append(finished(piece))
             elif isinstance(piece, Uncopied):
@@ -153,10 +186,10 @@ def rebatch(blocks: Iterable[Decoded], size: int, *, drop_remainder: bool) -> It
     filling = _Filling(size)
     try:
         for columns, rows in blocks:
-            start = 0
+            start, slicers = 0, [(name, slicer(column)) for name, column in columns.items()]
             while start < rows:
                 stop = min(start + size - filling.rows, rows)
-                piece = {name: column[start:stop] for name, column in columns.items()}
+                piece = {name: rows_of(slice(start, stop)) for name, rows_of in slicers}
                 if stop - start == size:
                     yield Decoded(piece, size).finished()
                 else:

@@ -17,18 +17,19 @@ import numpy as np
 
 from .._codec.keys import KeyTable
 from .._codec.lists import count_values
+from .._codec.same_order import scan_same_order
 from .._codec.scan import Entries, scan
 from .._codec.spans import Array, Spans
 from .._codec.wire import NO_KIND, STEPS, Irregular
 from .._errors import TFRecordError, located
-from .assemble import Decoded, column_of_cells, with_missing
+from .assemble import Decoded, column_of_cells, slicer, with_missing
 from .columns import Column, Columns, Row, approximate_bytes, cells_of, only_present
 from .decode_column import decode_column
 from .decode_row import OtherKeys, RowDecoder, in_decoding_order, resolve_names
 from .feature import Feature, Shape, array_dtype, list_kind, may_be_missing, named_dimensions
 
 _FEW_RECORDS = 6  # Up to here, the row decoder is the faster one.
-_CELLS_AT_ONCE = 8192  # Columns of one type are decoded together, up to this many values.
+_CELLS_AT_ONCE = 2**15  # Columns of one type are decoded together, up to this many values.
 _BLOCK_BYTES = 2**25  # Bounds the table, and columns that are larger than their records.
 _MAX_KEYS = 2**16  # Past this many stray keys, the key table starts afresh.
 _KIND_BITS = 8
@@ -56,6 +57,7 @@ class Decoder:
         self._alike = list(alike.items())
         # Keys are numbered in this order, so that alike features are neighbours in the table.
         self._keys = [name for names in alike.values() for name in names]
+        self._table_rows = {name.encode(): row for row, name in enumerate(self._keys)}
         self._other_keys = other_keys
         self._rows = RowDecoder(self._features, other_keys)
         self._per_thread = threading.local()
@@ -109,7 +111,10 @@ class Decoder:
 
     def _decode_block(self, records: Spans) -> Decoded:
         count = len(records)
-        data, starts, details = self._tabulate(records)
+        try:
+            data, starts, details = self._tabulate_same_order(records)
+        except Irregular:
+            data, starts, details = self._tabulate(records)
         columns: Columns = {}
         cell = 0
         for feature, names in self._alike:
@@ -118,8 +123,9 @@ class Decoder:
                 some = names[first : first + together]
                 cells = slice(cell, cell := cell + count * len(some))
                 column = _decode_cells(feature, data, starts[cells], details[cells], columns)
+                rows_of = slicer(column)
                 for index, name in enumerate(some):
-                    columns[name] = column[index * count :][:count] if len(some) > 1 else column
+                    columns[name] = rows_of(slice(index * count, (index + 1) * count))
         return Decoded({name: columns[name] for name in self._names}, count)
 
     def _key_table(self) -> KeyTable:
@@ -127,6 +133,19 @@ class Decoder:
         if table is None or len(table.keys) > len(self._keys) + _MAX_KEYS:
             table = self._per_thread.keys = KeyTable(self._keys)
         return table
+
+    def _tabulate_same_order(self, records: Spans) -> tuple[Array, Array, Array]:
+        """As `_tabulate`, when each step of the walk fills a whole row of the table."""
+        starts, details = np.empty((2, len(self._keys), len(records)), np.int64)
+        absent = dict(self._table_rows)
+        for key, kinds, payloads in scan_same_order(records):
+            if key in absent:
+                row = absent.pop(key)
+                starts[row], details[row] = payloads.starts, payloads.lengths << _KIND_BITS | kinds
+            elif key in self._table_rows or self._other_keys != "skip":
+                raise Irregular
+        details[list(absent.values())] = NO_KIND
+        return records.data, starts.ravel(), details.ravel()
 
     def _tabulate(self, records: Spans) -> tuple[Array, Array, Array]:
         """The buffer, and the flat table of payload starts and of `length << 8 | kind`."""

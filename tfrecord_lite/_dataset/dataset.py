@@ -94,7 +94,7 @@ class Dataset:
     def __getitem__(self, index: slice | SupportsIndex) -> Dataset | Row:
         if isinstance(index, slice):
             return self.select(index)
-        if not hasattr(index, "__index__") or getattr(index, "ndim", 0):
+        if not hasattr(index, "__index__") or getattr(index, "ndim", False):
             raise TypeError(
                 f"a Dataset's index is a record number, not {type(index).__name__}. "
                 "Use select() for several records, and columns= for features."

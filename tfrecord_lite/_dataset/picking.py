@@ -17,7 +17,7 @@ from .._codec.spans import Array, Spans, load_words, new_buffer, offsets_of, vie
 from .._errors import CorruptRecordError
 from .._limits import limits
 from .._storage.offsets import Offsets, read_frames
-from .._storage.reader import BLOCK_BYTES, Block, ReadOptions
+from .._storage.reader import Block, ReadOptions, block_bytes_for
 from .collection import Collection, Piece
 from .shard import Shard
 
@@ -56,13 +56,9 @@ def window_bytes(files: Collection, selection: Selection) -> int:
     costly_reads = files.is_compressed or any(
         shard.location.is_remote for shard in files.shards[:1]
     )
-    if (np.diff(sample) >= 0).all() and not costly_reads:
-        return BLOCK_BYTES
-    return (
-        limits.window_bytes
-        if costly_reads or files.frame_sizes.min() < _SMALL_FRAME
-        else BLOCK_BYTES
-    )
+    scattered = (np.diff(sample) < 0).any() and files.frame_sizes.min() < _SMALL_FRAME
+    block_bytes = min(block_bytes_for(files.frame_sizes.mean()), limits.window_bytes)
+    return limits.window_bytes if costly_reads or scattered else block_bytes
 
 
 class _Cursor:
@@ -141,7 +137,8 @@ class Picker:
             yield from self.pieces(np.array_split(numbers, 2))
 
     def _cut(self, frames: Spans, numbers: Array) -> Iterator[Piece]:
-        count = -(-len(frames) // max(round(int(frames.lengths.sum()) / BLOCK_BYTES), 1))
+        size = int(frames.lengths.sum())
+        count = -(-len(frames) // max(round(size / block_bytes_for(size / len(frames))), 1))
         for first in range(0, len(frames), count):
             some = slice(first, first + count)
             yield Piece(frames[some], partial(self._place, numbers[some]))

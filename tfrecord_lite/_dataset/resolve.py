@@ -16,7 +16,7 @@ from .._columns.infer_values import merge_schemas
 from .._columns.storing import check_dimensions
 from .._errors import SchemaError, located
 from .._limits import limits
-from .._storage.reader import BLOCK_BYTES, Damage, ReadOptions, error_for
+from .._storage.reader import Damage, ReadOptions, error_for
 from .collection import Collection
 from .shard import Shard
 
@@ -118,7 +118,7 @@ class _Sampler:
 
     def read_start(self, shard: Shard, budget: int) -> bool:
         """Whether the whole file came within the budget."""
-        with closing(shard.read(self._options, min(max(budget, 2**12), BLOCK_BYTES))) as items:
+        with closing(shard.read(self._options, min(max(budget, 2**12), 2**22))) as items:
             for item in items:
                 if isinstance(item, Damage):
                     self.damage = self.damage or item

@@ -19,7 +19,6 @@ from .._columns.feature import Feature
 from .._columns.source import Source, digest
 from .._errors import DecodeError
 from .._storage.reader import Damage
-from .ahead import read_ahead
 from .collection import Collection, Piece
 from .order import shuffled_runs
 from .picking import Picker, Selection, as_numbers, window_bytes, windows
@@ -69,19 +68,19 @@ class View:
     def pieces(self) -> Iterator[Piece]:
         files, selection = self.files, self.selection
         if selection is None:
-            for item in read_ahead(files.read_through()):
+            for item in files.read_through():
                 if isinstance(item, Damage):
                     files.options.report(item)
                 else:
                     yield item
         elif len(selection):
             runs = windows(files, selection, window_bytes(files, selection))
-            yield from read_ahead(Picker(files).pieces(runs))
+            yield from Picker(files).pieces(runs)
 
     def shuffled_pieces(self, seed: int | None, epoch: int, skip: int) -> Iterator[Piece]:
         if len(self.numbers):
             runs = shuffled_runs(self.files, self.numbers, seed, epoch, skip)
-            yield from read_ahead(Picker(self.files).pieces(runs))
+            yield from Picker(self.files).pieces(runs)
 
     def trimmed(self) -> View:
         """The same records with only the shards that hold them, which is less to pickle."""

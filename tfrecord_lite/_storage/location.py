@@ -7,9 +7,10 @@ import os
 import shutil
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import repeat
 from typing import IO, Any, NamedTuple
 
-from .._codec.spans import Array, view_of
+from .._codec.spans import Array, Spans, offsets_of
 
 PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
@@ -77,14 +78,15 @@ class Location:
 
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
         """Read ranges of the open file into `target`, end to end. False if it is too short."""
-        view, position, descriptor = view_of(target), 0, file.fileno()
-        read_at = getattr(os, "preadv", None)
-        for offset, size in zip(offsets.tolist(), sizes.tolist(), strict=True):
-            part = view[position : (position := position + size)]
-            if read_at is None or read_at(descriptor, (part,), offset) != size:
-                file.seek(offset)
-                if fill(file, part) != size:
-                    return False
+        parts, starts = Spans.between(target, offsets_of(sizes)).views(), offsets.tolist()
+        if hasattr(os, "preadv"):
+            counts = list(map(os.preadv, repeat(file.fileno()), zip(parts), starts))
+            if counts == sizes.tolist():
+                return True
+        for start, part in zip(starts, parts, strict=True):
+            file.seek(start)
+            if fill(file, part) != len(part):
+                return False
         return True
 
     def read_start(self, size: int) -> bytes:

@@ -11,18 +11,22 @@ from typing import Any, Literal, NamedTuple
 
 from .._codec import framing
 from .._codec.framing import FOOTER_BYTES, FRAME_OVERHEAD, HEADER_BYTES
-from .._codec.spans import Spans, new_buffer, view_of
+from .._codec.spans import ALIGNMENT, Spans, new_buffer, view_of
 from .._errors import CorruptionWarning, CorruptRecordError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size, parse_size
 from .compression import Stream, StreamFault
 from .formats import SNIFF_BYTES, looks_like
 
-BLOCK_BYTES = (
-    2**22 - 2**12
-)  # Under 4 MiB, from where NumPy asks for huge pages that must be zeroed.
+# Each block has a fixed cost, which is shared among this many records where its limits allow.
+BLOCK_RECORDS = 4096
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 2**20, 2**24
 _REACH_AFTER_DAMAGE = 2**10
 _PAYLOAD_FAULT = "the payload checksum does not match."
 _LENGTH_FAULT = "the length checksum does not match."
+
+
+def block_bytes_for(frame_bytes: float) -> int:
+    return int(min(max(frame_bytes * BLOCK_RECORDS, _SMALLEST_BLOCK), _LARGEST_BLOCK))
 
 
 class Block(NamedTuple):
@@ -85,7 +89,7 @@ class _Window:
     """The part of a stream that is in memory. Each refill is a new buffer: blocks keep the old."""
 
     def __init__(self, stream: Stream, block_bytes: int) -> None:
-        self._stream, self._block_bytes = stream, block_bytes
+        self._stream, self.block_bytes = stream, block_bytes
         self.data = new_buffer(0)
         self.position = self.size = self._start = 0
         self.ended = False
@@ -109,19 +113,20 @@ class _Window:
         return self.remaining >= count
 
     def _refill(self, least: int) -> None:
-        stream, room = self._stream, self._block_bytes
-        if stream.stored_bytes is not None and not self._start:  # Small files get small buffers.
+        stream, room = self._stream, self.block_bytes
+        if stream.stored_bytes is not None and not self.size:  # Small files get small buffers.
             room = min(room, stream.stored_bytes * (8 if stream.compression else 1) + 1)
         room = max(room, least, 2 * self.remaining)
-        data, size = new_buffer(room), self.remaining
-        data[:size] = self.data[self.position : self.size]
+        first = self.offset % ALIGNMENT  # In step with the file, for the sake of the copy.
+        data, size, room = new_buffer(first + room), first + self.remaining, first + room
+        data[first:size] = self.data[self.position : self.size]
         try:
             while size < room and not self.ended:
                 count = stream.read_into(view_of(data)[size:room])
                 size, self.ended = size + count, not count
         except StreamFault as fault:
             self.ended, self.fault = True, fault
-        self.data, self._start, self.position, self.size = data, self.offset, 0, size
+        self.data, self._start, self.position, self.size = data, self.offset - first, first, size
 
     def skip(self, count: int) -> None:
         while count and self.have(1):
@@ -142,12 +147,13 @@ class FrameReader:
     ) -> None:
         self._stream = Stream(file, compression, salvage=options.salvage)
         self.compression = self._stream.compression
-        self._window = _Window(self._stream, block_bytes or BLOCK_BYTES)
+        self._window = _Window(self._stream, block_bytes or _SMALLEST_BLOCK)
+        self._adapts = block_bytes is None
         self._name, self._options = name, options
         self._record = 0
 
     def __iter__(self) -> Iterator[Block | Damage]:
-        window, reach = self._window, BLOCK_BYTES
+        window, reach = self._window, _LARGEST_BLOCK
         try:
             while window.have(1) or window.fault:
                 length = self._length_here()
@@ -155,7 +161,7 @@ class FrameReader:
                 if cause is None:
                     assert length is not None
                     yield self._take_sound_frames(length + FRAME_OVERHEAD, reach)
-                    reach = min(2 * reach, 4 * BLOCK_BYTES)
+                    reach = min(2 * reach, 2 * _LARGEST_BLOCK)
                     continue
                 yield self._pass_damage(cause, length)
                 if not self._options.salvage:
@@ -217,6 +223,8 @@ class FrameReader:
         block = Block(frames, self._record, window.offset)
         self._record += len(frames)
         window.position = int(frames.ends[-1]) + FOOTER_BYTES
+        if self._adapts:
+            window.block_bytes = block_bytes_for((window.offset - block.offset) / len(frames))
         return block
 
     def _pass_damage(self, cause: str, length: int | None) -> Damage:

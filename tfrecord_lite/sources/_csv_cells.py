@@ -36,23 +36,7 @@ _MONTH_NAMES = (
 )
 _MONTHS = {
     name: number
-    for number, month in enumerate(
-        [
-            "january",
-            "february",
-            "march",
-            "april",
-            "may",
-            "june",
-            "july",
-            "august",
-            "september",
-            "october",
-            "november",
-            "december",
-        ],
-        1,
-    )
+    for number, month in enumerate(_MONTH_NAMES.split(), 1)
     for name in (month, month[:3], month[:4])
 }
 _DATE = re.compile(

@@ -7,6 +7,7 @@ to send many batches at once.
 from __future__ import annotations
 
 import itertools
+import secrets
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,39 +15,106 @@ import numpy as np
 import tensorflow as tf
 
 from .._codec.spans import Array
-from .._columns.columns import Column, cells_of, only_present, present_rows
+from .._columns.columns import Column, Columns, cells_of, only_present, present_rows, row_count
 from .._columns.feature import Feature, array_dtype, has_ragged_steps
 from .._columns.ragged import Ragged
 from .._dataset.dataset import Dataset
 from . import _forms
 
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 2**23
+_BLOCK_ROWS = 2**13
+_OPEN_EPOCHS = 4  # An iterator that is dropped midway cannot tell us.
+_WORTH_A_CROSSING = 2**15  # A batch with this many bytes for each tensor goes alone.
+
+
+class _Blocks:
+    """Block `index` of epoch `epoch`, for any number of iterators at once.
+
+    This stands in for `from_generator`, which on Python 3.11 sets malloc, for the whole process,
+    to take every large array from the system anew. That doubles the time of decoding.
+    """
+
+    def __init__(self, dataset: Dataset, rows: int, shuffle: bool, seed: int | None) -> None:
+        self._dataset, self._rows, self._shuffle = dataset, rows, shuffle
+        self._seed = secrets.randbits(64) if seed is None else seed
+        self._epochs = itertools.count()
+        self._open: dict[tuple[int, int], Iterator[Columns]] = {}
+
+    def start_epoch(self) -> np.int64:
+        return np.int64(next(self._epochs))
+
+    def read(self, epoch: Any, index: Any) -> list[Array]:
+        epoch, index, dataset = int(epoch), int(index), self._dataset
+        blocks = self._open.pop((epoch, index), None) or dataset.batches(
+            self._rows, shuffle=self._shuffle, seed=self._seed, epoch=epoch, start=index
+        )
+        block, left = next(blocks), len(dataset) - index * self._rows
+        if left <= self._rows or row_count(block) < self._rows:
+            next(blocks, None)  # Raises if a fault cut this block short, or follows the last.
+        else:
+            self._open[epoch, index + 1] = blocks
+            for abandoned in list(self._open)[:-_OPEN_EPOCHS]:
+                self._open.pop(abandoned, None)
+        return [
+            part for n, feature in dataset.schema.items() for part in _components(feature, block[n])
+        ]
 
 
 def decoded_batches(
     dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool
 ) -> Any:
-    schema, files = dict(dataset.schema), dataset._view.files
-    block_rows = size * max(_BLOCK_BYTES // (size * int(files.frame_sizes.max()) + 1), 1)
-    epochs = itertools.count()
+    schema = dict(dataset.schema)
+    specs = [spec for feature in schema.values() for spec in _signature(feature)]
+    frame_bytes = int(dataset._view.files.frame_sizes.max())
+    rows = size * max(min(_BLOCK_BYTES // frame_bytes, _BLOCK_ROWS) // size, 1)
+    if size * frame_bytes >= _WORTH_A_CROSSING * len(specs):
+        rows = size
+    blocks = _Blocks(dataset, rows, shuffle, seed)
+    count = -(-(len(dataset) // size * size if drop else len(dataset)) // rows)
 
-    def blocks() -> Iterator[dict[str, tuple[Array, ...]]]:
-        for block in dataset.batches(block_rows, shuffle=shuffle, seed=seed, epoch=next(epochs)):
-            yield {name: _components(schema[name], column) for name, column in block.items()}
+    def read(epoch: Any, index: Any) -> dict[str, Any]:
+        tensors = tf.numpy_function(blocks.read, [epoch, index], [spec.dtype for spec in specs])
+        parts = map(tf.ensure_shape, tf.nest.flatten(tensors), [spec.shape for spec in specs])
+        return {
+            n: _tensor(f, *itertools.islice(parts, len(_signature(f)))) for n, f in schema.items()
+        }
 
-    def assemble(parts: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
-        return {name: _tensor(schema[name], *parts[name]) for name in schema}
+    def one_epoch(_: Any) -> Any:
+        epoch = tf.numpy_function(blocks.start_epoch, [], tf.int64)
+        return tf.data.Dataset.range(count).map(_plain(lambda index: read(epoch, index)))
 
-    def cut(parts: dict[str, tuple[Any, ...]]) -> Any:
-        block = assemble(parts)
-        first = next(iter(block.values()))
-        rows = first.nrows() if isinstance(first, tf.RaggedTensor) else tf.shape(first, tf.int64)[0]
+    source = tf.data.Dataset.from_tensors(0).flat_map(_plain(one_epoch))
+    return (
+        source
+        if rows == size
+        else source.prefetch(1).flat_map(_plain(lambda block: _cut(block, size, drop)))
+    )
+
+
+def _cut(block: dict[str, Any], size: int, drop: bool) -> Any:
+    """`rebatch` is the quickest for dense tensors, but takes a ragged one apart row by row."""
+    ragged = {name: whole for name, whole in block.items() if isinstance(whole, tf.RaggedTensor)}
+    dense = {name: whole for name, whole in block.items() if name not in ragged}
+    parts = [tf.data.Dataset.from_tensors(dense).rebatch(size, drop)] if dense else []
+    if ragged:
+        rows = next(iter(ragged.values())).nrows()
         starts = tf.data.Dataset.range(0, rows - (size - 1 if drop else 0), size)
-        return starts.map(_plain(lambda i: {n: whole[i : i + size] for n, whole in block.items()}))
+        parts.append(
+            starts.map(_plain(lambda i: {n: _rows(r, i, size) for n, r in ragged.items()}))
+        )
+    if len(parts) == 1:
+        return parts[0]
+    return tf.data.Dataset.zip(*parts).map(_plain(lambda first, second: {**first, **second}))
 
-    signature = {name: _signature(feature) for name, feature in schema.items()}
-    source = tf.data.Dataset.from_generator(blocks, output_signature=signature).prefetch(1)
-    return source.flat_map(_plain(cut))
+
+def _rows(ragged: Any, start: Any, count: Any) -> Any:
+    """`ragged[start:start + count]` in a quarter of the ops."""
+    if not isinstance(ragged, tf.RaggedTensor):
+        return ragged[start : start + count]
+    splits = ragged.row_splits[start : start + count + 1]
+    first = splits[0]
+    values = _rows(ragged.values, first, splits[-1] - first)
+    return tf.RaggedTensor.from_row_splits(values, splits - first, validate=False)
 
 
 def _plain(function: Callable[..., Any]) -> Any:
