@@ -160,8 +160,10 @@ def _tf_record_iterator(path: _Any, options: _Any = None) -> _Iterator[bytes]:
     return _records.read_records(path)
 
 
-_MESSAGES = "Example SequenceExample Features Feature FeatureList FeatureLists "
-"BytesList FloatList Int64List"
+_MESSAGES = (
+    *("Example", "SequenceExample", "Features", "Feature", "FeatureList", "FeatureLists"),
+    *("BytesList", "FloatList", "Int64List"),
+)
 _DTYPES = {name: _np.dtype(name) for name in _tensor.TENSOR_DTYPES - {"object", "bfloat16"}}
 _DTYPES["string"] = _np.dtype(object)
 _WRITING = {"TFRecordWriter": _TFRecordWriter, "TFRecordOptions": _TFRecordOptions}
@@ -172,9 +174,7 @@ _VERSION_1 = {
     "TFRecordCompressionType": _Namespace("TFRecordCompressionType", NONE=0, ZLIB=1, GZIP=2),
 }
 
-train = _Namespace(
-    "tf.train", **{n: _messages.message_class(f"tensorflow.{n}") for n in _MESSAGES.split()}
-)
+train = _Namespace("tf.train", **{n: _messages.message_class(f"tensorflow.{n}") for n in _MESSAGES})
 io = _Namespace("tf.io", **_WRITING, **_TENSORS)
 python_io = _Namespace("tf.python_io", **_VERSION_1)
 compat = _Namespace(

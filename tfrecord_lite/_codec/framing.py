@@ -87,7 +87,7 @@ def build_frames(payloads: Layout) -> Spans:
 
 
 def find_frames(data: Array, start: int, stop: int) -> Spans:
-    """The whole frames from `start` on that end by `stop`. Their checksums are still to be checked."""
+    """The whole frames from `start` on that end by `stop`. They are still to be checked."""
     bounds = _bounds_of_equal_frames(data, start, stop)
     if len(bounds) > 1 and bounds[1] - start < _SMALL_FRAME and stop - bounds[-1] > _WORTH_A_SEARCH:
         bounds = np.concatenate([bounds[:-1], _bounds_of_small_frames(data, int(bounds[-1]), stop)])

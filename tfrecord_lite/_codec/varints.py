@@ -33,7 +33,7 @@ def _own_bits(words: Array) -> Array:
 
     Adding one carries through every byte that has MORE set, and stops in the first that has not.
     """
-    filled = words | _constant(_VALUE_BITS, words)
+    filled: Array = words | _constant(_VALUE_BITS, words)
     filled ^= filled + 1
     return filled
 

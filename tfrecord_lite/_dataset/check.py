@@ -14,6 +14,7 @@ from .._limits import MAX_MESSAGE_BYTES, Size
 from .._storage.location import Location, PathLike, StorageOptions
 from .._storage.offsets import bounds_of
 from .._storage.reader import Block, Damage, ReadOptions
+from .._storage.sidecars import FOLDER_MANIFEST
 from .collection import Collection
 from .discovery import Discovery, Paths
 from .output import Output
@@ -122,8 +123,11 @@ def repair(
     )
     inputs = {_real(place) for s in files.shards for place in (s.location, s.location.parent)}
     inputs |= {_real(manifest.location.parent) for manifest in manifests}
-    if _real(output.location) in inputs:
-        raise ValueError(f"{output.location} is an input. Repair writes somewhere else.")
+    folders = {_real(m.location.parent) for m in manifests if m.location.name == FOLDER_MANIFEST}
+    if _real(output.location) in inputs or (
+        output.single and _real(output.location.parent) in folders
+    ):
+        raise ValueError(f"{output.location} is part of the input. Repair writes somewhere else.")
     output.lock()
     output.begin()
     writer, records = output.shard_writer(), 0

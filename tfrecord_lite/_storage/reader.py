@@ -1,7 +1,4 @@
-"""A stream to blocks of checked frames. Damage is reported in its place among them.
-
-Salvage always advances, and looks at each byte a bounded number of times.
-"""
+"""A stream to blocks of checked frames. Damage is reported in its place among them."""
 
 from __future__ import annotations
 
@@ -11,17 +8,20 @@ from typing import Any, Literal, NamedTuple
 
 from .._codec import framing
 from .._codec.framing import FOOTER_BYTES, FRAME_OVERHEAD, HEADER_BYTES
-from .._codec.spans import ALIGNMENT, Spans, new_buffer, view_of
+from .._codec.spans import Spans
 from .._errors import CorruptionWarning, CorruptRecordError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size, parse_size
-from .compression import Stream, StreamFault
+from .compression import Stream
 from .formats import SNIFF_BYTES, looks_like
+from .salvage import Echoes, skip_damage, skip_to_header
+from .window import Window
 
 # Each block has a fixed cost, which is shared among this many records where its limits allow.
 BLOCK_RECORDS = 4096
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**20, 2**24
 _REACH_AFTER_DAMAGE = 2**10
 _PAYLOAD_FAULT = "the payload checksum does not match."
+_ECHO_FAULT = "the damaged stream repeats an earlier record here."
 _LENGTH_FAULT = "the length checksum does not match."
 
 
@@ -85,55 +85,6 @@ class ReadOptions:
         warn(CorruptionWarning(str(damage)))
 
 
-class _Window:
-    """The part of a stream that is in memory. Each refill is a new buffer: blocks keep the old."""
-
-    def __init__(self, stream: Stream, block_bytes: int) -> None:
-        self._stream, self.block_bytes = stream, block_bytes
-        self.data = new_buffer(0)
-        self.position = self.size = self._start = 0
-        self.ended = False
-        self.fault: StreamFault | None = None  # Why it ended, if not at the end of the file.
-
-    @property
-    def offset(self) -> int:
-        return self._start + self.position
-
-    @property
-    def remaining(self) -> int:
-        return self.size - self.position
-
-    def ahead(self, count: int, skip: int = 0) -> memoryview:
-        return view_of(self.data)[self.position + skip : self.size][:count]
-
-    def have(self, count: int) -> bool:
-        """Try to hold `count` bytes. Room grows by doubling, so a false length reserves little."""
-        while self.remaining < count and not self.ended:
-            self._refill(max(min(count, 4 * self.remaining), self.remaining + 1))
-        return self.remaining >= count
-
-    def _refill(self, least: int) -> None:
-        stream, room = self._stream, self.block_bytes
-        if stream.stored_bytes is not None and not self.size:  # Small files get small buffers.
-            room = min(room, stream.stored_bytes * (8 if stream.compression else 1) + 1)
-        room = max(room, least, 2 * self.remaining)
-        first = self.offset % ALIGNMENT  # In step with the file, for the sake of the copy.
-        data, size, room = new_buffer(first + room), first + self.remaining, first + room
-        data[first:size] = self.data[self.position : self.size]
-        try:
-            while size < room and not self.ended:
-                count = stream.read_into(view_of(data)[size:room])
-                size, self.ended = size + count, not count
-        except StreamFault as fault:
-            self.ended, self.fault = True, fault
-        self.data, self._start, self.position, self.size = data, self.offset - first, first, size
-
-    def skip(self, count: int) -> None:
-        while count and self.have(1):
-            step = min(count, self.remaining)
-            self.position, count = self.position + step, count - step
-
-
 class FrameReader:
     """Iterates over blocks and damage. Without `salvage`, it stops at the first damage."""
 
@@ -147,10 +98,11 @@ class FrameReader:
     ) -> None:
         self._stream = Stream(file, compression, salvage=options.salvage)
         self.compression = self._stream.compression
-        self._window = _Window(self._stream, block_bytes or _SMALLEST_BLOCK)
+        self._window = Window(self._stream, block_bytes or _SMALLEST_BLOCK)
         self._adapts = block_bytes is None
         self._name, self._options = name, options
         self._record = 0
+        self._echoes = Echoes(options.salvage and self.compression is not None)
 
     def __iter__(self) -> Iterator[Block | Damage]:
         window, reach = self._window, _LARGEST_BLOCK
@@ -170,10 +122,10 @@ class FrameReader:
         finally:
             self._stream.close()
 
-    def _length_here(self, skip: int = 0) -> int | None:
-        if not self._window.have(skip + HEADER_BYTES):
+    def _length_here(self) -> int | None:
+        if not self._window.have(HEADER_BYTES):
             return None
-        header = self._window.ahead(HEADER_BYTES, skip)
+        header = self._window.ahead(HEADER_BYTES)
         unchecked = self._options.checks == "none"
         return framing.stated_length(header) if unchecked else framing.sound_length(header)
 
@@ -191,7 +143,7 @@ class FrameReader:
             return f"truncated: the frame needs {size:,} bytes, and {window.remaining:,} are left."
         if options.checks == "all" and not framing.payload_is_sound(window.ahead(size)):
             return _PAYLOAD_FAULT
-        return None
+        return _ECHO_FAULT if self._echoes.is_echo(window.ahead(size)) else None
 
     def _header_fault(self) -> str:
         window = self._window
@@ -213,7 +165,9 @@ class FrameReader:
     def _take_sound_frames(self, first_size: int, reach: int) -> Block:
         """The frame here, which is checked already, and the sound ones after it within `reach`."""
         window, options = self._window, self._options
-        stop = min(window.position + max(reach, first_size), window.size)
+        stop = min(
+            window.position + max(0 if self._echoes.watching else reach, first_size), window.size
+        )
         frames = framing.find_frames(window.data, window.position, stop)
         sound = frames[1:].lengths <= options.max_record_bytes
         if options.checks != "none":
@@ -222,6 +176,7 @@ class FrameReader:
             frames = frames[: int(sound.argmin()) + 1]
         block = Block(frames, self._record, window.offset)
         self._record += len(frames)
+        self._echoes.remember(frames)
         window.position = int(frames.ends[-1]) + FOOTER_BYTES
         if self._adapts:
             window.block_bytes = block_bytes_for((window.offset - block.offset) / len(frames))
@@ -232,75 +187,15 @@ class FrameReader:
         record, offset, lost = self._record, window.offset, 0
         cut_short = cause.startswith("truncated")
         if self._options.salvage:
-            self._skip_damage(length)
+            skip_damage(window, length, self._options.max_record_bytes)
+            self._echoes.watch(window)
         if window.fault and (cut_short or not window.remaining):
             # The stream's own fault is the real cause of whatever runs into it.
             cause = window.fault.cause if cut_short else f"{cause} Then: {window.fault.cause}"
             lost, window.fault, window.ended = window.fault.skipped, None, False
-            if self._options.salvage and self._length_here() is None:
-                self._skip_to_header()
+            self._echoes = Echoes(self.compression is not None)
+            if self._options.salvage:
+                skip_to_header(window)
         lost += window.offset - offset
         self._record += bool(lost)
         return Damage(self._name, record, offset, lost, cause)
-
-    def _skip_damage(self, length: int | None) -> None:
-        window = self._window
-        if length is None and window.remaining >= HEADER_BYTES:
-            length = self._length_of_damaged_header()
-        if length is None:
-            window.skip(1)
-            self._skip_to_header()
-            return
-        size = length + FRAME_OVERHEAD
-        if length <= self._options.max_record_bytes and window.have(size + HEADER_BYTES):
-            following = window.ahead(HEADER_BYTES, size)
-            if (
-                self._length_here(size) is None
-                and framing.length_but_for_one_bit(following) is None
-            ):
-                size = self._resumption_inside(size) or size
-        window.skip(size)
-
-    def _length_of_damaged_header(self) -> int | None:
-        """Knowing the length keeps frames that lie inside the payload from being taken."""
-        header = self._window.ahead(HEADER_BYTES)
-        stated = framing.stated_length(header)
-        frame = self._window.ahead(min(stated + FRAME_OVERHEAD, 2**62))
-        if len(frame) == stated + FRAME_OVERHEAD and framing.payload_is_sound(frame):
-            return stated
-        length = framing.length_but_for_one_bit(header)
-        return length if length is not None and length <= self._options.max_record_bytes else None
-
-    def _resumption_inside(self, size: int) -> int | None:
-        """Where records go on, if bytes were cut out of this frame.
-
-        Frames that are only part of the payload end before its footer. Real ones run past it.
-        """
-        window, first = self._window, self._window.position
-        headers = framing.find_headers(
-            window.data, first + HEADER_BYTES, first + size + HEADER_BYTES
-        )
-        runs_past: dict[int, bool] = {}
-        for start in (headers[::-1] - first).tolist():
-            length = framing.stated_length(window.ahead(HEADER_BYTES, start))
-            end = start + length + FRAME_OVERHEAD
-            runs_past[start] = runs_past.get(end, False)
-            if end > size - FOOTER_BYTES and length <= self._options.max_record_bytes:
-                whole = window.have(end)
-                runs_past[start] = whole and framing.payload_is_sound(
-                    window.ahead(end - start, start)
-                )
-                if not runs_past[start] and len(runs_past) > 8:
-                    break  # Each such try costs a checksum of up to the whole frame.
-        return min((start for start, real in runs_past.items() if real), default=None)
-
-    def _skip_to_header(self) -> None:
-        window, reach = self._window, _REACH_AFTER_DAMAGE
-        while window.have(HEADER_BYTES):
-            stop = min(window.position + reach, window.size)
-            headers = framing.find_headers(window.data, window.position, stop)
-            if len(headers):
-                window.position = int(headers[0])
-                return
-            window.position, reach = stop - HEADER_BYTES + 1, min(4 * reach, 2**18)
-        window.position = window.size

@@ -32,11 +32,12 @@ DRESSED_NUMBER = re.compile(
 )
 
 _MONTH_NAMES = (
-    "january february march april may june july august september october november december"
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
 )
 _MONTHS = {
     name: number
-    for number, month in enumerate(_MONTH_NAMES.split(), 1)
+    for number, month in enumerate(_MONTH_NAMES, 1)
     for name in (month, month[:3], month[:4])
 }
 _DATE = re.compile(

@@ -1,0 +1,143 @@
+"""Batch equals row by row equals the protobuf runtime, and the batch path stays vectorised."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfrecord_lite as tfr
+from tests.helpers import COMPRESSIONS, by_protobuf, plain, reordered
+from tfrecord_lite import Feature, testing
+from tfrecord_lite._codec import scan, varints
+from tfrecord_lite._columns.columns import rows_of
+from tfrecord_lite._columns.decode_batch import Decoder
+from tfrecord_lite._columns.encode_batch import Encoder
+from tfrecord_lite.compat import train
+
+
+def refuse(*arguments, **options):
+    raise AssertionError("this fell off the vectorised path")
+
+
+@given(testing.schemas(), st.data(), st.sampled_from(COMPRESSIONS), st.integers(1, 30))
+def test_whole_datasets_round_trip(schema, data, compression, shard_records):
+    columns = data.draw(testing.columns(schema, max_size=12))
+    testing.assert_round_trip(schema, columns, compression=compression, shard_records=shard_records)
+    assert tfr.Schema.from_json(schema.to_json()) == schema
+
+
+@given(testing.schemas(), st.data(), st.randoms(use_true_random=True), st.booleans())
+def test_any_key_order_and_any_block_boundary(schema, data, random, shuffle_keys):
+    rows = data.draw(st.lists(testing.rows(schema), min_size=1, max_size=5))
+    records = [schema.encode(row) for row in random.choices(rows, k=random.randint(7, 70))]
+    given = [reordered(record, random) for record in records] if shuffle_keys else records
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scan, "_ENTRIES_AT_ONCE", random.randint(1, 100))
+        patch.setattr(varints, "_PIECE_BYTES", random.randint(8, 100))
+        patch.setattr(Decoder, "_decode_rows", refuse)
+        patch.setattr(scan, "canonical_form", refuse)
+        batch = schema.decode_batch(given)
+        encoded = schema.encode_batch(batch)
+    expected = [plain(schema.decode(record)) for record in records]
+    assert plain(rows_of(batch, len(given))) == expected
+    assert [plain(schema.decode(record)) for record in encoded] == expected
+
+
+@pytest.mark.parametrize("shuffle_keys", [False, True])
+@pytest.mark.parametrize("prefix", ["", "a/long/common/prefix/" * 3, "x" * 200])
+def test_a_wide_table_equals_protobuf(monkeypatch, shuffle_keys, prefix):
+    random, count = np.random.default_rng(0), 300
+    columns = {}
+    for bits in (6, 13, 27, 40, 55, 62):
+        numbers = random.integers(0, 2 ** random.integers(1, bits + 1, count))
+        columns[f"i{bits}"], columns[f"negative{bits}"] = numbers, -numbers
+    columns["f"] = random.random((count, 3), np.float32)
+    columns["s"] = [random.bytes(size) for size in random.integers(0, 200, count)]
+    columns["pixels"] = [[bytes([n]) for n in random.bytes(50)] for _ in range(count)]
+    columns["tokens"] = [
+        random.integers(-5, 50_000, size) for size in random.integers(0, 90, count)
+    ]
+    if shuffle_keys:
+        columns["some"] = np.ma.array(np.arange(count), mask=random.random(count) < 0.3)
+    columns = {prefix + name: column for name, column in columns.items()}
+    schema = tfr.Schema.infer(columns)
+    monkeypatch.setattr(Encoder, "_lay_out_rows", refuse)
+    monkeypatch.setattr(Decoder, "_decode_rows", refuse)
+    records = schema.encode_batch(columns)
+    if shuffle_keys:
+        records = [reordered(record, random) for record in records]
+    elif len(prefix) < 100:
+        monkeypatch.setattr(Decoder, "_tabulate", refuse)
+    rows = plain(rows_of(schema.decode_batch(records), count))
+    assert rows == plain(rows_of(columns, count))
+    for row, record in zip(rows, records, strict=True):
+        lists = {n: v if isinstance(v, list) else [v] for n, v in row.items() if v is not None}
+        assert lists == by_protobuf(record)
+
+
+def test_a_few_odd_records_do_not_slow_the_rest(monkeypatch):
+    schema = tfr.Schema({"a": Feature("int64", (None,))})
+    records = schema.encode_batch({"a": [[n] for n in range(100)]})
+    records[10] = bytes.fromhex("0a0d0a0b0a016112061a0408010802")  # Not packed.
+    records[20] += records[21]  # The later key wins.
+    records[30] += b"\x48\x01"  # An unknown field.
+    monkeypatch.setattr(Decoder, "_decode_rows", refuse)
+    assert schema.decode_batch(records)["a"].tolist() == [by_protobuf(r)["a"] for r in records]
+
+
+def test_every_record_may_have_keys_of_its_own():
+    records = [tfr.encode_example({"id": n, f"word {n}": 1.0}) for n in range(3000)]
+    assert tfr.Schema({"id": Feature("int64")}).decode_batch(records)["id"].tolist() == [
+        *range(3000)
+    ]
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_the_type_of_a_column_follows_the_schema(count):
+    schema = tfr.Schema(
+        {
+            "fixed": Feature("uint8", (2,)),
+            "ragged": Feature("int32", (None, 2), optional=True),
+            "grid": Feature("float32", (None, None), optional=True),
+            "text": Feature("str", optional=True),
+            "masked": Feature("int64", (2,), optional=True),
+            "filled": Feature("float32", (2,), default=7),
+        }
+    )
+    full = {"fixed": [1, 2], "ragged": [[1, 2]], "grid": [[0.5]], "text": "a", "masked": [3, 4]}
+    batch = schema.decode_batch([schema.encode(full), schema.encode({"fixed": [5, 6]})] * count)
+    assert (type(batch["fixed"]), batch["fixed"].dtype) == (np.ndarray, np.uint8)
+    assert batch["ragged"].tolist()[:2] == [[[1, 2]], []]
+    assert (batch["grid"].shape, plain(batch["grid"][:2])) == ((2 * count,), [[[0.5]], None])
+    assert (batch["text"].dtype, batch["text"][:2].tolist()) == (object, ["a", None])
+    assert batch["filled"][:2].tolist() == [[7, 7], [7, 7]]
+    assert type(batch["masked"]) is np.ma.MaskedArray
+    assert batch["masked"][:2].tolist() == [[3, 4], [None, None]]
+    assert (batch["masked"].sum(), batch["masked"].filled(0)[1].tolist()) == (7 * count, [0, 0])
+    batch["masked"][1] = 9
+    assert batch["masked"][1].tolist() == [9, 9]
+    assert type(schema.decode_batch([schema.encode(full)] * count)["masked"]) is np.ma.MaskedArray
+
+
+def test_named_dimensions_are_filled_in_and_checked():
+    sizes = {"h": Feature("int64"), "w": Feature("int64")}
+    schema = tfr.Schema({"image": Feature("float32", ("h", "w")), **sizes})
+    images = [np.ones((2, 3), "f4"), np.ones((3, 1), "f4")] * 10
+    records = schema.encode_batch({"image": images})
+    assert by_protobuf(records[1]) == {"image": [1, 1, 1], "h": [3], "w": [1]}
+    assert plain(schema.decode_batch(records)["image"]) == plain(images)
+    with pytest.raises(tfr.SchemaError, match=r"record 1, feature 'image'.*'h' is 2"):
+        schema.encode_batch({"image": images, "h": [2] * 20})
+
+
+def test_steps_are_feature_lists():
+    schema = tfr.Schema({"s": Feature("int64", (None, 2), encoding="steps")})
+    message = train.SequenceExample.FromString(schema.encode({"s": [[1, 2], [3, 4]]}))
+    steps = message.feature_lists.feature_list["s"].feature
+    assert [list(step.int64_list.value) for step in steps] == [[1, 2], [3, 4]]
+
+
+@pytest.mark.filterwarnings("ignore::tfrecord_lite.PrecisionWarning")
+def test_assert_round_trip_can_fail():
+    with pytest.raises(AssertionError, match="record 0, feature 'x'"):
+        testing.assert_round_trip({"x": Feature("float32")}, {"x": [0.1]})

@@ -1,0 +1,35 @@
+import copy
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tfrecord_lite as tfr
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("TFRECORD_LITE_EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def restore_limits():
+    before = copy.copy(tfr.limits)
+    yield
+    for name in before.__slots__:
+        setattr(tfr.limits, name, getattr(before, name))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where all the extras are installed, a test that is skipped for lack of one has failed."""
+    report = yield
+    strict = os.environ.get("TFRECORD_LITE_ALL_EXTRAS")
+    if strict and report.skipped and "could not import" in str(report.longrepr):
+        report.outcome = "failed"
+    return report

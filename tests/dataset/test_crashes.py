@@ -1,0 +1,171 @@
+"""Whatever strikes at whichever step, a reader sees all the old data or all the new."""
+
+import errno
+import itertools
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import tfrecord_lite as tfr
+from tests.helpers import ids, tree
+from tfrecord_lite._storage.location import Location
+from tfrecord_lite._storage.sink import FrameSink
+
+OLD, NEW = list(range(6)), list(range(10, 16))
+STEPS = [
+    *((os, name) for name in ("mkdir", "replace", "unlink", "fsync", "rmdir")),
+    (Location, "create"),
+    (FrameSink, "_put"),
+]
+LAYOUTS = {
+    "same names": ("data", {"shard_records": 3}, {"shard_records": 3}),
+    "other names": ("data", {"shard_records": 2}, {"shard_records": 3, "compression": "gzip"}),
+    "one file": ("data.tfrecord", {}, {}),
+}
+
+
+def strike_at(patch, number, strike, after):
+    """Call `strike` before or after the file-system step of that number."""
+    calls = itertools.count()
+
+    def wrap(function):
+        def step(*arguments, **options):
+            hit = next(calls) == number
+            if hit and not after:
+                strike()
+            result = function(*arguments, **options)
+            if hit:
+                strike()
+            return result
+
+        return step
+
+    for owner, name in STEPS:
+        patch.setattr(owner, name, wrap(getattr(owner, name)))
+    return calls
+
+
+def full_disk():
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def write_until_struck(path, options, number, fault):
+    """Whether the write had that many steps."""
+    if fault == "death":
+        if (child := os.fork()) == 0:
+            try:
+                strike_at(pytest.MonkeyPatch(), number, lambda: os._exit(9), after=False)
+                tfr.write(path, {"id": NEW}, overwrite=True, **options)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert code in (0, 9)
+        return code == 9
+    with pytest.MonkeyPatch.context() as patch:
+        calls = strike_at(
+            patch, number, full_disk if fault == "full" else interrupt, fault != "full"
+        )
+        try:
+            tfr.write(path, {"id": NEW}, overwrite=True, **options)
+        except (OSError, KeyboardInterrupt) as error:
+            assert getattr(error, "errno", errno.ENOSPC) == errno.ENOSPC
+        return next(calls) > number
+
+
+def seen_at(path):
+    try:
+        return ids(tfr.Dataset(path).batches(4))
+    except FileNotFoundError:
+        return None
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("fault", ["death", "full", "interrupt"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_fault_at_each_step(tmp_path, fault, layout, replacing):
+    name, old_options, options = LAYOUTS[layout]
+    tfr.write(tmp_path / "clean" / name, {"id": NEW}, **options)
+    outcomes = []
+    for number in itertools.count():
+        path = tmp_path / str(number) / name
+        if replacing:
+            tfr.write(path, {"id": OLD}, **old_options)
+        if not write_until_struck(path, options, number, fault):
+            break
+        outcomes.append(seen_at(path))
+        assert outcomes[-1] in (OLD if replacing else None, NEW)
+        if layout != "one file":
+            assert seen_at(path / "*.tfrecord*") in (
+                outcomes[-1],
+                outcomes[-1] if replacing else None,
+            )
+        if fault != "death" and outcomes[-1] is None:
+            assert tree(path.parent) == {}
+        tfr.write(path, {"id": NEW}, overwrite=True, **options)
+        assert tree(path.parent) == tree(tmp_path / "clean")
+    assert (outcomes[0] != NEW, outcomes[-1]) == (True, NEW)
+
+
+KILLED = """
+import sys, time, tfrecord_lite as tfr
+def rows():
+    for number in range(10**9):
+        if number == 3000:
+            print("under way", flush=True)
+            time.sleep(60)
+        yield {"id": number, "filler": bytes(5000)}
+tfr.write(sys.argv[1], rows(), shard_records=100, overwrite=True)
+"""
+
+
+def test_a_real_kill_and_a_second_writer(tmp_path):
+    tfr.write(tmp_path, {"id": OLD})
+    before = tree(tmp_path)
+    with subprocess.Popen(
+        [sys.executable, "-c", KILLED, tmp_path], stdout=subprocess.PIPE
+    ) as child:
+        try:
+            assert child.stdout.readline() == b"under way\n"
+            with pytest.raises(OSError, match="another writer"):
+                tfr.write(tmp_path, {"id": NEW}, overwrite=True)
+        finally:
+            child.send_signal(signal.SIGKILL)
+    assert len(tree(tmp_path)) > len(before)
+    assert seen_at(tmp_path) == OLD
+    tfr.write(tmp_path, {"id": OLD}, overwrite=True)
+    assert tree(tmp_path) == before
+
+
+def test_an_exception_from_the_source_leaves_the_old_data(tmp_path):
+    def rows():
+        yield from ({"id": 1, "filler": bytes(10**6)} for _ in range(10))
+        raise KeyError("mine")
+
+    tfr.write(tmp_path, {"id": OLD})
+    before = tree(tmp_path)
+    with pytest.raises(KeyError, match="mine"):
+        tfr.write(tmp_path, rows(), shard_records=2, overwrite=True)
+    assert (tree(tmp_path), len(os.listdir(tmp_path))) == (before, 2)
+
+
+def test_a_replacement_is_synced_before_the_old_data_goes(tmp_path, monkeypatch):
+    tfr.write(tmp_path, {"id": OLD}, shard_records=3)
+    synced, replace, checked = set(), os.replace, []
+
+    def replace_if_synced(source, target):
+        checked.append(os.stat(source).st_ino in synced)
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(os, "replace", replace_if_synced)
+    tfr.write(tmp_path, iter({"id": n} for n in NEW), shard_records=3, overwrite=True)
+    assert checked == [True] * 4

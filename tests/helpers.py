@@ -1,0 +1,98 @@
+"""Independent references for the tests: a plain framer, and the protobuf runtime."""
+
+import json
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import crc32c
+import numpy as np
+
+import tfrecord_lite as tfr
+from tfrecord_lite.compat import train
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+COMPRESSIONS = [None, "gzip", "zlib"]
+
+
+def load(name):
+    return json.loads((DATA / name).read_text(encoding="utf-8"))
+
+
+def checksum(data):
+    crc = crc32c.crc32c(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def header(length):
+    return struct.pack("<Q", length) + checksum(struct.pack("<Q", length))
+
+
+def framed(*records):
+    return b"".join(header(len(record)) + record + checksum(record) for record in records)
+
+
+def foreign_file(path, rows):
+    """A file with no manifest, from rows or serialized records."""
+    path.write_bytes(framed(*(r if isinstance(r, bytes) else tfr.encode_example(r) for r in rows)))
+    return path
+
+
+def flipped(data, bit):
+    damaged = bytearray(data)
+    damaged[bit // 8] ^= 1 << bit % 8
+    return bytes(damaged)
+
+
+def plain(value):
+    """Values as nested lists that compare with ==, NaN included."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, list | tuple | tfr.Ragged | tfr.Dataset):
+        return [plain(item) for item in value]
+    if isinstance(value, complex):
+        return plain(value.real), plain(value.imag)
+    return "nan" if isinstance(value, float) and value != value else value
+
+
+def feature_values(feature):
+    kind = feature.WhichOneof("kind")
+    return None if kind is None else plain(list(getattr(feature, kind).value))
+
+
+def by_protobuf(record):
+    """An Example's lists as the runtime reads them, less those with no kind."""
+    features = train.Example.FromString(record).features.feature
+    return {n: feature_values(f) for n, f in features.items() if f.WhichOneof("kind")}
+
+
+def reordered(record, random):
+    """An Example or SequenceExample with its entries in a new order."""
+    message, result = train.SequenceExample.FromString(record), b""
+    for field, section in message.ListFields():
+        (map_field,) = section.DESCRIPTOR.fields
+        items = sorted(getattr(section, map_field.name).items())
+        entries = [type(section)(**{map_field.name: dict([i])}).SerializeToString() for i in items]
+        random.shuffle(entries)
+        whole = train.SequenceExample(**{field.name: section}).SerializeToString()
+        result += whole[: len(whole) - sum(map(len, entries))] + b"".join(entries)
+    return result
+
+
+def tree(folder):
+    """Every file under a folder, with its bytes."""
+    files = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def ids(batches):
+    return [int(number) for batch in batches for number in batch["id"]]
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)

@@ -1,0 +1,67 @@
+"""The five jobs, in processes that cannot import TensorFlow."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tfrecord_lite as tfr
+from tests.helpers import ROOT, python
+from tfrecord_lite import Feature
+
+WITHOUT_TENSORFLOW = (
+    "import runpy, sys; sys.modules['tensorflow'] = None; sys.argv.pop(0); "
+    "runpy.run_path(sys.argv[0], run_name='__main__')"
+)
+
+
+def run_example(name, folder):
+    result = python("-c", WITHOUT_TENSORFLOW, ROOT / "examples" / f"{name}.py", folder)
+    assert result.returncode == 0, result.stderr
+    assert "arning" not in result.stderr
+    return result
+
+
+def test_simulation_fields_keep_their_shapes(tmp_path):
+    run_example("simulation_fields", tmp_path)
+    dataset = tfr.Dataset(tmp_path / "train.tfrecords_7")
+    expected = np.random.default_rng(7).random((5, 12, 20), np.float32)
+    np.testing.assert_array_equal(dataset.to_numpy()["image_raw"], expected, strict=True)
+
+
+def test_wave_model(tmp_path):
+    assert "records/s" in run_example("wave_model", tmp_path).stderr
+    parts = [tfr.Dataset(tmp_path / "waves" / name) for name in ("train", "val", "test")]
+    assert [(len(part), len(part.files)) for part in parts] == [(70, 7), (15, 2), (15, 2)]
+    assert parts[2].schema["bathy"] == Feature("float32", (16, 16, 1), encoding="tensor")
+    frame, row = pd.read_pickle(tmp_path / "waves.npy"), parts[2][0]
+    source = frame.iloc[np.abs(frame[r"$\theta$"] / (2 * np.pi) - row["theta"]).argmin()]
+    saved = parts[2].metadata["standardize"]["bathy"]
+    expected = np.nan_to_num((source["bathy"] - saved["mean"]) / saved["std"], nan=-2)
+    np.testing.assert_allclose(row["bathy"].ravel(), expected, 1e-6)
+    np.testing.assert_allclose(row["hs"].ravel(), np.nan_to_num(source["hs"], nan=-2), 1e-6)
+    assert parts[0].to_numpy()["eta"].std() == pytest.approx(1)
+
+
+def test_image_patches(tmp_path):
+    run_example("image_patches", tmp_path)
+    columns = tfr.Dataset(tmp_path / "test.tfrecords").to_numpy()
+    np.testing.assert_array_equal(
+        columns["image"], np.load(tmp_path / "test_patches.npy"), strict=True
+    )
+    assert columns["label"].tolist() == np.load(tmp_path / "test_labels.npy").tolist()
+
+
+def test_super_resolution(tmp_path):
+    pytest.importorskip("PIL")
+    run_example("super_resolution", tmp_path)
+    dataset = tfr.Dataset(tmp_path / "pairs" / "scène.12.tfrecord")
+    assert (dataset[0]["name"], dataset[0]["hr_width"], dataset[0]["lr"].shape) == (
+        "scène.12",
+        32,
+        (8, 8, 1),
+    )
+    assert dataset.metadata["images"]["lr"]["size"] == [8, 8]
+
+
+def test_small_sequences(tmp_path):
+    assert run_example("small_sequences", tmp_path).stdout.count("(4, 2, 2) int32") == 3

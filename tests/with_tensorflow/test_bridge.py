@@ -1,0 +1,192 @@
+import runpy
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tfrecord_lite as tfr
+from tests.helpers import ROOT, flipped, foreign_file, ids, plain
+from tests.test_examples import run_example
+from tfrecord_lite import Feature, testing
+
+ENGINES = ["decoded", "native"]
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    columns = {"id": np.arange(50), "x": np.ones((50, 3), "f4"), "s": ["é"] * 50}
+    return tfr.write(tmp_path / "data", columns, shard_records=20, compression="gzip")
+
+
+def as_tensorflow_gives(feature, value):
+    """Text as bytes, times as integers, and an optional value of fixed shape in a list."""
+    if isinstance(value, tfr.Ragged):
+        return [as_tensorflow_gives(Feature(feature.dtype), step) for step in value]
+    fixed = all(isinstance(size, int) for size in feature.shape)
+    if value is None:
+        return []
+    array = np.array(value, object if isinstance(feature.dtype, str) else None)
+    if feature.dtype == "str":
+        array.flat = [item.encode() for item in array.flat]
+    values = plain(array.view("i8") if array.dtype.kind in "Mm" else array)
+    return [values] if fixed and feature.optional else values
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(testing.schemas(max_features=4), st.data())
+def test_both_engines_give_the_rows(tf, to_dataset, tmp_path_factory, schema, data):
+    columns = data.draw(testing.columns(schema, min_size=1, max_size=7))
+    dataset = tfr.write(tmp_path_factory.mktemp("data"), columns, schema=schema)
+    expected = {n: [as_tensorflow_gives(f, row[n]) for row in dataset] for n, f in schema.items()}
+    specs = []
+    for engine in ENGINES:
+        try:
+            pipeline = to_dataset(dataset, 3, engine=engine)
+        except tfr.SchemaError as error:
+            assert (engine, schema[error.feature].default is not None) == ("native", True)
+            continue
+        found = {name: [] for name in schema}
+        for batch in pipeline:
+            for name, tensor in batch.items():
+                found[name] += plain(
+                    tensor.to_list() if isinstance(tensor, tf.RaggedTensor) else tensor.numpy()
+                )
+        assert found == expected
+        specs.append(pipeline.element_spec)
+    assert specs[0] == specs[-1]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_shapes_length_and_order(tf, to_dataset, dataset, engine):
+    pipeline = to_dataset(dataset, 8, shuffle=True, seed=1, engine=engine)
+    assert (len(pipeline), pipeline.element_spec["x"].shape.as_list()) == (7, [None, 3])
+    first, second = ids(pipeline), ids(pipeline)
+    assert sorted(first) == sorted(second) == list(range(50))
+    assert first != second
+    assert first == ids(to_dataset(dataset, 8, shuffle=True, seed=1, engine=engine))
+    whole = to_dataset(dataset, 8, drop_remainder=True, engine=engine)
+    assert (ids(whole), whole.element_spec["x"].shape.as_list()) == (list(range(48)), [8, 3])
+    repeated = to_dataset(dataset, 25, shuffle=True, repeat=True, engine=engine)
+    assert repeated.cardinality() == tf.data.INFINITE_CARDINALITY
+    twice = ids(repeated.take(4))
+    assert (sorted(twice[50:]), twice[:50] != twice[50:]) == (list(range(50)), True)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_views_nesting_and_map(to_dataset, dataset, engine):
+    part = dataset.split([0.8, 0.2])[1]
+    options = {"x": ("x", {"text": "s"}), "y": "id", "map": lambda x, y: (x, 2 * y)}
+    (((x, rest), y),) = to_dataset(part, 64, engine=engine, **options)
+    assert (x.shape, rest["text"][0].numpy()) == ((10, 3), "é".encode())
+    assert y.numpy().tolist() == [2 * number for number in ids(part.batches(64))]
+    assert set(to_dataset(dataset, 8, y="id", engine=engine).element_spec[0]) == {"x", "s"}
+
+
+def test_many_blocks_and_many_iterators_at_once(to_dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfrecord_lite.tensorflow._decoded._BLOCK_ROWS", 8)
+    dataset = tfr.write(tmp_path, {"id": np.arange(50), "r": [[n] * (n % 3) for n in range(50)]})
+    pipeline = to_dataset(dataset, 4, shuffle=True)
+    for batches in zip(*zip(*[pipeline] * 6, strict=True), strict=True):
+        assert sorted(ids(batches)) == list(range(50))
+        assert [row for b in batches for row in b["r"].to_list()] == [
+            [n] * (n % 3) for n in ids(batches)
+        ]
+
+
+def test_what_an_engine_cannot_do_is_an_error(tf, to_dataset, dataset):
+    with pytest.raises(ValueError, match="cannot reorder"):
+        to_dataset(dataset[::-1], 8, engine="native")
+    with pytest.raises(ValueError, match="no batch"):
+        to_dataset(dataset, 64, drop_remainder=True)
+    with pytest.raises(tfr.SchemaError, match="'nope'"):
+        to_dataset(dataset, 8, x="nope")
+    with (
+        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope(),
+        pytest.raises(ValueError, match="native"),
+    ):
+        to_dataset(dataset, 8)
+
+
+def test_damage_is_never_silent(tf, to_dataset, tmp_path):
+    path = tmp_path / "a.tfrecord"
+    dataset, content = tfr.write(path, {"id": np.arange(50)}), path.read_bytes()
+    path.write_bytes(flipped(content, 8 * (31 * 7 + 20)))
+    with pytest.raises(tf.errors.OpError, match="a.tfrecord, record 7, offset 217: the payload"):
+        list(to_dataset(dataset, 8))
+    path.write_bytes(content[: 31 * 49 + 5])  # TensorFlow takes this for the end.
+    for engine in ENGINES:
+        with pytest.raises(tf.errors.OpError):
+            list(to_dataset(dataset, 8, engine=engine))
+
+
+def test_the_native_engine_never_wraps_a_value(tf, to_dataset, tmp_path):
+    dataset = tfr.Dataset(foreign_file(tmp_path / "f", [{"n": 300}]), {"n": Feature("uint8")})
+    with pytest.raises(tf.errors.OpError, match="outside the range"):
+        list(to_dataset(dataset, 1, engine="native"))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_placement(to_dataset, dataset, engine):
+    pipeline = to_dataset(
+        dataset, 8, device="/cpu:1", map=lambda b: b | {"x": b["x"] + 1}, engine=engine
+    )
+    batch = next(iter(pipeline))
+    assert (batch["x"].backing_device[-5:], batch["s"].backing_device[-5:]) == ("CPU:1", "CPU:0")
+    assert len(pipeline) == len(list(pipeline)) == 7
+    for device in ("/cpu:7", "/gpu:99", "cuda:0", "nonsense"):
+        with pytest.raises(ValueError, match="no device"):
+            to_dataset(dataset, 8, device=device)
+
+
+def test_placement_on_a_gpu(tf, to_dataset, dataset):
+    if not tf.config.list_logical_devices("GPU"):
+        pytest.skip("there is no GPU")
+    batch = next(iter(to_dataset(dataset, 8)))
+    assert (batch["x"].backing_device[-5:], batch["s"].numpy()[0]) == ("GPU:0", "é".encode())
+
+
+def test_the_native_engine_under_a_strategy(tf, to_dataset, dataset):
+    strategy, part = (
+        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
+        dataset.split([0.8, 0.2])[0],
+    )
+    with strategy.scope():
+        pipeline = to_dataset(part, 8, x="id", shuffle=True, engine="native")
+    halves = [
+        strategy.experimental_local_results(b)
+        for b in strategy.experimental_distribute_dataset(pipeline)
+    ]
+    assert sorted(np.concatenate(sum(halves, ())).tolist()) == ids(part.batches(64))
+
+
+def test_feature_spec_and_parser(tf, dataset):
+    from tfrecord_lite.tensorflow import feature_spec, parser
+
+    records = tf.data.TFRecordDataset(dataset.files, "GZIP")
+    spec = feature_spec(dataset.schema)
+    assert ids(tf.io.parse_example(batch, spec) for batch in records.batch(9)) == list(range(50))
+    assert next(iter(records.map(parser(dataset.schema))))["x"].shape == (3,)
+
+
+def test_the_wave_model_trains(tf, tmp_path):
+    import keras
+
+    run_example("wave_model", tmp_path)
+    example = runpy.run_path(ROOT / "examples" / "train_wave_model.py")
+    parts = [tfr.Dataset(tmp_path / "waves" / name) for name in ("train", "val", "test")]
+    keras.utils.set_random_seed(0)
+    model, steps = example["build_model"]((16, 16, 1)), []
+    count_steps = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda step, logs: steps.append(step)
+    )
+    batches = example["pipeline"](parts[0], shuffle=True, seed=0, device="/cpu:1")
+    history = model.fit(batches, epochs=20, steps_per_epoch=7, callbacks=[count_steps], verbose=0)
+    assert history.history["loss"][-1] < history.history["loss"][0] / 4
+    assert steps == list(range(7)) * 20
+    pipelines = [example["pipeline"](part, shuffle=True) for part in parts]
+    seen = [
+        {a.tobytes() for _ in range(20) for (_, attr), _ in each for a in attr.numpy()}
+        for each in pipelines
+    ]
+    assert ([len(each) for each in seen], len(set.union(*seen))) == ([70, 15, 15], 100)
