@@ -1,4 +1,4 @@
-"""Patch triplets and labels in .npy files, to train and test files. Usage: image_patches.py FOLDER"""
+"""Patches and labels in .npy files, to train and test files. Usage: image_patches.py FOLDER"""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Two image folders, paired by stem, to one file for each pair. Usage: super_resolution.py FOLDER"""
+"""Two image folders, paired by stem, to a file for each pair. Usage: super_resolution.py FOLDER"""
 
 import sys
 from pathlib import Path

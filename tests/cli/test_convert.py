@@ -32,9 +32,10 @@ def test_named_sources_go_side_by_side_and_unnamed_in_turn(run):
 def test_options_and_dry_run(run):
     Path("s.json").write_text('{"k": {"dtype": "int16"}}')
     line = (
-        "convert x=x.npy id=id.npy y=x.npy -o out --select x,id --rename x=image --reshape image=2,-1 "
-        "--cast image=uint16 --encoding image=tensor --constant k=7 --constant s=text --schema s.json "
-        "--scale id=1/2 --shard-records 60 --shard-name {s}-{index} --metadata note=[1]"
+        "convert x=x.npy id=id.npy y=x.npy -o out --select x,id --rename x=image "
+        "--reshape image=2,-1 --cast image=uint16 --encoding image=tensor --constant k=7 "
+        "--constant s=text --schema s.json --scale id=1/2 "
+        "--shard-records 60 --shard-name {s}-{index} --metadata note=[1]"
     )
     dry = tfr.Schema.from_json(run(f"{line} --dry-run").out)
     assert not os.path.exists("out")
@@ -95,7 +96,7 @@ def test_workers_and_resume(run):
     ("options", "code", "words"),
     [
         ("absent.npy", 1, "absent.npy: No such file"),
-        ("x.npy --cast x=uint8", 1, "feature 'x': 399 is outside"),
+        ("x.npy --cast x=uint8", 1, "record 64, feature 'x': 259 is outside"),
         ("x.npy --cast x=uint8 --split a=0.5,b=0.5", 1, "feature 'x'"),
         ("x.npy --reshape x=3", 1, "cannot be reshaped"),
         ("x.npy --cast y=uint8", 1, "no such feature"),

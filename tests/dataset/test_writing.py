@@ -43,7 +43,8 @@ def test_every_kind_of_data_gives_the_same_bytes(tmp_path):
 
 
 def test_the_same_bytes_in_every_process(tmp_path):
-    code = "import sys, tfrecord_lite as t; t.write(sys.argv[1], {k: [1] for k in 'zebra'}, compression='gzip')"
+    code = "import sys, tfrecord_lite as t; "
+    code += "t.write(sys.argv[1], {k: [1] for k in 'zebra'}, compression='gzip')"
     for seed in "12":
         python("-c", code, tmp_path / seed, env={**os.environ, "PYTHONHASHSEED": seed}, check=True)
     assert tree(tmp_path / "1") == tree(tmp_path / "2")

@@ -148,6 +148,7 @@ def test_the_whole_file_decides_a_columns_type(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_json_lines(tmp_path, encoding):
-    text = '{"s": "NaN", "x": "NaN", "b": {"base64": "/w=="}}\r\n\r\n{"s": "é\u2028", "x": 2, "b": "a"}'
+    text = '{"s": "NaN", "x": "NaN", "b": {"base64": "/w=="}}\r\n\r\n'
+    text += '{"s": "é\u2028", "x": 2, "b": "a"}'
     expected = [{"s": "NaN", "x": "nan", "b": b"\xff"}, {"s": "é\u2028", "x": 2, "b": b"a"}]
     assert convert(tmp_path, text.encode(encoding)) == expected

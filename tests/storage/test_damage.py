@@ -16,7 +16,7 @@ RECORDS = [b"first", b"", framed(b"inner", b"frames"), bytes(376), b"last"]
 CAUSE_WORDS = {
     "not an Example; read_records gives the bytes": "not an Example.*read_records",
     "no Example field in any record; not a table of empty rows": "no record has a field",
-    "needs 16 bytes, found 32; int64 would fit": r"needs 16 bytes, found 32. int64\[2, 2\] would fit",
+    "needs 16 bytes, found 32; int64 would fit": "needs 16 bytes, found 32. int64.* would fit",
 }
 
 

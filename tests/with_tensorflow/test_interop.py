@@ -76,7 +76,7 @@ def test_we_read_what_tensorflow_writes(tf, tmp_path, compression):
     "order", ["tensorflow, tfrecord_lite.compat", "tfrecord_lite.compat, tensorflow"]
 )
 def test_both_import_orders(tf, order):
-    use = "print(tensorflow.train.Example().ByteSize(), tfrecord_lite.compat.train.Example().ByteSize())"
+    use = "print(*(m.train.Example().ByteSize() for m in (tensorflow, tfrecord_lite.compat)))"
     assert python("-c", f"import {order}; {use}").stdout == "0 0\n"
 
 

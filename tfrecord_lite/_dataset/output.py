@@ -129,6 +129,7 @@ class Output:
         return ShardWriter(self.staging_folder, self.options, durable=self.durable)
 
     def commit(self, shards: list[StagedShard], features: Mapping[str, Feature] | None) -> None:
+        self._staging.check_held()
         shards = shards or self.shard_writer().finish(even_if_empty=True)
         names = self._final_names(shards)
         entries = [
