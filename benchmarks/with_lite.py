@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import mmap
-import os
 import shutil
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
 import crc32c
 import numpy as np
 
 import tfrecord_lite as tfr
 
-from .measure import REPEATS, Digest, drain, peak_megabytes, timed
-from .workloads import make, rows_of
+from .measure import Case, Digest, drain, megabytes
+from .workloads import Spec, make, rows_of
 
 
-def features_of(described: dict[str, Any], fill: bool = False) -> dict[str, tfr.Feature]:
+def features_of(specs: dict[str, Spec], fill: bool = False) -> dict[str, tfr.Feature]:
     return {
         name: tfr.Feature(
             dtype,
@@ -26,12 +26,12 @@ def features_of(described: dict[str, Any], fill: bool = False) -> dict[str, tfr.
             optional=optional,
             default=(b"" if dtype == "bytes" else 0) if optional and fill else None,
         )
-        for name, (dtype, shape, encoding, optional) in described.items()
+        for name, (dtype, shape, encoding, optional) in specs.items()
     }
 
 
-def open_dataset(described: dict[str, Any], path: str, fill: bool = False) -> tfr.Dataset:
-    return tfr.Dataset(path, features_of(described, fill))
+def open_dataset(specs: dict[str, Spec], path: str, fill: bool = False) -> tfr.Dataset:
+    return tfr.Dataset(path, features_of(specs, fill))
 
 
 def digest_of(dataset: tfr.Dataset) -> dict[str, int]:
@@ -47,66 +47,76 @@ def digest_of(dataset: tfr.Dataset) -> dict[str, int]:
     return digest.sums
 
 
-def read(described: dict[str, Any], path: str) -> dict[str, Any]:
-    dataset = open_dataset(described, path)
-    return {"times": timed(lambda: drain(dataset.batches(256))), "digest": digest_of(dataset)}
+def describe(path: str) -> tuple[dict[str, Spec], int]:
+    """The features of a public file, and its uncompressed size."""
+    dataset = tfr.Dataset(path)
+    specs = {
+        n: Spec(str(f.dtype), f.shape, f.encoding, f.optional) for n, f in dataset.schema.items()
+    }
+    return specs, sum(len(record) + 16 for record in dataset.records())
 
 
-def shuffled(described: dict[str, Any], path: str) -> list[float]:
-    dataset, epochs = open_dataset(described, path), iter(range(100))
-    return timed(lambda: drain(dataset.batches(256, shuffle=True, seed=0, epoch=next(epochs))))
+def read(specs: dict[str, Spec], path: str) -> Case:
+    dataset = open_dataset(specs, path)
+    return Case(lambda: drain(dataset.batches(256)), digest_of(dataset))
 
 
-def rows(described: dict[str, Any], path: str) -> dict[str, Any]:
-    dataset, digest = open_dataset(described, path), Digest()
+def shuffled(specs: dict[str, Spec], path: str) -> Case:
+    dataset, epochs = open_dataset(specs, path), itertools.count()
+    case = Case(lambda: drain(dataset.batches(256, shuffle=True, seed=0, epoch=next(epochs))))
+    case.action()  # The first epoch also finds the offsets.
+    return case
+
+
+def rows(specs: dict[str, Spec], path: str) -> Case:
+    dataset, digest = open_dataset(specs, path), Digest()
     for row in dataset:
         for name, value in row.items():
             if value is not None:
                 digest.add(name, value)
-    return {"times": timed(lambda: drain(dataset)), "digest": digest.sums}
+    return Case(lambda: drain(dataset), digest.sums)
 
 
-def stream(described: dict[str, Any], path: str, size: int, shuffle: bool) -> dict[str, float]:
+def stream(specs: dict[str, Spec], path: str, size: int, shuffle: bool) -> tuple[float, float]:
     """The time and peak memory of an ordinary loop, which holds a batch while the next is made."""
-    dataset = open_dataset(described, path)
+    dataset = open_dataset(specs, path)
 
     def loop() -> None:
         for _batch in dataset.batches(size, shuffle=shuffle, seed=0):
             pass
 
-    return {"seconds": min(timed(loop, 2)), "megabytes": peak_megabytes()}
+    return Case(loop).median(), megabytes()
 
 
-def _timed_writes(action: Callable[[], object], folder: str, repeats: int = REPEATS) -> list[float]:
-    times = []
-    for _ in range(repeats):
-        shutil.rmtree(folder, ignore_errors=True)
-        times += timed(action, 1, warm=False)
-    return times
+def _writing(action: Callable[[], object], folder: str) -> Case:
+    case = Case(action, before=lambda: shutil.rmtree(folder, ignore_errors=True))
+    case.seconds()
+    return case._replace(digest=digest_of(tfr.Dataset(folder)))
 
 
-def write(name: str, scale: float, folder: str) -> dict[str, Any]:
+def write_columns(name: str, scale: float, folder: str) -> Case:
     specs, columns = make(name, scale)
-    schema, rows = features_of(specs), rows_of(columns)
+    return _writing(lambda: tfr.write(folder, columns, schema=features_of(specs)), folder)
 
-    def by_rows() -> None:
-        with tfr.Writer(folder, schema=schema) as writer:
+
+def write_rows(name: str, scale: float, folder: str) -> Case:
+    specs, columns = make(name, scale)
+    rows = rows_of(columns)
+
+    def loop() -> None:
+        with tfr.Writer(folder, schema=features_of(specs)) as writer:
             for row in rows:
                 writer.write(row)
 
-    result = {"rows": _timed_writes(by_rows, folder, 3)}
-    rows_digest = digest_of(tfr.Dataset(folder))
-    result["columns"] = _timed_writes(lambda: tfr.write(folder, columns, schema=schema), folder)
-    digest = digest_of(tfr.Dataset(folder))
-    content = np.concatenate([np.fromfile(file, np.uint8) for file in tfr.Dataset(folder).files])
-    result["limit"] = _timed_writes(
-        lambda: (os.mkdir(folder), content.tofile(f"{folder}/x")), folder
-    )
-    shutil.rmtree(folder)
-    return {**result, "digests": [rows_digest, digest]}
+    return _writing(loop, folder)
 
 
-def read_limit(path: str) -> list[float]:
+def write_limit(path: str) -> Case:
+    content, copy = np.fromfile(path, np.uint8), Path(f"{path}.copy")
+    return Case(lambda: content.tofile(copy), before=lambda: copy.unlink(missing_ok=True))
+
+
+def read_limit(path: str) -> Case:
     buffer = memoryview(mmap.mmap(-1, 2**20))  # Aligned, which makes the copy much faster.
 
     def read_and_check() -> None:
@@ -114,4 +124,4 @@ def read_limit(path: str) -> list[float]:
             while count := file.readinto(buffer):
                 crc32c.crc32c(buffer[:count])
 
-    return timed(read_and_check)
+    return Case(read_and_check)

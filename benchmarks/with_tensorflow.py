@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import random
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from .measure import Digest, drain, timed
+from .measure import Case, Digest, drain
 from .workloads import Spec, make, rows_of
+
+tf.get_logger().setLevel("ERROR")
 
 _KINDS = {"float32": tf.float32, "int64": tf.int64, "bytes": tf.string}
 
@@ -41,8 +43,8 @@ def _in_new_order(record: bytes, shuffler: random.Random) -> bytes:
     return record[: len(record) - sum(map(len, entries))] + b"".join(entries)
 
 
-def write(name: str, scale: float, path: str) -> list[float]:
-    """Time the usual loop, and leave its records at `path` and `path.gz`."""
+def write(name: str, scale: float, path: str) -> Case:
+    """The usual loop."""
     specs, columns = make(name, scale)
     rows = rows_of(columns)
 
@@ -51,20 +53,21 @@ def write(name: str, scale: float, path: str) -> list[float]:
             for row in rows:
                 writer.write(_example(specs, row))
 
-    times = []
-    for _ in range(3):
-        if os.path.exists(path):
-            os.remove(path)
-        times += timed(loop, 1, warm=False)
-    records = list(tf.compat.v1.io.tf_record_iterator(path))
-    if name == "mixed":
+    return Case(loop, before=lambda: Path(path).unlink(missing_ok=True))
+
+
+def prepare(source: str, path: str, repeats: int, shuffle_keys: bool) -> None:
+    """The files that all sides read, at `path` and `path.gz`."""
+    with open(source, "rb") as file:
+        compression = "GZIP" if file.read(3) == b"\x1f\x8b\x08" else ""
+    records = list(tf.compat.v1.io.tf_record_iterator(source, compression))
+    if shuffle_keys:
         shuffler = random.Random(0)
         records = [_in_new_order(record, shuffler) for record in records]
     for target, options in ((path, ""), (f"{path}.gz", "GZIP")):
         with tf.io.TFRecordWriter(target, options) as writer:
-            for record in records:
+            for record in records * repeats:
                 writer.write(record)
-    return times
 
 
 def _parser(specs: dict[str, Spec]) -> Callable[[Any], dict[str, Any]]:
@@ -105,25 +108,24 @@ def digest_of(batches: Any) -> dict[str, int]:
     return digest.sums
 
 
-def read(described: dict[str, list[Any]], path: str) -> dict[str, Any]:
-    """The best of several batch sizes."""
-    specs = {name: Spec(*fields) for name, fields in described.items()}
+def read(specs: dict[str, Spec], path: str) -> Case:
+    """At the best of three batch sizes."""
     compression = "GZIP" if path.endswith(".gz") else ""
-    large = any(spec.encoding == "tensor" for spec in specs.values())
-    results = []
-    for size in (4, 16, 256) if large else (64, 256, 1024):
+    first = next(tf.compat.v1.io.tf_record_iterator(path, compression))
+
+    def case(size: int) -> Case:
         records = tf.data.TFRecordDataset(path, compression, buffer_size=4 * 2**20)
         batches = records.batch(size).map(_parser(specs), tf.data.AUTOTUNE).prefetch(2)
-        results.append(timed(lambda batches=batches: drain(batches)))
-    best = min(results, key=lambda times: sorted(times)[len(times) // 2])
-    return {"times": best, "digest": digest_of(batches)}
+        return Case(lambda: drain(batches), digest_of(batches))
+
+    return min(map(case, (4, 16, 256) if len(first) > 10**5 else (64, 256, 1024)), key=Case.median)
 
 
-def bridge(described: dict[str, list[Any]], path: str) -> dict[str, Any]:
+def bridge(specs: dict[str, Spec], path: str) -> Case:
     from tfrecord_lite.tensorflow import to_dataset
 
     from .with_lite import open_dataset
 
-    # tf.data has no masks, so absent values are filled, as the baseline fills them.
-    batches = to_dataset(open_dataset(described, path, fill=True), 256)
-    return {"times": timed(lambda: drain(batches)), "digest": digest_of(batches)}
+    # Absent values are filled, as the baseline fills them.
+    batches = to_dataset(open_dataset(specs, path, fill=True), 256)
+    return Case(lambda: drain(batches), digest_of(batches))

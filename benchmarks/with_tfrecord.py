@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from tfrecord.reader import tfrecord_loader
 
-from .measure import Digest, drain, timed
+from .measure import Case, Digest, drain
+from .workloads import Spec
 
 
-def rows(described: dict[str, list[Any]], path: str) -> dict[str, Any]:
+def rows(specs: dict[str, Spec], path: str) -> Case:
     digest = Digest()
     for row in tfrecord_loader(path, None):
         for name, value in row.items():
-            dtype, shape, encoding, _ = described[name]
+            dtype, shape, encoding, _ = specs[name]
             if encoding == "tensor":  # It does not parse tensors. Their content comes last.
                 value = value[-np.dtype(dtype).itemsize * np.prod(shape) :]
             digest.add(name, value if encoding == "list" else np.frombuffer(value, np.uint8))
-    return {
-        "times": timed(lambda: drain(tfrecord_loader(path, None)), 3, warm=False),
-        "digest": digest.sums,
-    }
+    return Case(lambda: drain(tfrecord_loader(path, None)), digest.sums)

@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,6 +57,23 @@ def test_the_work_is_done_in_other_processes(tmp_path, streamed):
     )
     assert ids(dataset.batches(50)) == list(range(COUNT))
     assert os.getpid() not in dataset.to_numpy()["process"]
+
+
+def test_workers_map_a_memory_map_for_themselves(tmp_path):
+    np.save(tmp_path / "id.npy", np.arange(100_000))
+    mapped = np.load(tmp_path / "id.npy", mmap_mode="r")
+
+    class Pickling(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            sent = pickle.dumps(arguments)
+            assert len(sent) < 10_000
+            return super().submit(function, *pickle.loads(sent))
+
+    with Pickling(2) as executor:
+        dataset = tfr.write(tmp_path / "a", {"id": mapped}, shard_records=30_000, workers=executor)
+    assert ids(dataset.batches(9999)) == list(range(100_000))
+    view = tfr.write(tmp_path / "b", {"id": mapped[5:9]}, shard_records=2, workers=2)
+    assert ids(view.batches(9)) == [5, 6, 7, 8]
 
 
 def test_a_workers_error_arrives_with_its_cause(tmp_path):

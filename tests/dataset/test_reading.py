@@ -143,6 +143,17 @@ def test_paths(tmp_path, monkeypatch):
             tfr.Dataset(nothing)
 
 
+def test_a_bad_record_among_small_files_is_placed_in_its_own(tmp_path):
+    for number in range(30):
+        foreign_file(
+            tmp_path / f"{number}", [{"id": number}, b"\xff" if number == 20 else {"id": 0}]
+        )
+    seen = []
+    with pytest.raises(tfr.DecodeError, match="20, record 1: "):
+        seen.extend(iter(tfr.Dataset(tmp_path)))
+    assert len(seen) == 41
+
+
 def test_a_damaged_shard_is_never_passed_over(tmp_path):
     foreign_file(tmp_path / "part-0", [{"id": 0}])
     (tmp_path / "part-1").write_bytes(b"\xff" * 40)
@@ -215,10 +226,10 @@ def test_a_cut_manifest_is_an_error_that_repair_gets_past(tmp_path, sharded, tmp
     assert tfr.repair(tmp_path, tmp_path_factory.mktemp("out")).records == 30
 
 
-def test_a_dataset_that_is_replaced_while_open_is_never_mixed(tmp_path, sharded):
-    rows = iter(tfr.Dataset(tmp_path))
+def test_a_dataset_that_is_replaced_while_open_is_never_mixed(tmp_path):
+    rows = iter(tfr.write(tmp_path, {"x": np.zeros((3, 10**5), "u1")}, shard_records=1))
     next(rows)
-    tfr.write(tmp_path, {"id": np.arange(30, 60, dtype="i2")}, shard_records=10, overwrite=True)
+    tfr.write(tmp_path, {"x": np.ones((3, 10**5), "u1")}, shard_records=1, overwrite=True)
     with pytest.raises(tfr.TFRecordError, match="replaced"):
         list(rows)
 

@@ -44,7 +44,9 @@ def test_both_engines_give_the_rows(tf, to_dataset, tmp_path_factory, schema, da
         try:
             pipeline = to_dataset(dataset, 3, engine=engine)
         except tfr.SchemaError as error:
-            assert (engine, schema[error.feature].default is not None) == ("native", True)
+            refused = schema[error.feature]
+            assert engine == "native"
+            assert refused.default is not None or (refused.optional and None in refused.shape[1:])
             continue
         found = {name: [] for name in schema}
         for batch in pipeline:
@@ -106,6 +108,14 @@ def test_what_an_engine_cannot_do_is_an_error(tf, to_dataset, dataset):
         pytest.raises(ValueError, match="native"),
     ):
         to_dataset(dataset, 8)
+
+
+def test_the_native_engine_does_not_take_an_empty_array_for_a_missing_one(to_dataset, tmp_path):
+    schema = {"x": Feature("int64", (1, None), optional=True)}
+    dataset = tfr.write(tmp_path, {"x": [np.empty((1, 0), int), None]}, schema=schema)
+    assert next(iter(to_dataset(dataset, 2)))["x"].to_list() == [[[]], []]
+    with pytest.raises(tfr.SchemaError, match="engine='decoded'"):
+        to_dataset(dataset, 2, engine="native")
 
 
 def test_damage_is_never_silent(tf, to_dataset, tmp_path):

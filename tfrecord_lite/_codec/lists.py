@@ -10,7 +10,7 @@ import numpy as np
 from .fields import split_repeated
 from .scan import read_features
 from .spans import Array, Spans
-from .varints import decode_lists
+from .varints import count_lists, decode_lists
 from .wire import BYTES, FLOATS, INTS, STEPS, Irregular
 
 
@@ -58,7 +58,7 @@ def count_values(kinds: Array, payloads: Spans) -> Array:
                 raise Irregular
             counts[chosen] = some.lengths >> 2
         elif kind == INTS:
-            counts[chosen] = decode_lists(some)[1]
+            counts[chosen] = count_lists(some)
         elif kind == BYTES:
             counts[chosen] = split_repeated(some)[1]
         else:

@@ -50,34 +50,51 @@ def _squeeze(words: Array, own_bits: Array) -> Array:
     return words
 
 
-def _decode_wide(data: Array, starts: Array) -> Array:
-    """Varints of any size, as int64. Bits past the 64th are dropped."""
+def _decode_wide(data: Array, starts: Array, sizes: Array | None = None) -> Array:
+    """Varints of any size, or of just these `sizes`, as int64. Bits past the 64th are dropped."""
     low, high = load_words(data, starts, "<u8", 2)
     goes_on = (low | _constant(_VALUE_BITS, low)) == _constant(-1, low)
     high *= goes_on
-    high_bits = _own_bits(high)
+    low_bits, high_bits = _own_bits(low), _own_bits(high)
     if high_bits.max() >> np.uint64(8 * (MAX_VARINT_BYTES - 8)):
         raise Irregular
-    values: Array = _squeeze(low, _own_bits(low)) | _squeeze(high, high_bits) << 56
+    if sizes is not None and (_bytes_in(low_bits) + _bytes_in(high_bits) * goes_on != sizes).any():
+        raise Irregular
+    values: Array = _squeeze(low, low_bits) | _squeeze(high, high_bits) << 56
     return values.view(np.int64)
+
+
+def _bytes_in(masks: Array) -> Array:
+    """How many bytes of each 8-byte word have MORE set: the product sums them in its top byte."""
+    ones = _constant(0x0101010101010101, masks)
+    counts: Array = (masks >> 7 & ones) * ones >> 56
+    return counts.view(np.int64)
 
 
 def decode_single(spans: Spans) -> Array:
     """The one varint that fills each span."""
     sizes = spans.lengths
-    longest = int(sizes.max(initial=0))
-    if 0 < longest < 8:
-        words = load_words(spans.data, spans.starts, "<u4" if longest <= 4 else "<u8")[0]
-        own_bits = _own_bits(words)
-        spanned = ~(_constant(-1, words) << (sizes.astype(words.dtype) << 3))
-        unfinished = (words | _constant(_VALUE_BITS, words)).max() == _constant(-1, words)
-        if unfinished or (own_bits != spanned).any():
-            raise Irregular
-        return _squeeze(words, own_bits).astype(np.int64)
-    values, counts = decode_lists(spans)
-    if (counts != 1).any():
+    if sizes.max() > 4:
+        return _decode_wide(spans.data, spans.starts, sizes)
+    words = load_words(spans.data, spans.starts, "<u4")[0]
+    own_bits = _own_bits(words)
+    spanned = ~(_constant(-1, words) << (sizes.astype(words.dtype) << 3))
+    unfinished = (words | _constant(_VALUE_BITS, words)).max() == _constant(-1, words)
+    if unfinished or (own_bits != spanned).any():
         raise Irregular
-    return values
+    return _squeeze(words, own_bits).astype(np.int64)
+
+
+def count_lists(spans: Spans) -> Array:
+    """How many varints each packed list holds. Short lists are not decoded for it."""
+    sizes = spans.lengths
+    bits = sizes.astype(np.uint64) << 3
+    last_bytes = ~load_words(spans.data, spans.starts, "<u8")[0] << 64 - bits  # At the top.
+    counts, longer = _bytes_in(last_bytes), np.flatnonzero(sizes > 8)
+    if ((last_bytes.view(np.int64) >= 0) & (sizes > 0) & (sizes <= 8)).any():
+        raise Irregular
+    counts[longer] = decode_lists(spans[longer])[1]
+    return counts
 
 
 def decode_lists(spans: Spans) -> tuple[Array, Array]:
@@ -173,10 +190,12 @@ def encode_list(values: Array) -> bytes:
     if len(values) < _FEW_VALUES:
         return b"".join(map(varint, values.tolist()))
     unsigned = values.astype(np.int64, copy=False).view(np.uint64)
-    longest = len(varint(int(unsigned.max())))
-    # A table of a row for each value takes fewer calls than `encode_lists`, which suits one list.
-    rest = unsigned >> np.arange(0, 7 * longest, 7, dtype=np.uint64)[:, None]
-    groups, wanted = rest.astype(np.uint8), rest != 0
-    groups[:-1] |= wanted[1:].view(np.uint8) << 7
-    wanted[0] = True
-    return bytes(groups.T[wanted.T])
+    if unsigned.max() >= 2**28:
+        return encode_lists(values, np.array([0, len(values)])).views()[0].tobytes()
+    # A word for each value takes far fewer calls than `encode_lists`, which suits one list.
+    words = unsigned.astype("<u4")
+    words += (words >> 14) * (2**16 - 2**14)
+    words += words & 0x3F803F80
+    goes_on = ((words >> 8 | words >> 16 | words >> 24).view(np.uint8) != 0).view("<u4")
+    words |= goes_on << 7
+    return bytes(words.view(np.uint8)[(goes_on << 8 | 1).view(bool)])

@@ -44,6 +44,7 @@ class RowDecoder:
     def __init__(self, features: Mapping[str, Feature], other_keys: OtherKeys) -> None:
         self._names = list(features)
         self._ordered = in_decoding_order(features)
+        self._plain_kinds = {name: _plain_scalar_kind(f) for name, f in features.items()}
         self._known = frozenset(features) if other_keys == "refuse" else None
         has_steps = any(feature.encoding == "steps" for feature in features.values())
         self.sequence = has_steps or other_keys != "check"
@@ -60,10 +61,35 @@ class RowDecoder:
                     if name in context:
                         raise in_both_sections()
                     raw = STEPS, steps[name]
-                row[name] = _decode_value(feature, raw, row)
+                value = _only_value(raw) if raw[0] == self._plain_kinds[name] else None
+                row[name] = _decode_value(feature, raw, row) if value is None else value
             except TFRecordError as error:
                 raise located(error, feature=name) from None
         return row
+
+
+def _plain_scalar_kind(feature: Feature) -> int | None:
+    """The kind of list, if the feature is one value just as that list holds it."""
+    kind = list_kind(feature)
+    is_plain = (
+        not feature.shape
+        and feature.encoding == "list"
+        and str(feature.dtype) == USUAL_DTYPES[kind]
+    )
+    return kind if is_plain else None
+
+
+def _only_value(raw: RawList) -> Any:
+    """The value of a list of one, with none of the checks that other features need, or None."""
+    kind, payload = raw
+    values = (
+        payload
+        if kind == BYTES
+        else np.frombuffer(payload, "<f4")
+        if kind == FLOATS
+        else list_values(raw)
+    )
+    return values[0] if len(values) == 1 else None
 
 
 def in_both_sections() -> SchemaError:

@@ -157,6 +157,8 @@ def _shortcut(name: str, feature: Feature, rounding: Rounding) -> _Shortcut:
             return _integer_shortcut(name, dtype)
         if dtype == np.float32:
             return _float_shortcut(name, feature._inferred, rounding)
+    if feature.encoding == "list" and len(feature.shape) == 1 and dtype.kind == "i":
+        return _integers_shortcut(name, dtype, shape)
     float_list = feature.encoding == "list" and dtype == np.float32
     if shape and (float_list or feature.encoding == "raw"):
         return _array_shortcut(name, feature, shape)
@@ -184,6 +186,19 @@ def _integer_shortcut(name: str, dtype: np.dtype[Any]) -> _Shortcut:
             return None
         packed = varint(number)
         return prefixes[len(packed)] + packed
+
+    return entry
+
+
+def _integers_shortcut(name: str, dtype: np.dtype[Any], shape: tuple[int, ...] | None) -> _Shortcut:
+    def entry(value: Any) -> bytes | None:
+        if (
+            type(value) is not np.ndarray
+            or value.dtype != dtype
+            or value.shape != (shape or (value.size,))
+        ):
+            return None
+        return map_entry(name, numeric_feature(INTS, encode_list(value)))
 
     return entry
 

@@ -135,9 +135,11 @@ class RecordSurvey:
         entries = Entries(*map(np.concatenate, zip(nothing, *groups, strict=True)))
         counts = count_values(entries.kinds, Spans(data, entries.starts, entries.ends))
         self._keys.check_utf8(entries.keys)
-        cells = (entries.keys * 2 + (entries.kinds == STEPS)) * len(records) + entries.records
-        order = np.argsort(cells, kind="stable")
-        last = order[np.diff(cells[order], append=-1) != 0]
+        groups_of = entries.keys * 2 + (entries.kinds == STEPS)
+        order = np.argsort(
+            groups_of.astype(np.min_scalar_type(2 * len(self._keys.keys))), kind="stable"
+        )
+        last = order[np.diff((groups_of * len(records) + entries.records)[order], append=-1) != 0]
         return data, entries.only(last), counts[last]
 
     def _well_formed(self, records: Spans, path: str, first: int | None) -> tuple[Array, Spans]:

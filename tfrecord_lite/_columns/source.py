@@ -133,7 +133,7 @@ class ColumnSource(Source):
     def __init__(self, data: Any, metadata: dict[str, Any] | None = None) -> None:
         self._metadata = metadata or {}
         self.columns = {
-            name: as_column(column) if _is_in_memory(column) else column
+            name: as_column(column) if _is_in_memory(column) else _with_text(column)
             for name, column in named_columns(data).items()
         }
         self.length = row_count(self.columns)
@@ -179,6 +179,12 @@ def _is_in_memory(column: object) -> bool:
     return isinstance(column, np.ndarray | list | tuple | range | Ragged) or is_pandas(
         column, "Series", "Index", "Categorical"
     )
+
+
+def _with_text(column: Any) -> Any:
+    """h5py gives the strings of a text dataset as bytes unless it is asked."""
+    is_text = hasattr(column, "asstr") and (column.dtype.metadata or {}).get("vlen") is str
+    return column.asstr() if is_text else column
 
 
 def _is_uniform(column: Any) -> bool:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._codec.spans import Array, Spans, offsets_of
+from .._errors import TFRecordError
 from .._storage.reader import Block, Damage, ReadOptions
 from .manifest import Manifest
 from .shard import Contents, Shard
 
+_SMALL_PIECE_BYTES, _MERGED_BYTES, _MERGED_PIECES = 2**16, 2**21, 512
+
 
 class Piece(NamedTuple):
-    """Checked frames, and a way to tell the file and record number of each."""
+    """Checked records, and a way to tell the file and record number of each."""
 
     frames: Spans
     place: Callable[[int], tuple[str, int]]
@@ -24,6 +27,42 @@ class Piece(NamedTuple):
 def piece_of(shard: Shard, block: Block) -> Piece:
     record = block.record
     return Piece(block.frames, lambda index: (str(shard.location), record + index))
+
+
+def merge_small(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Runs of small pieces as one, so that tiny files share the fixed cost of decoding."""
+    waiting: list[Piece] = []
+    size = 0
+    try:
+        for piece in pieces:
+            if len(piece.frames.data) > _SMALL_PIECE_BYTES:
+                yield from _merged(waiting)
+                yield piece
+                del piece  # Its buffer can serve the next read.
+                continue
+            size = len(piece.frames.data) + (size if waiting else 0)
+            waiting.append(piece)
+            if size > _MERGED_BYTES or len(waiting) == _MERGED_PIECES:
+                yield from _merged(waiting)
+    except (TFRecordError, OSError):
+        yield from _merged(waiting)  # The records before a fault come first.
+        raise
+    yield from _merged(waiting)
+
+
+def _merged(waiting: list[Piece]) -> Iterator[Piece]:
+    """Empties `waiting`."""
+    pieces, waiting[:] = waiting[:], []
+    if len(pieces) < 2:
+        yield from pieces
+        return
+    firsts = offsets_of(np.array([len(piece.frames) for piece in pieces]))
+
+    def place(index: int) -> tuple[str, int]:
+        number = int(firsts.searchsorted(index, side="right")) - 1
+        return pieces[number].place(index - int(firsts[number]))
+
+    yield Piece(Spans.of([view for piece in pieces for view in piece.frames.views()]), place)
 
 
 class Collection:

@@ -208,13 +208,10 @@ def _settle(pending: Manifest, settled_file: Location, durable: bool) -> None:
     folder, staged = pending.location.parent, pending.staging.listing()
     if durable:
         folder.sync_folder()
-    for name in pending.replaced or ():
-        folder.child(sidecars.index_name(name)).remove()
-    for entry in pending.shards:
-        if entry.staged is not None and entry.staged in staged:
-            pending.staging.child(entry.staged).rename(folder.child(entry.name))
-    for name in set(pending.replaced or ()) - pending.by_name.keys():
-        folder.child(name).remove()
+    old, moving = pending.replaced or [], [e for e in pending.shards if e.staged in staged]
+    folder.for_each(lambda name: folder.child(sidecars.index_name(name)).remove(), old)
+    folder.for_each(lambda e: pending.staging.child(e.staged).rename(folder.child(e.name)), moving)
+    folder.for_each(lambda name: folder.child(name).remove(), set(old) - pending.by_name.keys())
     if durable:
         folder.sync_folder()
     settled_file.rename(pending.location)

@@ -13,7 +13,7 @@ from .._columns.decode_batch import Decoder
 from .._columns.feature import Feature, named_dimensions, replace
 from .._columns.schema import Schema, checked_features
 from .._errors import SchemaError, TFRecordError, located
-from .collection import Collection, Piece
+from .collection import Collection, Piece, merge_small
 from .resolve import Resolved, resolve
 
 _SAMPLED = (
@@ -78,7 +78,7 @@ class Reading:
 
     def decode(self, pieces: Iterable[Piece]) -> Iterator[Decoded]:
         decoder = self.decoder
-        for piece in pieces:
+        for piece in merge_small(pieces):
             try:
                 yield from decoder.decode(piece.frames)
             except TFRecordError as error:

@@ -118,7 +118,7 @@ class _Sampler:
 
     def read_start(self, shard: Shard, budget: int) -> bool:
         """Whether the whole file came within the budget."""
-        with closing(shard.read(self._options, min(max(budget, 2**12), 2**22))) as items:
+        with closing(shard.read(self._options, min(max(budget, 2**12), 2**21))) as items:
             for item in items:
                 if isinstance(item, Damage):
                     self.damage = self.damage or item

@@ -22,6 +22,7 @@ from .._columns.columns import (
 from .._columns.ragged import Ragged
 from .._columns.source import as_source, chunk_rows
 from .._errors import SchemaError, located
+from .._storage.file_columns import reopenable
 from .dataset import Dataset
 
 
@@ -134,4 +135,4 @@ def _chunks(data: Any, names: list[str] | None) -> Iterator[Columns]:
     if names is not None and (isinstance(data, dict) or is_pandas(data, "DataFrame")):
         columns = named_columns(data)
         data = {name: columns[name] for name in names} if set(names) <= set(columns) else columns
-    yield from as_source(data).chunks()
+    yield from as_source(reopenable(data)).chunks()

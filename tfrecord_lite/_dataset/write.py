@@ -13,7 +13,7 @@ from .._columns.source import Source, as_source
 from .._columns.storing import Rounding
 from .._errors import SchemaError, located
 from .._limits import Size, whole_number
-from .._storage.hdf5 import reopenable
+from .._storage.file_columns import reopenable
 from .._storage.location import PathLike, StorageOptions
 from . import resume as resuming
 from .dataset import Dataset

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import repeat
 from typing import IO, Any, NamedTuple
@@ -124,6 +124,11 @@ class Location:
             os.unlink(self.path)
         except FileNotFoundError:
             return
+
+    def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> None:
+        """Independent calls on this file system, in whatever way suits it."""
+        for item in items:
+            action(item)
 
     def remove_tree(self) -> None:
         shutil.rmtree(self.path)

@@ -8,6 +8,7 @@ import os
 import posixpath
 import re
 import time
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import IO, Any, cast
 
@@ -19,6 +20,7 @@ _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
 _FIRST_READ_BYTES = 2**16  # A look at a file's start should not fetch megabytes.
 _LARGEST_READ_BYTES = 2**24
 _RANGES_AT_ONCE = 256
+_REQUESTS_AT_ONCE = 32
 _RETRY_SECONDS = (0.1, 0.5, 2.0)
 
 
@@ -180,6 +182,12 @@ class RemoteLocation(Location):
             filesystem.rm_file(path)
         except FileNotFoundError:
             return
+
+    def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            list(threads.map(action, items))
 
     def remove_tree(self) -> None:
         filesystem, path = self._fresh()

@@ -76,8 +76,8 @@ class Staging:
             raise OSError(errno.EBUSY, "another writer has taken over", str(self._output))
 
     def clear(self) -> None:
-        for name in self.folder.listing().keys() - {_LOCK}:
-            self.folder.child(name).remove()
+        names = self.folder.listing().keys() - {_LOCK}
+        self.folder.for_each(lambda name: self.folder.child(name).remove(), names)
 
     def release(self, *, keep_files: bool = False) -> None:
         """Remove the folder unless it has files to keep, and any empty folder made for it."""

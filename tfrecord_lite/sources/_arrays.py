@@ -16,7 +16,7 @@ import numpy as np
 from .._codec.spans import Array, view_of
 from .._columns.source import ColumnSource, Source
 from .._errors import SchemaError, TFRecordError, located
-from .._storage.hdf5 import Hdf5Column, open_hdf5
+from .._storage.file_columns import Hdf5Column, open_hdf5
 from .._storage.location import Location, PathLike, StorageOptions, fill
 from ._common import Names, chosen, existing_file, file_fingerprint
 

@@ -15,7 +15,7 @@ from .._columns.infer_values import UNTYPED, Profile, widened
 from .._columns.schema import infer_features
 from .._columns.source import Source, as_source
 from .._errors import SchemaError, located
-from .._storage.hdf5 import reopenable
+from .._storage.file_columns import reopenable
 
 
 def concat(sources: Iterable[Any]) -> Source:

@@ -121,9 +121,10 @@ class _Csv(Source):
                 index_col=False,
                 dtype=object,
                 na_filter=False,
-                skipinitialspace=True,
+                skipinitialspace=table.padded,
                 chunksize=CHUNK_BYTES * len(sample) // sum(sample) + 1,
             ):
+                frame = frame.apply(lambda column: column.str.strip()) if table.padded else frame
                 cells = frame.to_numpy()[self._holds_data(frame)]
                 yield {name: cells[:, index].tolist() for name, index in self._positions.items()}
 

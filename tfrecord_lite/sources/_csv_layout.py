@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -35,6 +36,7 @@ class Table:
     separator: str
     first_line: int = 1  # Of the data.
     header: tuple[str, ...] = ()
+    padded: bool = True  # Whether spaces around a cell are layout, and not data.
 
     def error(self, cause: str) -> TFRecordError:
         return TFRecordError(cause, path=str(self.location))
@@ -46,7 +48,7 @@ class Table:
             for _ in islice(file, self.first_line - 1):
                 pass
             reader = csv.reader(
-                file, delimiter=self.separator, skipinitialspace=True, strict=strict
+                file, delimiter=self.separator, skipinitialspace=self.padded, strict=strict
             )
             line = self.first_line
             try:
@@ -97,12 +99,31 @@ def find_table(
         if _width(rows) > 1 and len(rows) > 1 and all(map(is_number, filter(None, rows[-1][1]))):
             table, sample = spaced, rows
     if names is not None and header_line is None:
-        return Table(location, encoding, table.separator, first_line, tuple(names))
+        return Table(
+            location,
+            encoding,
+            table.separator,
+            first_line,
+            tuple(names),
+            _is_padded(table, sample[0][0]),
+        )
     index = 0 if header_line else _header_index(table, sample)
     cells = sample[index][1][: max(_width(sample), _used(sample[index][1]))]
     data_line = sample[index + 1][0] if index + 1 < len(sample) else 2**31
     header = tuple(names or (cell.strip().lstrip("\ufeff") for cell in cells))
-    return Table(location, encoding, table.separator, data_line, header)
+    return Table(
+        location, encoding, table.separator, data_line, header, _is_padded(table, sample[index][0])
+    )
+
+
+def _is_padded(table: Table, line: int) -> bool:
+    """Whether this row or the next has a space after every separator."""
+    rows = _sample(dataclasses.replace(table, first_line=line, padded=False))[:2]
+    spaced = (
+        len(cells) > 1 and all(c[:1] in ("", " ") for c in cells[1:]) and any(cells[1:])
+        for _, cells in rows
+    )
+    return table.separator == " " or any(spaced)
 
 
 def _sample(table: Table) -> list[Line]:

@@ -109,7 +109,8 @@ def _kind_of_text(location: Location, start: bytes, kind: str | None) -> str:
     text = start.decode(marked_encoding(start) or "latin-1", errors="ignore")
     if kind not in (None, "text", "JSON", "an index file") or "\0" in text:
         raise TFRecordError(
-            f"it looks like {kind or 'no known format'}, which is not a source.", path=str(location)
+            f"it looks like {kind or 'binary data (it has NUL bytes)'}, which is not a source.",
+            path=str(location),
         )
     is_json = looks_like(text.encode()) == "JSON" or location.name.endswith((".jsonl", ".ndjson"))
     return "jsonl" if is_json else "csv"

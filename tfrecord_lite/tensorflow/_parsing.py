@@ -59,7 +59,11 @@ def _spec(name: str, feature: Feature) -> Any:
         and not _forms.is_maybe_item(feature)
     ):
         return tf.io.FixedLenFeature(shape, dtype, _wire_default(name, feature))
-    if feature.default is not None or (shape is not None and 0 in shape and feature.optional):
+    # An empty row stands for a missing value, so an empty list must be an empty row too.
+    empty_has_rows = 0 in feature.shape or (
+        feature.encoding == "list" and None in feature.shape[1:]
+    )
+    if feature.default is not None or (feature.optional and empty_has_rows):
         raise SchemaError(
             "TensorFlow's parser cannot tell an absent list from an empty one here. "
             "Use engine='decoded'.",

@@ -1,11 +1,14 @@
-"""HDF5 datasets as columns that pickle, so that each worker opens the file for itself."""
+"""HDF5 datasets and memory maps as columns that pickle, so that each worker reads its own rows."""
 
 from __future__ import annotations
 
+import mmap
 import os
 import sys
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from .._errors import SchemaError, TFRecordError
 from .location import Location
@@ -93,14 +96,46 @@ class Hdf5Column:
         return strings
 
 
+class MappedColumn:
+    """A whole memory map. Another process maps the file for itself."""
+
+    is_uniform = True
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        array = self._array
+        order = "C" if array.flags.c_contiguous else "F"
+        return _map_again, (array.filename, array.dtype, "r", array.offset, array.shape, order)
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self._array[rows]
+
+    def fingerprint(self) -> str:
+        return repr((self.__reduce__()[1], Location(str(self._array.filename)).stamp()))
+
+
+def _map_again(*arguments: Any) -> MappedColumn:
+    return MappedColumn(np.memmap(*arguments))
+
+
 def reopenable(data: Any) -> Any:
-    """`data`, with any open h5py datasets among its columns wrapped."""
-    h5py = sys.modules.get("h5py")
-    if h5py is None or not isinstance(data, Mapping):
+    """`data`, with any open h5py datasets and memory maps among its columns wrapped."""
+    if not isinstance(data, Mapping):
         return data
-    return {
-        name: Hdf5Column(Location(column.file.filename), column.name, len(column), opened=column)
-        if isinstance(column, h5py.Dataset) and column.shape
-        else column
-        for name, column in data.items()
-    }
+    return {name: _reopenable_column(column) for name, column in data.items()}
+
+
+def _reopenable_column(column: Any) -> Any:
+    h5py = sys.modules.get("h5py")
+    if h5py is not None and isinstance(column, h5py.Dataset) and column.shape:
+        return Hdf5Column(Location(column.file.filename), column.name, len(column), opened=column)
+    # A view does not know its offset, and a copy-on-write map may differ from its file.
+    whole_map = isinstance(column, np.memmap) and isinstance(column.base, mmap.mmap)
+    if whole_map and column.ndim and column.mode != "c" and os.path.exists(column.filename or ""):
+        return MappedColumn(column)
+    return column

@@ -1,0 +1,197 @@
+"""Run the benchmarks, and print their results as Markdown tables."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import statistics
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from .measure import Peer, Ratio, call_alone, compare
+from .workloads import WORKLOADS, Spec, make
+
+# The larger Example files among the public ones, each repeated to about this size.
+_CORPUS_FILES = {
+    "taxi": "tensorflow__tfx__transformed_examples-00000-of-00001.gz",
+    "all types": "google__struct2tensor__tf_example_all_types_4096.tfrecord.gz",
+    "robot": "google-deepmind__deepmind-research__example_data.tfrecords",
+    "poses": "google-research__tensor2robot__pose_env_test_data.tfrecord",
+    "tetrominoes": "google-deepmind__deepmind-research__tetrominoes_mini.tfrecords",
+}
+_CORPUS_BYTES = 40e6
+_PARTS = ("workloads", "corpus", "cliffs", "scaling")
+
+Ratios = dict[str, Ratio]
+
+
+def show(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    header = list(header)
+    lines = [
+        "| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows]
+    ]
+    print(f"### {title}\n", *lines, "", sep="\n", flush=True)
+
+
+def show_ratios(title: str, results: dict[str, Ratios], measures: list[str]) -> None:
+    rows = [[name, *(ratios[measure] for measure in measures)] for name, ratios in results.items()]
+    means = [
+        statistics.geometric_mean(r[measure].median for r in results.values())
+        for measure in measures
+    ]
+    show(
+        title,
+        ["", *measures],
+        [*rows, ["**geometric mean**", *(f"**{mean:.2f}**" for mean in means)]],
+    )
+
+
+def compare_workload(
+    name: str, specs: dict[str, Spec], scale: float, folder: str, rounds: int
+) -> Ratios:
+    path, out, few = f"{folder}/data", f"{folder}/out", max(rounds // 3, 1)
+    with Peer("with_tensorflow") as theirs, Peer("with_lite") as ours:
+        loop = theirs.timer("write", name, scale, path)
+        writers = {
+            kind: ours.timer(f"write_{kind}", name, scale, out) for kind in ("columns", "rows")
+        }
+        ratios = {f"write {kind}": compare(loop, timer, few) for kind, timer in writers.items()}
+        ratios["write limit"] = compare(writers["columns"], ours.timer("write_limit", path), few)
+        theirs.call("prepare", path, path, 1, name == "mixed")
+    os.sync()
+    with (
+        Peer("with_tensorflow") as theirs,
+        Peer("with_lite") as ours,
+        Peer("with_tfrecord") as rows,
+    ):
+        baseline, batches = theirs.timer("read", specs, path), ours.timer("read", specs, path)
+        if any(writer.digest != baseline.digest for writer in writers.values()):
+            raise AssertionError(f"{name}: we wrote other values than TensorFlow did")
+        ratios["batches"] = compare(baseline, batches, rounds)
+        ratios["gzip"] = compare(
+            *(side.timer("read", specs, f"{path}.gz") for side in (theirs, ours)), few
+        )
+        ratios["to_dataset"] = compare(baseline, theirs.timer("bridge", specs, path), rounds)
+        ratios["rows"] = compare(*(side.timer("rows", specs, path) for side in (rows, ours)), 1)
+        ratios["shuffled"] = compare(batches, ours.timer("shuffled", specs, path), rounds)
+        ratios["read limit"] = compare(batches, ours.timer("read_limit", path), rounds)
+    return ratios
+
+
+def growth(name: str, specs: dict[str, Spec], folder: str) -> list[str]:
+    """Peak memory at one and ten times the records, and the time that the larger takes."""
+    with open(f"{folder}/tenfold", "wb") as file:
+        file.writelines([Path(folder, "data").read_bytes()] * 10)
+    os.sync()
+    size = 16 if name == "tensors" else 256  # 256 of those are 134 MB by themselves.
+    cells = []
+    for shuffle in (False, True):
+        once, tenfold = (
+            call_alone("with_lite", "stream", specs, f"{folder}/{f}", size, shuffle)
+            for f in ("data", "tenfold")
+        )
+        cells += [f"{once[1]:.0f}, {tenfold[1]:.0f}", f"{tenfold[0] / once[0]:.1f}"]
+    return [name, *cells]
+
+
+def workloads(options: argparse.Namespace, folder: str) -> None:
+    results, times, memory = {}, [], []
+    for name in options.workloads:
+        specs, columns = make(name, options.scale)
+        count = len(next(iter(columns.values())))
+        results[name] = ratios = compare_workload(
+            name, specs, options.scale, folder, options.rounds
+        )
+        pairs = [
+            (ratios[measure].theirs, ratios[measure].ours)
+            for measure in ("batches", "write columns")
+        ]
+        limits = [f"{ratios[measure].median:.1f}" for measure in ("read limit", "write limit")]
+        times.append(
+            [
+                name,
+                *(
+                    f"{1e6 * s / count:.3g}" if s / count < 1e-3 else f"{1e6 * s / count:.0f}"
+                    for pair in pairs
+                    for s in pair
+                ),
+                *limits,
+            ]
+        )
+        memory.append(growth(name, specs, folder))
+    show_ratios("Reading", results, ["batches", "gzip", "to_dataset", "rows", "shuffled"])
+    show_ratios("Writing", results, ["write columns", "write rows"])
+    header = ["", "tf.data", "batches", "TensorFlow loop", "write", "read ÷ limit", "write ÷ limit"]
+    show("Microseconds a record", header, times)
+    header = ["", "MB in order (1×, 10×)", "time at 10×", "MB shuffled (1×, 10×)", "time at 10×"]
+    show("Memory and growth", header, memory)
+    if options.chart:
+        from .chart import draw
+
+        titles = {
+            "batches": "batches(256) against tf.data",
+            "write columns": "write against the usual loop",
+        }
+        draw(
+            {title: {n: r[key] for n, r in results.items()} for key, title in titles.items()},
+            options.chart,
+        )
+
+
+def corpus(options: argparse.Namespace, folder: str) -> None:
+    if "TFRECORD_LITE_CORPUS" not in os.environ:
+        return
+    results, path = {}, f"{folder}/data"
+    with Peer("with_tensorflow") as theirs, Peer("with_lite") as ours:
+        for name, file in _CORPUS_FILES.items():
+            source = os.path.join(os.environ["TFRECORD_LITE_CORPUS"], file)
+            specs, size = ours.call("describe", source)
+            theirs.call(
+                "prepare", source, path, max(round(options.scale * _CORPUS_BYTES / size), 1), False
+            )
+            timers = (side.timer("read", specs, path) for side in (theirs, ours))
+            results[name] = {"batches": compare(*timers, options.rounds)}
+    show_ratios("Public files", results, ["batches"])
+
+
+def cliffs(options: argparse.Namespace, folder: str) -> None:
+    show("Off the usual path", ["Case", "Time"], call_alone("cliffs", "measure", folder))
+
+
+def scaling(options: argparse.Namespace, folder: str) -> None:
+    rows = [["Import time ÷ NumPy's", call_alone("scaling", "import_time")]]
+    for name in ("large.h5", "large.npy"):
+        call_alone("scaling", "make_source", f"{folder}/{name}")
+        rows.append(
+            [f"`convert {name}`, 2 GB", call_alone("scaling", "convert_source", f"{folder}/{name}")]
+        )
+    rows.append(
+        ["Two workers against one, decoding JPEGs", call_alone("scaling", "two_workers", folder)]
+    )
+    rows.append(
+        ["Opening a manifest of 40,000 shards", call_alone("scaling", "large_manifest", folder)]
+    )
+    show("Scale", ["Measure", "Result"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--scale", type=float, default=1, help="a factor on the record counts")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--chart", help="where to draw the chart, which needs matplotlib")
+    options = parser.parse_args()
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    for part in options.parts:
+        folder = tempfile.mkdtemp()
+        try:
+            globals()[part](options, folder)
+        finally:
+            shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""The code blocks of each page run, in order, in a new folder."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+
+from tests.helpers import ROOT, python
+from tfrecord_lite._cli import app
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:<!-- (needs|not run): (.*?) -->\n)?```(python|sh)\n((?s:.*?))```")
+
+
+def blocks(page, language):
+    found = BLOCK.findall(page.read_text(encoding="utf-8"))
+    runnable = [block for block in found if block[0] != "not run" and block[2] == language]
+    # The README's set-up lines are run by .ci/run.
+    return [(needs, code) for _, needs, _, code in runnable if "-m venv" not in code]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    np.save(tmp_path / "x.npy", np.zeros((4, 8, 8), np.uint8))
+    np.save(tmp_path / "y.npy", np.arange(4))
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_blocks(page, folder):
+    found = blocks(page, "python")
+    code = [code for needs, code in found if not needs or importlib.util.find_spec(needs)]
+    (folder / "page.py").write_text("\n".join(code), encoding="utf-8")
+    result = python("page.py", cwd=folder)
+    assert result.returncode == 0, result.stderr
+    for needs, _ in found:
+        if needs and not importlib.util.find_spec(needs):
+            pytest.skip(f"could not import {needs!r} for one block")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
+def test_shell_blocks(page, folder):
+    pillow = pytest.importorskip("PIL.Image")
+    for name in ("Highres", "Lowres"):
+        (folder / name).mkdir()
+        pillow.new("RGB", (8, 8)).save(folder / name / "a.png")
+    script = "".join(code for _, code in blocks(page, "sh"))
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    result = subprocess.run(["sh", "-ec", script], cwd=folder, env=environment, capture_output=True)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        content = (page.parent / (target or page.name)).read_bytes().decode(errors="ignore")
+        headings = re.findall(r"^#+ (.*)", content, re.MULTILINE)
+        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
+
+
+def test_every_option_is_in_the_reference():
+    reference = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"`{name} " in reference
+        for flags in (each.opts for each in command.params if each.opts[0].startswith("-")):
+            assert any(flag in reference for flag in flags), flags
