@@ -74,7 +74,7 @@ def compare_workload(
             *(side.timer("read", specs, f"{path}.gz") for side in (theirs, ours)), few
         )
         ratios["to_dataset"] = compare(baseline, theirs.timer("bridge", specs, path), rounds)
-        ratios["rows"] = compare(*(side.timer("rows", specs, path) for side in (rows, ours)), 1)
+        ratios["rows"] = compare(*(side.timer("rows", specs, path) for side in (rows, ours)), 2)
         ratios["shuffled"] = compare(batches, ours.timer("shuffled", specs, path), rounds)
         ratios["read limit"] = compare(batches, ours.timer("read_limit", path), rounds)
     return ratios

@@ -34,16 +34,19 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_blocks(page, folder):
-    found = blocks(page, "python")
-    code = [code for needs, code in found if not needs or importlib.util.find_spec(needs)]
+@pytest.mark.parametrize(
+    ("page", "package"),
+    sorted({(page.name, needs) for page in PAGES for needs, _ in blocks(page, "python")}),
+)
+def test_python_blocks(page, package, folder):
+    """Each framework gets a process of its own, after the blocks that need none."""
+    if package and not importlib.util.find_spec(package):
+        pytest.skip(f"could not import {package!r}")
+    found = blocks(next(path for path in PAGES if path.name == page), "python")
+    code = [code for needs, code in found if needs in ("", package)]
     (folder / "page.py").write_text("\n".join(code), encoding="utf-8")
     result = python("page.py", cwd=folder)
     assert result.returncode == 0, result.stderr
-    for needs, _ in found:
-        if needs and not importlib.util.find_spec(needs):
-            pytest.skip(f"could not import {needs!r} for one block")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)

@@ -266,7 +266,9 @@ def flat(value):
 
 @pytest.mark.skipif(CORPUS is None, reason="TFRECORD_LITE_CORPUS is not set")
 def test_the_corpus_of_real_files():
-    entries = [e for e in json.loads(Path(CORPUS, "manifest.json").read_text()) if "records" in e]
+    entries = [
+        e for e in json.loads(Path(CORPUS, "manifest.json").read_text()) if e["payload"] != "index"
+    ]
     assert entries
     for entry in entries:
         path = Path(CORPUS, entry["file"])
