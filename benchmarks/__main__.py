@@ -7,7 +7,7 @@ import os
 import shutil
 import statistics
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .measure import Peer, Ratio, call_alone, compare
@@ -22,7 +22,7 @@ _CORPUS_FILES = {
     "tetrominoes": "google-deepmind__deepmind-research__tetrominoes_mini.tfrecords",
 }
 _CORPUS_BYTES = 40e6
-_PARTS = ("workloads", "corpus", "cliffs", "scaling")
+_PARTS = ("reading", "writing", "corpus", "cliffs", "scaling")
 
 Ratios = dict[str, Ratio]
 
@@ -48,17 +48,28 @@ def show_ratios(title: str, results: dict[str, Ratios], measures: list[str]) -> 
     )
 
 
-def compare_workload(
-    name: str, specs: dict[str, Spec], scale: float, folder: str, rounds: int
+def compare_writing(
+    name: str, specs: dict[str, Spec], folder: str, scale: float, rounds: int
 ) -> Ratios:
-    path, out, few = f"{folder}/data", f"{folder}/out", max(rounds // 3, 1)
+    path, out = f"{folder}/data", f"{folder}/out"
     with Peer("with_tensorflow") as theirs, Peer("with_lite") as ours:
         loop = theirs.timer("write", name, scale, path)
-        writers = {
+        timers = {
             kind: ours.timer(f"write_{kind}", name, scale, out) for kind in ("columns", "rows")
         }
-        ratios = {f"write {kind}": compare(loop, timer, few) for kind, timer in writers.items()}
-        ratios["write limit"] = compare(writers["columns"], ours.timer("write_limit", path), few)
+        ratios = {kind: compare(loop, timer, rounds) for kind, timer in timers.items()}
+        ratios["limit"] = compare(timers["columns"], ours.timer("write_limit", path), rounds)
+        if any(t.digest != ours.timer("read", specs, path).digest for t in timers.values()):
+            raise AssertionError(f"{name}: we wrote other values than TensorFlow did")
+    return ratios
+
+
+def compare_reading(
+    name: str, specs: dict[str, Spec], folder: str, scale: float, rounds: int
+) -> Ratios:
+    path = f"{folder}/data"
+    with Peer("with_tensorflow") as theirs:
+        theirs.timer("write", name, scale, path).seconds()
         theirs.call("prepare", path, path, 1, name == "mixed")
     os.sync()
     with (
@@ -67,17 +78,15 @@ def compare_workload(
         Peer("with_tfrecord") as rows,
     ):
         baseline, batches = theirs.timer("read", specs, path), ours.timer("read", specs, path)
-        if any(writer.digest != baseline.digest for writer in writers.values()):
-            raise AssertionError(f"{name}: we wrote other values than TensorFlow did")
-        ratios["batches"] = compare(baseline, batches, rounds)
-        ratios["gzip"] = compare(
-            *(side.timer("read", specs, f"{path}.gz") for side in (theirs, ours)), few
-        )
-        ratios["to_dataset"] = compare(baseline, theirs.timer("bridge", specs, path), rounds)
-        ratios["rows"] = compare(*(side.timer("rows", specs, path) for side in (rows, ours)), 2)
-        ratios["shuffled"] = compare(batches, ours.timer("shuffled", specs, path), rounds)
-        ratios["read limit"] = compare(batches, ours.timer("read_limit", path), rounds)
-    return ratios
+        gzip = (side.timer("read", specs, f"{path}.gz") for side in (theirs, ours))
+        return {
+            "batches": compare(baseline, batches, rounds),
+            "gzip": compare(*gzip, max(rounds // 3, 1)),
+            "to_dataset": compare(baseline, theirs.timer("bridge", specs, path), rounds),
+            "rows": compare(*(side.timer("rows", specs, path) for side in (rows, ours)), 2),
+            "shuffled": compare(batches, ours.timer("shuffled", specs, path), rounds),
+            "limit": compare(batches, ours.timer("read_limit", path), rounds),
+        }
 
 
 def growth(name: str, specs: dict[str, Spec], folder: str) -> list[str]:
@@ -96,48 +105,40 @@ def growth(name: str, specs: dict[str, Spec], folder: str) -> list[str]:
     return [name, *cells]
 
 
-def workloads(options: argparse.Namespace, folder: str) -> None:
-    results, times, memory = {}, [], []
+def times_row(name: str, count: int, ratio: Ratio, limit: Ratio) -> list[str]:
+    micro = [1e6 * seconds / count for seconds in (ratio.theirs, ratio.ours)]
+    return [name, *(f"{m:.3g}" if m < 1000 else f"{m:.0f}" for m in micro), f"{limit.median:.1f}"]
+
+
+def each_workload(options: argparse.Namespace) -> Iterator[tuple[str, dict[str, Spec], int]]:
     for name in options.workloads:
         specs, columns = make(name, options.scale)
-        count = len(next(iter(columns.values())))
-        results[name] = ratios = compare_workload(
-            name, specs, options.scale, folder, options.rounds
-        )
-        pairs = [
-            (ratios[measure].theirs, ratios[measure].ours)
-            for measure in ("batches", "write columns")
-        ]
-        limits = [f"{ratios[measure].median:.1f}" for measure in ("read limit", "write limit")]
-        times.append(
-            [
-                name,
-                *(
-                    f"{1e6 * s / count:.3g}" if s / count < 1e-3 else f"{1e6 * s / count:.0f}"
-                    for pair in pairs
-                    for s in pair
-                ),
-                *limits,
-            ]
-        )
+        yield name, specs, len(next(iter(columns.values())))
+
+
+def reading(options: argparse.Namespace, folder: str) -> None:
+    results, times, memory = {}, [], []
+    for name, specs, count in each_workload(options):
+        results[name] = ratios = compare_reading(name, specs, folder, options.scale, options.rounds)
+        times.append(times_row(name, count, ratios["batches"], ratios["limit"]))
         memory.append(growth(name, specs, folder))
     show_ratios("Reading", results, ["batches", "gzip", "to_dataset", "rows", "shuffled"])
-    show_ratios("Writing", results, ["write columns", "write rows"])
-    header = ["", "tf.data", "batches", "TensorFlow loop", "write", "read ÷ limit", "write ÷ limit"]
-    show("Microseconds a record", header, times)
+    show("Reading, a record", ["", "tf.data, µs", "batches, µs", "batches ÷ limit"], times)
     header = ["", "MB in order (1×, 10×)", "time at 10×", "MB shuffled (1×, 10×)", "time at 10×"]
     show("Memory and growth", header, memory)
     if options.chart:
         from .chart import draw
 
-        titles = {
-            "batches": "batches(256) against tf.data",
-            "write columns": "write against the usual loop",
-        }
-        draw(
-            {title: {n: r[key] for n, r in results.items()} for key, title in titles.items()},
-            options.chart,
-        )
+        draw({name: ratios["batches"] for name, ratios in results.items()}, options.chart)
+
+
+def writing(options: argparse.Namespace, folder: str) -> None:
+    results, times, rounds = {}, [], max(options.rounds // 3, 1)
+    for name, specs, count in each_workload(options):
+        results[name] = ratios = compare_writing(name, specs, folder, options.scale, rounds)
+        times.append(times_row(name, count, ratios["columns"], ratios["limit"]))
+    show_ratios("Writing", results, ["columns", "rows"])
+    show("Writing, a record", ["", "TensorFlow loop, µs", "columns, µs", "columns ÷ limit"], times)
 
 
 def corpus(options: argparse.Namespace, folder: str) -> None:

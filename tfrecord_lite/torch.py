@@ -59,22 +59,20 @@ class BatchDataset(_IterableDataset):
     ) -> None:
         group = _torch.distributed
         running = group.is_available() and group.is_initialized()
-        rank = (group.get_rank() if running else 0) if rank is None else rank
-        world_size = (
-            (group.get_world_size() if running else 1) if world_size is None else world_size
-        )
+        if rank is None:
+            rank = group.get_rank() if running else 0
+        if world_size is None:
+            world_size = group.get_world_size() if running else 1
         self._ds, self._shuffle = ds, shuffle
         self._size = whole_number(batch_size, "batch_size", least=1)
         self._seed = whole_number(seed, "seed", least=0)
-        rows = len(ds.shard(rank, world_size))
+        self._rank_rows = rows = len(ds.shard(rank, world_size))
         if equal_batches:
             rows = min(rows, self._batches(len(ds) // world_size, drop_remainder) * self._size)
         self._first = len(ds) * rank // world_size
         self._rows = min(rows, self._batches(rows, drop_remainder) * self._size)
-        self._rank_rows = len(ds.shard(rank, world_size))
-        self._epoch = _torch.zeros(
-            (), dtype=_torch.int64
-        ).share_memory_()  # For persistent workers.
+        # In shared memory, so that persistent workers see it change.
+        self._epoch = _torch.zeros((), dtype=_torch.int64).share_memory_()
         _ = ds.schema  # Inferred once, not in each worker.
 
     def _batches(self, rows: int, drop_remainder: bool) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._columns.feature import Feature
+from .._columns.feature import Feature, array_dtype, may_be_missing
 from .._columns.source import Source, as_source
 from .._dataset.dataset import Dataset
 from .._dataset.order import permuted
@@ -59,9 +59,8 @@ class Conversion:
         outs = [self.out.child(name) for name in split] or [self.out]
         self._check_free(outs)
         first, second = self._in_two_steps()
-        with self._seekable(
-            first.applied_to(self.source), dataset if first == Recipe() else None
-        ) as whole:
+        as_it_is = dataset if first == Recipe() else None
+        with self._seekable(first.applied_to(self.source), as_it_is) as whole:
             parts = whole.split(split.values(), seed=seed, by=by) if split else [whole]
             second = dataclasses.replace(
                 second, standardize={**second.standardize, **self._moments(parts[0])}
@@ -86,34 +85,28 @@ class Conversion:
 
     def _in_two_steps(self) -> tuple[Recipe, Recipe]:
         """What can be done before the statistics are known, and what must wait for them."""
-        recipe, waiting = self.recipe, set(self.standardize)
-        if not waiting:
+        recipe = self.recipe
+        if not self.standardize:
             return recipe, Recipe()
         final = self.features()
-        exact = {
-            n: Feature("float64", final[n].shape, encoding="tensor", optional=final[n].optional)
-            for n in waiting
+        naming = Recipe(recipe.rename, recipe.constants, recipe.reshape)
+        changing = {*self.standardize, *recipe.standardize, *recipe.scale}
+        if recipe.fill_nan:
+            given = naming.features(self.source)
+            changing |= {name for name in given if array_dtype(given[name]).kind == "f"}
+        # Values that are still to change wait as float64, so that they are rounded only once.
+        waiting = {
+            name: Feature("float64", f.shape, encoding="tensor", optional=may_be_missing(f))
+            for name, f in final.items()
+            if name in changing
         }
-        first = Recipe(recipe.rename, recipe.constants, recipe.reshape, declared={**final, **exact})
-        changed = {
-            *recipe.standardize,
-            *recipe.scale,
-            *(final if "" in recipe.fill_nan else recipe.fill_nan),
-        }
-        unchanged = Recipe(recipe.rename, recipe.constants, recipe.reshape).features(self.source)
-        for name in changed - waiting:
-            keeps_digits = unchanged[name]._inferred and unchanged[name].dtype == "float32"
-            wide = Feature(
-                "float64", final[name].shape, encoding="tensor", optional=final[name].optional
-            )
-            first.declared[name] = wide if keeps_digits else unchanged[name]
-        second = Recipe(
+        arithmetic = Recipe(
             standardize=recipe.standardize,
             scale=recipe.scale,
             fill_nan=recipe.fill_nan,
             declared=final,
         )
-        return first, second
+        return dataclasses.replace(naming, declared={**final, **waiting}), arithmetic
 
     def _moments(self, data: Source | Dataset) -> dict[str, dict[str, float]]:
         moments = {}

@@ -219,7 +219,7 @@ def _parse_shape(shape: Any) -> Shape:
             raise SchemaError(
                 f"a dimension is an int, None (it varies) or a feature's name, not {size!r}."
             )
-    if len(sizes) > 31 or math.prod(int(n) for n in sizes if n and not isinstance(n, str)) > 2**40:
+    if len(sizes) > 31 or math.prod(int(n) for n in sizes if n and not isinstance(n, str)) > 2**31:
         raise SchemaError(f"no record can hold the shape {sizes}.")
     return tuple(size if size is None or isinstance(size, str) else int(size) for size in sizes)
 

@@ -52,7 +52,9 @@ class Source:
             return
         while start < self.length:
             rows = max(row_count(chunk), 1)
-            fitting = min(CHUNK_BYTES * rows // max(chunk_bytes(chunk), 1), _MOST_CHUNK_ROWS)
+            # Each column of a chunk has a fixed cost, so more columns call for more bytes.
+            budget = CHUNK_BYTES * min(max(len(chunk) // 2, 1), 4)
+            fitting = min(budget * rows // max(chunk_bytes(chunk), 1), _MOST_CHUNK_ROWS)
             stop = min(start + max(fitting, 1), self.length)
             chunk = self.read(start, stop)
             yield chunk

@@ -161,8 +161,8 @@ def _sample_sizes(job: Job, source: Source) -> Array:
         return source.frame_sizes()
     assert source.length is not None and job.options.bytes is not None
     first_bytes = chunk_bytes(source.read(0, 1)) + FRAME_OVERHEAD
-    if 8 * first_bytes * source.length < job.options.bytes:
-        return np.array([first_bytes])  # Far from the limit, so a closer look would not pay.
+    if first_bytes * source.length < job.options.bytes:
+        return np.array([first_bytes])  # Likely one shard, so a closer look would not pay.
     return np.concatenate(list(_encoded_sizes(job, source, first_bytes)))
 
 

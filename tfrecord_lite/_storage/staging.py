@@ -26,10 +26,10 @@ class Staging:
     """
 
     def __init__(self, folder: Location, output: Location) -> None:
+        self._descriptor: int | None = None
         self.folder, self._output = folder, output
         self._lock = folder.child(_LOCK)
         self._token = unique_name().encode()
-        self._descriptor: int | None = None
         self._made: list[str] = []
         self._process = os.getpid()
         if folder.is_remote:
@@ -42,6 +42,9 @@ class Staging:
             self._remove_empty_folders()
             raise
         _HELD.add(self)
+
+    def __del__(self) -> None:
+        self._unlock()  # An interrupt may strike before anyone is ready to release it.
 
     def _try_to_lock(self) -> None:
         path = self.folder.path

@@ -175,9 +175,8 @@ class _Decoding:
             if self.dtype == "uint8":
                 image = image.convert(_MODES[self.depth])
             elif self.dtype == "uint16":
-                image = image.convert(
-                    "I"
-                )  # Pillow would clip these to 8 bits, and cannot resize them.
+                # Pillow would clip these to 8 bits, and cannot resize them as they are.
+                image = image.convert("I")
             if self.resized and self.size:
                 image = image.resize(self.size[::-1], require("PIL.Image", "").Resampling.BICUBIC)
             pixels = np.asarray(image).reshape(image.height, image.width, -1)
