@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
@@ -60,6 +59,8 @@ def split_sizes(count: int, fractions: Sequence[float]) -> list[int]:
         or not (math.isclose(sum(fractions), 1, abs_tol=1e-6))
     ):
         raise ValueError(f"fractions must lie between 0 and 1 and add up to 1, not {fractions}")
+    from fractions import Fraction  # Late: it is slow to import.
+
     exact = [Fraction(float(share)).limit_denominator(10**9) for share in fractions]
     shares = [count * share / sum(exact) for share in exact]
     sizes = [math.floor(share) for share in shares]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import os
-import shutil
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import repeat
@@ -131,6 +130,8 @@ class Location:
             action(item)
 
     def remove_tree(self) -> None:
+        import shutil  # Late: it is slow to import.
+
         shutil.rmtree(self.path)
 
 
