@@ -86,6 +86,7 @@ def _jsonable_array(array: Any) -> Any:
         return array.astype(str).tolist()
     if kind == "f" and array.itemsize < 8:
         # Through text, so that 0.1 does not become 0.10000000149011612.
-        array = array.astype(np.float32).astype(str).astype(np.float64)
+        with np.errstate(invalid="ignore"):  # NumPy 1.24 warns of NaN here.
+            array = array.astype(np.float32).astype(str).astype(np.float64)
     plain = kind in "biu" or (kind == "f" and np.isfinite(array).all())
     return array.tolist() if plain else jsonable(array.tolist())
