@@ -65,13 +65,6 @@ def whole_or_nothing(out: str, overwrite: bool, storage: Storage) -> Iterator[IO
         output.abort()
 
 
-def _batches(dataset: Dataset) -> Iterator[Columns]:
-    """A few megabytes at a time, after an empty batch that gives the types."""
-    yield dataset._reading.decoder.empty()
-    for decoded in dataset._reading.decode(dataset._view.pieces()):
-        yield decoded.finished()
-
-
 def _jsonl(dataset: Dataset, file: IO[bytes]) -> None:
     file.writelines(f"{json_line(row)}\n".encode() for row in dataset)
 
@@ -99,7 +92,7 @@ def _parquet(dataset: Dataset, file: IO[bytes]) -> None:
     pyarrow, parquet = require("pyarrow", "Parquet"), require("pyarrow.parquet", "Parquet")
     types = {name: _arrow_type(pyarrow, name, feature) for name, feature in dataset.schema.items()}
     with parquet.ParquetWriter(file, pyarrow.schema(types)) as writer:
-        for batch in _batches(dataset):
+        for batch in dataset._reading.chunks(dataset._view.pieces()):
             arrays = {n: _arrow_array(pyarrow, c, types[n]) for n, c in batch.items()}
             if arrays and len(table := pyarrow.table(arrays)):
                 writer.write_table(table)
@@ -168,7 +161,7 @@ def _hdf5(dataset: Dataset, file: IO[bytes]) -> None:
     ):
         path = os.path.join(folder, "export.h5") if folder else file.name  # HDF5 must seek.
         with h5py.File(path, "w") as output:
-            for batch in _batches(dataset):
+            for batch in dataset._reading.chunks(dataset._view.pieces()):
                 for name, array in _rectangular(dataset, batch).items():
                     _append_hdf5(h5py, output, name, array, dataset)
         if folder:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._codec.checksum import crc
 from .._columns.assemble import Decoded
-from .._columns.columns import Row
+from .._columns.columns import Columns, Row
 from .._columns.decode_batch import Decoder
 from .._columns.feature import Feature, named_dimensions, replace
 from .._columns.schema import Schema, checked_features
@@ -84,6 +84,11 @@ class Reading:
             except TFRecordError as error:
                 raise self._placed(error, *piece.place(error.record or 0)) from None
             del piece  # Its buffer can serve the next read.
+
+    def chunks(self, pieces: Iterable[Piece]) -> Iterator[Columns]:
+        """A few megabytes at a time, after an empty chunk that gives the types."""
+        yield self.decoder.empty()
+        yield from map(Decoded.finished, self.decode(pieces))
 
     def decode_row(self, payload: bytes, path: str, record: int) -> Row:
         decoder = self.decoder

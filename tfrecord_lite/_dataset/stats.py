@@ -128,9 +128,7 @@ def _chunks(data: Any, names: list[str] | None) -> Iterator[Columns]:
     """Reads only the named columns where the data allows."""
     if isinstance(data, Dataset):
         reading = data._reading if names is None else data._reading.of_columns(names)
-        yield as_columns(reading.decoder.empty())
-        for decoded in reading.decode(data._view.pieces()):
-            yield as_columns(decoded.finished())
+        yield from map(as_columns, reading.chunks(data._view.pieces()))
         return
     if names is not None and (isinstance(data, dict) or is_pandas(data, "DataFrame")):
         columns = named_columns(data)
