@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import ids, plain, python, tree
+from tests.helpers import foreign_file, ids, plain, python, tree
 from tfrecord_lite import sources
 
 
@@ -53,6 +53,21 @@ def test_arrays_and_frames_both_ways(tmp_path, client):
     with pytest.raises(tfr.SchemaError, match="partition.*'id'.*bool"):
         dask.write(tmp_path / "d", arrays, schema={"id": tfr.Feature("bool")})
     assert not (tmp_path / "d").exists()
+
+
+def test_array_shapes_follow_every_record_and_not_the_sample(tmp_path):
+    pytest.importorskip("dask.array")
+    from tfrecord_lite import dask
+
+    tfr.limits.inference_bytes = 20_000
+    rows = [{"x": [1, 2, 3] if number == 1300 else [1, 2]} for number in range(3000)]
+    dataset = tfr.Dataset(foreign_file(tmp_path / "f", rows))
+    assert dataset.schema["x"].shape == (2,)
+    array = dask.to_arrays(dataset)["x"]
+    assert (array.shape, array[1300:1301].compute(scheduler="sync")[0].tolist()) == (
+        (3000,),
+        [1, 2, 3],
+    )
 
 
 def test_convert_on_a_scheduler(tmp_path, client, hdf5):

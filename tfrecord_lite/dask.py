@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._columns.columns import Columns, cells_of, named_columns, object_array
-from ._columns.feature import Feature, fixed_shape
+from ._columns.feature import Feature
 from ._columns.frames import to_frame
 from ._columns.ragged import Ragged
 from ._columns.schema import checked_features
@@ -77,9 +77,7 @@ def to_arrays(ds: Dataset) -> dict[str, Any]:
     return {
         name: array.concatenate(
             [
-                array.from_delayed(
-                    block[name], (part.rows, *(fixed_shape(ds.schema[name]) or ())), meta=meta
-                )
+                array.from_delayed(block[name], (part.rows, *meta.shape[1:]), meta=meta)
                 for part, block in zip(parts, blocks, strict=True)
             ]
         )
