@@ -12,6 +12,7 @@ from tfrecord_lite._codec import scan, varints
 from tfrecord_lite._columns.columns import rows_of
 from tfrecord_lite._columns.decode_batch import Decoder
 from tfrecord_lite._columns.encode_batch import Encoder
+from tfrecord_lite._columns.table import Tabulator
 from tfrecord_lite.compat import train
 
 
@@ -67,7 +68,7 @@ def test_a_wide_table_equals_protobuf(monkeypatch, shuffle_keys, prefix):
     if shuffle_keys:
         records = [reordered(record, random) for record in records]
     elif len(prefix) < 100:
-        monkeypatch.setattr(Decoder, "_tabulate", refuse)
+        monkeypatch.setattr(Tabulator, "_in_any_order", refuse)
     rows = plain(rows_of(schema.decode_batch(records), count))
     assert rows == plain(rows_of(columns, count))
     for row, record in zip(rows, records, strict=True):

@@ -6,10 +6,12 @@ message is flagged before any of its spans is used.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .spans import Array, Spans, offsets_of, view_of
-from .wire import FIELD_1, LOW_BITS, MAX_LENGTH_BYTES, MORE, Irregular, read_field
+from .wire import FIELD_1, MAX_LENGTH_BYTES, MORE, Irregular, read_field
 
 # With fewer messages left than this, a Python loop beats NumPy's cost for each call.
 _FEW_MESSAGES = 24
@@ -25,17 +27,16 @@ def _read_lengths(data: Array, positions: Array) -> tuple[Array, Array]:
     first_bytes = data[1:].take(positions, mode="clip")
     starts, lengths = positions + 2, first_bytes.astype(np.int64)
     if first_bytes.max(initial=0) >= MORE:
-        longer = np.flatnonzero(first_bytes >= MORE)
-        lengths &= LOW_BITS
+        goes_on = first_bytes >= MORE
         for shift in range(7, 7 * MAX_LENGTH_BYTES, 7):
-            after = starts[longer]
-            next_bytes = data.take(after, mode="clip")
-            starts[longer] = after + 1
-            lengths[longer] |= (next_bytes & LOW_BITS).astype(np.int64) << shift
-            longer = longer[next_bytes >= MORE]
-            if not len(longer):
+            next_bytes = data.take(starts, mode="clip")
+            starts += goes_on
+            lengths += (next_bytes.astype(np.int64) - 1) * goes_on << shift  # The 1 clears MORE.
+            goes_on &= next_bytes >= MORE
+            if not goes_on.any():
                 break
-        lengths[longer] = _PAST_ANY_END
+        else:
+            lengths[goes_on] = _PAST_ANY_END
     lengths += starts
     return starts, lengths
 
@@ -94,8 +95,8 @@ def split_repeated(lists: Spans) -> tuple[Spans, Array]:
     tags, starts, ends = read_fields(data, lists.starts)
     if (ends == lists.ends).all() and (tags == FIELD_1).all():
         return Spans(data, starts, ends), np.ones(len(lists), np.int64)
-    if equal := _split_equal_items(lists, starts - lists.starts, ends - lists.starts):
-        return equal
+    if equal := equal_items(lists):
+        return equal.spans(), equal.counts
     irregular = np.zeros(len(lists), bool)
     positions, counts = find_fields(lists, irregular)
     tags, starts, ends = read_fields(data, positions)
@@ -104,19 +105,33 @@ def split_repeated(lists: Spans) -> tuple[Spans, Array]:
     return Spans(data, starts, ends), counts
 
 
-def _split_equal_items(lists: Spans, headers: Array, strides: Array) -> tuple[Spans, Array] | None:
+class EqualItems(NamedTuple):
+    """Fields of one size, end to end from the start of `data`, and how many each list has."""
+
+    data: Array
+    header_bytes: int
+    field_bytes: int
+    counts: Array
+
+    def rows(self) -> Array:
+        return self.data[: self.counts.sum() * self.field_bytes].reshape(-1, self.field_bytes)
+
+    def spans(self) -> Spans:
+        bounds = np.arange(self.counts.sum() + 1) * self.field_bytes
+        return Spans(self.data, bounds[:-1] + self.header_bytes, bounds[1:])
+
+
+def equal_items(lists: Spans) -> EqualItems | None:
     """Long lists of items of one size, such as pixels as strings, need no walk."""
-    header, stride = int(headers[0]), int(strides[0])
-    counts, rests = np.divmod(lists.lengths, stride)
-    if rests.any() or counts[0] == 0:
+    if not len(lists) or lists.starts[0] == lists.ends[0]:
         return None
-    splits = offsets_of(counts)
-    positions = np.repeat(lists.starts - stride * splits[:-1], counts)
-    positions += np.arange(0, stride * len(positions), stride)
-    expected = lists.data[positions[0] : positions[0] + header]
-    if expected[0] != FIELD_1:
+    first, limit = int(lists.starts[0]), int(lists.ends[0])
+    tag, start, end = read_field(view_of(lists.data), first, limit)
+    if tag != FIELD_1 or not start < end < limit:
         return None
-    for offset, byte in enumerate(expected):
-        if (lists.data[offset:].take(positions) != byte).any():
-            return None
-    return Spans(lists.data, positions + header, positions + stride), counts
+    counts, rests = np.divmod(lists.lengths, end - first)
+    if rests.any():
+        return None
+    equal = EqualItems(lists.packed().data, start - first, end - first, counts)
+    headers = equal.rows()[:, : equal.header_bytes]
+    return equal if all((byte == byte[0]).all() for byte in headers.T) else None

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .fields import split_repeated
-from .scan import read_features
-from .spans import Array, Spans
+from .entries import read_features
+from .fields import equal_items, split_repeated
+from .spans import Array, Spans, as_bytes_objects
 from .varints import count_lists, decode_lists
 from .wire import BYTES, FLOATS, INTS, STEPS, Irregular
 
@@ -32,6 +32,8 @@ def decode_payloads(kind: int, payloads: Spans) -> tuple[Array, Array]:
         return data.view("<f4"), counts
     if kind == INTS:
         return decode_lists(payloads)
+    if equal := equal_items(payloads):
+        return as_bytes_objects(equal.rows()[:, equal.header_bytes :]), equal.counts
     items, counts = split_repeated(payloads)
     return items.to_objects(), counts
 

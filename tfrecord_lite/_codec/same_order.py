@@ -12,19 +12,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from .scan import find_sections, read_entries
+from .entries import read_entries
+from .scan import find_sections
 from .spans import PADDING, Array, Spans, load_words, view_of
 from .wire import BYTES, FIELD_1, FIELD_2, FLOATS, INTS, MORE, Irregular, read_field
 
 
-def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Array | int, Spans]]:
-    """Each key, with its kind and payload in every record.
+class Lists(NamedTuple):
+    """One key's list in every record. `heads` are as in `scan.Entries`, in their low bits."""
+
+    kinds: Array | int
+    payloads: Spans
+    heads: Array
+
+
+def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Lists]]:
+    """Each key, with its lists.
 
     Raises `Irregular` if the records differ, which may show only at the end: use no span before.
     """
+    if _first_key(records, 0) != _first_key(records, -1):
+        raise Irregular
     irregular = np.zeros(len(records), bool)
     features, _ = find_sections(records, False, irregular)
     if irregular.any():
@@ -32,14 +44,18 @@ def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Array | int, Spans]
     data, cursors, limit = records.data, features.starts, int(features.ends[0])
     while (position := int(cursors[0])) < limit:
         key, header, kind = _first_entry(view_of(data), position, limit)
-        payloads = _like_header(data, cursors, header, kind) if header else None
-        kinds: Array | int = kind
-        if payloads is None:
-            kinds, payloads = _any_entries(data, cursors, features.ends, key)
-        yield key, kinds, payloads
-        cursors = payloads.ends
+        lists = _like_header(data, cursors, header, kind) if header else None
+        lists = lists or _any_entries(data, cursors, features.ends, key)
+        yield key, lists
+        cursors = lists.payloads.ends
     if (cursors != features.ends).any():
         raise Irregular
+
+
+def _first_key(records: Spans, index: int) -> bytes:
+    data = view_of(records.data)
+    _, start, end = read_field(data, int(records.starts[index]), int(records.ends[index]))
+    return _first_entry(data, start, end)[0]
 
 
 def _first_entry(data: memoryview, position: int, limit: int) -> tuple[bytes, bytes, int]:
@@ -69,9 +85,12 @@ def _template(header: bytes) -> tuple[Array, Array | None, int]:
     return words, lengths.view("<u8") if is_short else None, 2 ** (64 - 8 * padding) - 1
 
 
-def _like_header(data: Array, cursors: Array, header: bytes, kind: int) -> Spans | None:
+def _like_header(data: Array, cursors: Array, header: bytes, kind: int) -> Lists | None:
     expected, lengths, last_mask = _template(header)
-    words = load_words(data, cursors, "<u8", len(expected))
+    # A BytesList's payload is its whole body, with the tag and length of its one item.
+    start = header.rindex(FIELD_1, 0, len(header) - 1) if kind == BYTES else len(header)
+    words = load_words(data, cursors, "<u8", -(-max(len(header), start + 4) // 8))
+    heads, words = _four_bytes(words, start), words[: len(expected)]
     words[-1] &= np.uint64(last_mask)
     _, body, size = read_field(header, 0, 2**62)
     ends = cursors + size
@@ -86,15 +105,19 @@ def _like_header(data: Array, cursors: Array, header: bytes, kind: int) -> Spans
             if ((word - growth * ones if ones else word) != each).any():
                 return None
         ends += growth.view(np.int64)
-    # A BytesList's payload is its whole body, with the tag and length of its one item.
-    item_header = len(header) - header.rindex(FIELD_1, 0, len(header) - 1) if kind == BYTES else 0
-    return Spans(data, cursors + (len(header) - item_header), ends)
+    return Lists(kind, Spans(data, cursors + start, ends), heads)
 
 
-def _any_entries(data: Array, cursors: Array, limits: Array, key: bytes) -> tuple[Array, Spans]:
-    kinds, payloads, keys, sound = read_entries(data, cursors)
-    if not (sound & (payloads.ends <= limits) & (keys.lengths == len(key))).all():
+def _four_bytes(words: list[Array], offset: int) -> Array:
+    word, shift = divmod(8 * offset, 64)
+    loaded: Array = words[word] >> np.uint64(shift)
+    return loaded | words[word + 1] << np.uint64(64 - shift) if shift > 32 else loaded
+
+
+def _any_entries(data: Array, cursors: Array, limits: Array, key: bytes) -> Lists:
+    keys, kinds, payloads, canonical = read_entries(data, cursors)
+    if not (canonical & (payloads.ends <= limits) & (keys.lengths == len(key))).all():
         raise Irregular
     if keys.gather(len(key)).tobytes() != key * len(cursors):
         raise Irregular
-    return kinds, payloads
+    return Lists(kinds, payloads, load_words(data, payloads.starts, "<u4")[0])

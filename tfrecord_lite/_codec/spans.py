@@ -20,7 +20,8 @@ _PAGE_BYTES = 4096
 # From this length, a Python-level copy for each span beats a gather and a scatter.
 _LONG_SPAN = 1024
 _SHORT_SPAN = 4
-_SINGLE_BYTES = np.array([bytes([value]) for value in range(256)], dtype=object)
+_SPANS_FOR_A_CALL = 48  # A loop over this many spans costs as much as a round of NumPy calls.
+_FEW_LOADS = 1024  # Up to here, one slow call beats several fast ones.
 
 
 def new_buffer(size: int) -> Array:
@@ -68,6 +69,10 @@ def load_words(data: Array, positions: Array, dtype: npt.DTypeLike, count: int =
     """
     words = data.view(dtype)
     width = words.itemsize
+    if len(positions) <= _FEW_LOADS:
+        unaligned = at_every_byte(data, dtype)
+        places = (positions + width * word if word else positions for word in range(count))
+        return [unaligned[np.minimum(place, len(unaligned) - 1)] for place in places]
     index = positions >> (width.bit_length() - 1)
     down = (positions & (width - 1)).astype(words.dtype)
     down <<= 3
@@ -84,18 +89,36 @@ def load_words(data: Array, positions: Array, dtype: npt.DTypeLike, count: int =
     return loaded
 
 
-def _as_slice(positions: Array) -> Array | slice:
+def gather(data: Array, starts: Array, width: int) -> Array:
+    """The `width` bytes at each start, in a new flat array."""
+    if width == 0 or not len(starts):
+        return np.empty(0, np.uint8)
+    items, index = at_every_byte(data, (np.void, width)), as_slice(starts)
+    if isinstance(index, slice):
+        return items[index].copy().view(np.uint8)
+    if width in (4, 8) and len(starts) > _FEW_LOADS:
+        return load_words(data, starts, f"<u{width}")[0].view(np.uint8)
+    return items[starts].view(np.uint8)
+
+
+def as_bytes_objects(rows: Array) -> Array:
+    """Each row of bytes as an object. The dtype `S` would drop trailing zeros."""
+    return rows.view((np.void, rows.shape[1]))[:, 0].astype(object)
+
+
+def as_slice(positions: Array) -> Array | slice:
     """Evenly spaced positions as a slice, which NumPy indexes without a copy."""
     first, last, count = int(positions[0]), int(positions[-1]), len(positions)
     step = int(positions[1]) - first if count > 1 else 1
-    if step > 0 and last - first == step * (count - 1) and (np.diff(positions) == step).all():
-        return slice(first, last + 1, step)
-    return positions
+    if step <= 0 or last - first != step * (count - 1):
+        return positions
+    is_even = count <= 3 or (positions[1:] - positions[:-1] == step).all()
+    return slice(first, last + 1, step) if is_even else positions
 
 
 def _copy_equal(target: Array, to: Array, source: Array, starts: Array, width: int) -> None:
     item = np.uint8 if width == 1 else np.dtype((np.void, width))
-    at_every_byte(target, item)[_as_slice(to)] = at_every_byte(source, item)[_as_slice(starts)]
+    at_every_byte(target, item)[as_slice(to)] = at_every_byte(source, item)[as_slice(starts)]
 
 
 @dataclass(frozen=True)
@@ -131,39 +154,50 @@ class Spans:
         view = view_of(self.data)
         return [view[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
+    def tolist(self) -> list[bytes]:
+        if self._has_few_lengths():
+            items: list[bytes] = self._objects_by_length().tolist()
+            return items
+        view, bounds = (
+            view_of(self.data),
+            zip(self.starts.tolist(), self.ends.tolist(), strict=True),
+        )
+        return [view[start:end].tobytes() for start, end in bounds]
+
     def to_objects(self) -> Array:
         """An object array of `bytes`."""
-        objects = np.empty(len(self), object)
-        lengths = self.lengths
-        if not len(self) or lengths.max() >= _LONG_SPAN or len(self) < 8 * np.ptp(lengths):
-            objects[:] = [view.tobytes() for view in self.views()]
-            return objects
-        # Spans of one length become objects in one call, at a sixth of the cost.
-        counts = np.bincount(lengths)
-        by_length = np.argsort(lengths.astype(np.uint16), kind="stable")
-        bounds = offsets_of(counts)
-        for length in np.flatnonzero(counts).tolist():
-            group = by_length[bounds[length] : bounds[length + 1]]
-            starts = self.starts[group]
-            if length == 0:
-                objects[group] = b""
-            elif length == 1:
-                objects[group] = _SINGLE_BYTES.take(self.data.take(starts))
-            else:
-                objects[group] = at_every_byte(self.data, (np.void, length))[starts].astype(object)
-        return objects
+        if self._has_few_lengths():
+            return self._objects_by_length()
+        return np.fromiter(self.tolist(), object, len(self))
 
-    def tolist(self) -> list[bytes]:
-        items: list[bytes] = self.to_objects().tolist()
-        return items
+    def _has_few_lengths(self) -> bool:
+        if len(self) < _SPANS_FOR_A_CALL:
+            return False
+        lengths = self.lengths
+        longest = lengths.max()
+        return bool(
+            longest < _LONG_SPAN and _SPANS_FOR_A_CALL * (longest - lengths.min()) < len(self)
+        )
+
+    def _objects_by_length(self) -> Array:
+        """Spans of one length become objects in one call, at a quarter of the cost."""
+        lengths = self.lengths
+        if lengths[0] and (lengths == lengths[0]).all():
+            return as_bytes_objects(self.gather(int(lengths[0])).reshape(len(self), -1))
+        objects, counts = np.empty(len(self), object), np.bincount(lengths)
+        by_length = np.argsort(lengths.astype(np.uint16), kind="stable")
+        starts, bounds = self.starts.take(by_length), offsets_of(counts).tolist()
+        for length in np.flatnonzero(counts).tolist():
+            group = slice(bounds[length], bounds[length + 1])
+            rows = gather(self.data, starts[group], length)
+            objects[by_length[group]] = (
+                as_bytes_objects(rows.reshape(-1, length)) if length else b""
+            )
+        return objects
 
     def gather(self, width: int) -> Array:
         """The bytes of spans that are all `width` long, in a new flat array."""
-        if width == 0 or not len(self):
-            return np.empty(0, np.uint8)
-        if width == 4 or width == 8:
-            return load_words(self.data, self.starts, f"<u{width}")[0].view(np.uint8)
-        return at_every_byte(self.data, (np.void, width))[self.starts].view(np.uint8)
+        return gather(self.data, self.starts, width)
 
     def packed(self) -> Spans:
         """The same spans, end to end in a new buffer."""

@@ -73,16 +73,19 @@ def _bytes_in(masks: Array) -> Array:
 
 def decode_single(spans: Spans) -> Array:
     """The one varint that fills each span."""
-    sizes = spans.lengths
-    if sizes.max() > 4:
-        return _decode_wide(spans.data, spans.starts, sizes)
-    words = load_words(spans.data, spans.starts, "<u4")[0]
-    own_bits = _own_bits(words)
-    spanned = ~(_constant(-1, words) << (sizes.astype(words.dtype) << 3))
-    unfinished = (words | _constant(_VALUE_BITS, words)).max() == _constant(-1, words)
-    if unfinished or (own_bits != spanned).any():
-        raise Irregular
-    return _squeeze(words, own_bits).astype(np.int64)
+    return _decode_wide(spans.data, spans.starts, spans.lengths)
+
+
+def decode_short(words: Array) -> tuple[Array, Array]:
+    """The varint at the low end of each 4-byte word, and its size: 5 if it runs on."""
+    own_bits, ones = _own_bits(words), _constant(0x01010101, words)
+    sizes: Array = words & own_bits
+    sizes >>= 7
+    sizes &= ones
+    sizes *= ones  # Sums the bytes that have MORE set, in the top byte.
+    sizes >>= 24
+    sizes += 1
+    return _squeeze(words.copy(), own_bits).astype(np.int64), sizes
 
 
 def count_lists(spans: Spans) -> Array:

@@ -9,42 +9,64 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._codec.spans import Array, Spans, new_buffer, offsets_of
+from .._codec.spans import Array, Spans, as_slice, at_every_byte, new_buffer, offsets_of
 from .._errors import TFRecordError
 from .columns import Column, Columns, object_array
 from .feature import Feature, array_dtype, default_array, fixed_shape, is_text, ragged_tail
 from .ragged import Ragged, join_ragged, ragged_of
 
+# From this size, an array is left in its record until its batch is ready for it.
+UNCOPIED_BYTES = 1024
 # The most that is reserved for a column of a batch that the data may never fill.
 _RESERVE_BYTES = 2**30
+_LONG_ROW_BYTES = 2**14  # From here, a Python step for each row beats NumPy's second copy.
 
 
 @dataclass(frozen=True)
 class Uncopied:
-    """Large arrays that still lie in their records, to be copied once, into their batch."""
+    """Large arrays that still lie in their records, to be copied once, into their batch.
 
-    spans: Spans
+    Each is one item of `items`: all of them in order, or those that `chosen` gives.
+    """
+
+    items: Array
+    chosen: Array | None
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
+    @staticmethod
+    def of(spans: Spans, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Uncopied:
+        items = at_every_byte(spans.data, (np.void, int(spans.ends[0] - spans.starts[0])))
+        return Uncopied(items, spans.starts, dtype, shape)[:]
+
     def __len__(self) -> int:
-        return len(self.spans)
+        return len(self.items if self.chosen is None else self.chosen)
 
     def __getitem__(self, rows: slice) -> Uncopied:
-        return Uncopied(self.spans[rows], self.dtype, self.shape)
+        if self.chosen is None:
+            return Uncopied(self.items[rows], None, self.dtype, self.shape)
+        chosen = as_slice(self.chosen[rows])
+        if isinstance(chosen, slice):
+            return Uncopied(self.items[chosen], None, self.dtype, self.shape)
+        return Uncopied(self.items, chosen, self.dtype, self.shape)
 
     @property
     def row_bytes(self) -> int:
-        return int(self.spans.ends[0] - self.spans.starts[0])
+        return self.items.itemsize
 
     def room_for(self, rows: int) -> Array:
         """Aligned, so that TensorFlow takes it without a copy."""
-        size = rows * self.row_bytes
-        return new_buffer(size)[:size].view(self.dtype).reshape(rows, *self.shape)
+        return np.ndarray((rows, *self.shape), self.dtype, new_buffer(rows * self.row_bytes))
 
     def copy_into(self, target: Array) -> None:
-        positions = np.arange(len(self)) * self.row_bytes
-        self.spans.copy_to(target.reshape(-1).view(np.uint8), positions)
+        rows = np.ndarray(len(self), self.items.dtype, target)
+        if self.chosen is None:
+            rows[:] = self.items
+        elif self.row_bytes < _LONG_ROW_BYTES:
+            rows[:] = self.items[self.chosen]
+        else:
+            for row, item in enumerate(self.chosen.tolist()):
+                rows[row : row + 1] = self.items[item : item + 1]
 
     def copied(self) -> Array:
         target = self.room_for(len(self))
@@ -106,9 +128,7 @@ def column_of_cells(feature: Feature, cells: Sequence[Any]) -> Column:
 
 def with_missing(feature: Feature, column: Column, present: Array) -> Column:
     """Spread the rows of `column` over the places where `present` is true, and fill the rest."""
-    has_mask = feature.optional and feature.default is None and not is_text(feature)
-    has_mask = has_mask and fixed_shape(feature) is not None
-    if len(column) == len(present) and not has_mask:
+    if len(column) == len(present) and not _has_mask(feature):
         return column
     column, missing = finished(column), ~present
     if isinstance(column, Ragged):
@@ -116,14 +136,24 @@ def with_missing(feature: Feature, column: Column, present: Array) -> Column:
     shape = (len(present), *column.shape[1:])
     spread = np.empty(shape, object) if column.dtype.hasobject else np.zeros(shape, column.dtype)
     spread[present] = column
-    if has_mask:
-        mask = missing.repeat(spread[:1].size).reshape(shape) if spread.ndim > 1 else missing
-        return masked(spread, mask)
+    return mark_missing(feature, spread, missing)
+
+
+def _has_mask(feature: Feature) -> bool:
+    is_optional = feature.optional and feature.default is None
+    return is_optional and not is_text(feature) and fixed_shape(feature) is not None
+
+
+def mark_missing(feature: Feature, column: Array, missing: Array) -> Array:
+    """Mask the rows that are `missing`, or set them to the default. They hold zeros or None."""
+    if _has_mask(feature):
+        mask = missing.repeat(column[:1].size).reshape(column.shape) if column.ndim > 1 else missing
+        return masked(column, mask)
     if feature.default is not None and fixed_shape(feature) is not None:
-        spread[missing] = default_array(feature)
+        column[np.flatnonzero(missing)] = default_array(feature)
     elif feature.default is not None:
-        spread[missing] = object_array([feature.default.copy() for _ in range(missing.sum())])
-    return spread
+        column[missing] = object_array([feature.default.copy() for _ in range(missing.sum())])
+    return column
 
 
 def _ragged_with_missing(feature: Feature, column: Ragged, missing: Array) -> Ragged:
@@ -170,36 +200,42 @@ class _Filling:
                 self._reserved[name][self.rows : self.rows + rows] = piece
         self.rows += rows
 
-    def take(self) -> Decoded:
+    def take(self) -> Columns:
         """The batch so far. The next one starts empty."""
         columns = {
             name: self._reserved[name][: self.rows] if not pieces else join_columns(pieces)
             for name, pieces in self._pieces.items()
         }
-        batch = Decoded(columns, self.rows)
         self.rows, self._pieces, self._reserved = 0, {}, {}
-        return batch
+        return columns
+
+    def batches_from(self, block: Decoded) -> Iterator[Columns]:
+        """The batches that this block completes. What is left of it starts the next."""
+        slicers = {name: slicer(column) for name, column in block.columns.items()}
+        uncopied = [name for name, column in block.columns.items() if isinstance(column, Uncopied)]
+        start = 0
+        while start < block.rows:
+            rows = slice(start, start := min(start + self.size - self.rows, block.rows))
+            piece = {name: rows_of(rows) for name, rows_of in slicers.items()}
+            if rows.stop - rows.start == self.size:
+                for name in uncopied:
+                    piece[name] = finished(piece[name])
+                yield piece
+            else:
+                self.add(piece, rows.stop - rows.start)
+                if self.rows == self.size:
+                    yield self.take()
 
 
 def rebatch(blocks: Iterable[Decoded], size: int, *, drop_remainder: bool) -> Iterator[Columns]:
     """Batches of `size` rows from blocks of any sizes. The rows before a fault come out first."""
     filling = _Filling(size)
     try:
-        for columns, rows in blocks:
-            start, slicers = 0, [(name, slicer(column)) for name, column in columns.items()]
-            while start < rows:
-                stop = min(start + size - filling.rows, rows)
-                piece = {name: rows_of(slice(start, stop)) for name, rows_of in slicers}
-                if stop - start == size:
-                    yield Decoded(piece, size).finished()
-                else:
-                    filling.add(piece, stop - start)
-                    if filling.rows == size:
-                        yield filling.take().columns
-                start = stop
+        for batches in map(filling.batches_from, blocks):  # No name here holds on to a block.
+            yield from batches
     except TFRecordError:
         if filling.rows and not drop_remainder:
-            yield filling.take().columns
+            yield filling.take()
         raise
     if filling.rows and not drop_remainder:
-        yield filling.take().columns
+        yield filling.take()

@@ -1,38 +1,27 @@
-"""A block of records to columns. The entries that `scan` finds are sorted into a table,
-
-                 record 0   record 1   ...
-    feature 0    start, length and kind of its payload, or zeros where it is absent
-    feature 1
-
-and each row of that table is then decoded at once.
-"""
+"""A block of records to columns: they are sorted into a `table`, whose rows are decoded whole."""
 
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from .._codec.keys import KeyTable
-from .._codec.lists import count_values
-from .._codec.same_order import scan_same_order
-from .._codec.scan import Entries, scan
 from .._codec.spans import Array, Spans
-from .._codec.wire import NO_KIND, STEPS, Irregular
+from .._codec.varints import decode_short, decode_single
+from .._codec.wire import BYTES, INTS, NO_KIND, STEPS, Irregular
 from .._errors import TFRecordError, located
-from .assemble import Decoded, column_of_cells, slicer, with_missing
+from .assemble import Decoded, column_of_cells, mark_missing, slicer, with_missing
 from .columns import Column, Columns, Row, approximate_bytes, cells_of, only_present
 from .decode_column import decode_column
-from .decode_row import OtherKeys, RowDecoder, in_decoding_order, resolve_names
+from .decode_row import OtherKeys, RowDecoder, from_stored, in_decoding_order, resolve_names
 from .feature import Feature, Shape, array_dtype, list_kind, may_be_missing, named_dimensions
+from .fixed_layout import FixedLayout
+from .table import KIND_BITS, Cells, Tabulator
 
 _FEW_RECORDS = 6  # Up to here, the row decoder is the faster one.
 _CELLS_AT_ONCE = 2**15  # Columns of one type are decoded together, up to this many values.
 _BLOCK_BYTES = 2**25  # Bounds the table, and columns that are larger than their records.
-_MAX_KEYS = 2**16  # Past this many stray keys, the key table starts afresh.
-_KIND_BITS = 8
 
 
 class Decoder:
@@ -55,13 +44,13 @@ class Decoder:
         for name, feature in in_decoding_order(self._features):
             alike.setdefault(feature, []).append(name)
         self._alike = list(alike.items())
-        # Keys are numbered in this order, so that alike features are neighbours in the table.
-        self._keys = [name for names in alike.values() for name in names]
-        self._table_rows = {name.encode(): row for row, name in enumerate(self._keys)}
-        self._other_keys = other_keys
         self._rows = RowDecoder(self._features, other_keys)
-        self._per_thread = threading.local()
-        row_bytes = sum(16 + _least_bytes(feature) for feature in self._features.values())
+        # Alike features are neighbours in the table.
+        self._tabled = {name: feature for feature, names in self._alike for name in names}
+        self._tabulator = Tabulator(list(self._tabled), other_keys, sequence=self._rows.sequence)
+        self._layout: FixedLayout | None = None
+        self._reads_whole_records = other_keys != "skip"
+        row_bytes = sum(20 + _least_bytes(feature) for feature in self._features.values())
         self._most_records = max(_BLOCK_BYTES // max(row_bytes, 1), 1)
 
     def decode_row(self, record: bytes) -> Row:
@@ -110,11 +99,16 @@ class Decoder:
         return Decoded(columns, len(rows))
 
     def _decode_block(self, records: Spans) -> Decoded:
-        count = len(records)
-        try:
-            data, starts, details = self._tabulate_same_order(records)
-        except Irregular:
-            data, starts, details = self._tabulate(records)
+        layout = self._layout
+        columns = layout.decode(records) if layout else None
+        if columns is None:
+            table = self._tabulator.tabulate(records)
+            columns = self._decode_table(table, len(records))
+            if self._reads_whole_records:  # Otherwise, values that are skipped would differ.
+                self._layout = FixedLayout.of(records, self._tabled, table)
+        return Decoded({name: columns[name] for name in self._names}, len(records))
+
+    def _decode_table(self, table: Cells, count: int) -> Columns:
         columns: Columns = {}
         cell = 0
         for feature, names in self._alike:
@@ -122,61 +116,11 @@ class Decoder:
             for first in range(0, len(names), together):
                 some = names[first : first + together]
                 cells = slice(cell, cell := cell + count * len(some))
-                column = _decode_cells(feature, data, starts[cells], details[cells], columns)
+                column = _decode_cells(feature, table[cells], columns)
                 rows_of = slicer(column)
                 for index, name in enumerate(some):
                     columns[name] = rows_of(slice(index * count, (index + 1) * count))
-        return Decoded({name: columns[name] for name in self._names}, count)
-
-    def _key_table(self) -> KeyTable:
-        table: KeyTable | None = getattr(self._per_thread, "keys", None)
-        if table is None or len(table.keys) > len(self._keys) + _MAX_KEYS:
-            table = self._per_thread.keys = KeyTable(self._keys)
-        return table
-
-    def _tabulate_same_order(self, records: Spans) -> tuple[Array, Array, Array]:
-        """As `_tabulate`, when each step of the walk fills a whole row of the table."""
-        starts, details = np.empty((2, len(self._keys), len(records)), np.int64)
-        absent = dict(self._table_rows)
-        for key, kinds, payloads in scan_same_order(records):
-            if key in absent:
-                row = absent.pop(key)
-                starts[row], details[row] = payloads.starts, payloads.lengths << _KIND_BITS | kinds
-            elif key in self._table_rows or self._other_keys != "skip":
-                raise Irregular
-        details[list(absent.values())] = NO_KIND
-        return records.data, starts.ravel(), details.ravel()
-
-    def _tabulate(self, records: Spans) -> tuple[Array, Array, Array]:
-        """The buffer, and the flat table of payload starts and of `length << 8 | kind`."""
-        keys, count, wanted = self._key_table(), len(records), len(self._features)
-        data, groups = scan(records, keys, sequence=self._rows.sequence)
-        starts, details = np.zeros((2, wanted * count), np.int64)
-        entered = []
-        for entries in groups:
-            if entries.keys.max(initial=0) >= wanted:
-                if self._other_keys != "skip":
-                    self._pass_over(entries.only(entries.keys >= wanted), data, keys)
-                entries = entries.only(np.flatnonzero(entries.keys < wanted))
-            cells = entries.keys * count + entries.records
-            starts[cells] = entries.starts  # Of equal keys the last wins, as in protobuf.
-            details[cells] = (entries.ends - entries.starts) << _KIND_BITS | entries.kinds
-            entered.append((entries, cells))
-        if np.count_nonzero(starts) != sum(len(cells) for _, cells in entered):
-            for entries, cells in entered:
-                lost = np.flatnonzero(starts[cells] != entries.starts)
-                kinds = details[cells[lost]].astype(np.uint8)
-                if ((entries.kinds[lost] == STEPS) != (kinds == STEPS)).any():
-                    raise Irregular
-                _check_payloads(entries.only(lost), data)
-        return data, starts, details
-
-    def _pass_over(self, strangers: Entries, data: Array, keys: KeyTable) -> None:
-        """Keys outside the schema are not decoded, but protobuf would refuse a malformed one."""
-        if self._other_keys == "refuse":
-            raise Irregular
-        keys.check_utf8(strangers.keys)
-        _check_payloads(strangers, data)
+        return columns
 
 
 def _least_bytes(feature: Feature) -> int:
@@ -185,22 +129,19 @@ def _least_bytes(feature: Feature) -> int:
     return max(fixed, np.size(feature.default)) * array_dtype(feature).itemsize
 
 
-def _check_payloads(entries: Entries, data: Array) -> None:
-    count_values(entries.kinds, Spans(data, entries.starts, entries.ends))
-
-
-def _decode_cells(
-    feature: Feature, data: Array, starts: Array, details: Array, earlier: Columns
-) -> Column:
-    kinds, lengths = details.astype(np.uint8), details >> _KIND_BITS
-    payloads = Spans(data, starts, starts + lengths)
+def _decode_cells(feature: Feature, cells: Cells, earlier: Columns) -> Column:
+    if _is_one_number(feature):
+        return _decode_single_numbers(feature, cells)
+    kinds, payloads = cells.kinds, cells.payloads
     present = kinds == (STEPS if feature.encoding == "steps" else list_kind(feature))
     if not present.all():
         expected, present = present, kinds != NO_KIND
         other_kind = np.flatnonzero(present != expected)
         # An empty list is empty whatever its kind.
         if len(other_kind) and (
-            feature.encoding != "list" or lengths[other_kind].any() or STEPS in kinds[other_kind]
+            feature.encoding != "list"
+            or payloads[other_kind].lengths.any()
+            or STEPS in kinds[other_kind]
         ):
             raise Irregular
         payloads = payloads[np.flatnonzero(present)]
@@ -208,6 +149,30 @@ def _decode_cells(
             raise Irregular
     column = decode_column(feature, payloads, _shapes(feature, earlier, present))
     return with_missing(feature, column, present)
+
+
+def _is_one_number(feature: Feature) -> bool:
+    is_numeric = feature.encoding == "list" and list_kind(feature) != BYTES
+    return is_numeric and all(size == 1 for size in feature.shape)
+
+
+def _decode_single_numbers(feature: Feature, cells: Cells) -> Column:
+    """Floats, and ints under 2**28, come from the table alone."""
+    kind = list_kind(feature)
+    values, sizes = decode_short(cells.heads) if kind == INTS else (cells.heads.view("<f4"), 4)
+    others = np.flatnonzero((cells.details != sizes << KIND_BITS | kind) | (sizes > 4))
+    missing = np.zeros(len(values), bool)
+    if len(others):
+        kinds = cells.details[others].astype(np.uint8)
+        absent, wide = others[kinds == NO_KIND], others[kinds == INTS]
+        if len(absent) + len(wide) < len(others) or (len(wide) and kind != INTS):
+            raise Irregular
+        if len(absent) and not may_be_missing(feature):
+            raise Irregular
+        values[absent], missing[absent] = 0, True
+        if len(wide):
+            values[wide] = decode_single(cells[wide].payloads)
+    return mark_missing(feature, from_stored(values, feature).reshape(-1, *feature.shape), missing)
 
 
 def _shapes(feature: Feature, earlier: Columns, present: Array) -> list[Shape] | None:

@@ -15,10 +15,9 @@ from .._codec.fields import split_repeated
 from .._codec.lists import decode_payloads, join_numbers, split_steps
 from .._codec.spans import Array, Spans, offsets_of
 from .._codec.tensor import tensor_header
-from .._codec.varints import decode_single
-from .._codec.wire import FLOATS, INTS, Irregular
+from .._codec.wire import FLOATS, Irregular
 from .._limits import limits
-from .assemble import Uncopied, column_of_cells
+from .assemble import UNCOPIED_BYTES, Uncopied, column_of_cells
 from .columns import Column, object_array
 from .decode_row import from_stored, reshaped, tensor_value
 from .feature import (
@@ -33,9 +32,6 @@ from .feature import (
 )
 from .ragged import ragged_of
 
-# From this size, an array is left in its record until its batch is ready for it.
-_UNCOPIED_BYTES = 1024
-
 
 def decode_column(feature: Feature, payloads: Spans, shapes: Sequence[Shape] | None) -> Column:
     """`shapes` gives each record's shape with its named dimensions filled in, if it has any."""
@@ -43,27 +39,33 @@ def decode_column(feature: Feature, payloads: Spans, shapes: Sequence[Shape] | N
         return column_of_cells(feature, [])
     if feature.encoding == "steps":
         return _decode_steps(feature, payloads, shapes)
-    kind, shape = list_kind(feature), fixed_shape(feature)
+    if numbers := find_numbers(feature, payloads):
+        return decode_numbers(feature, numbers, shapes)
     if feature.encoding == "list":
-        if kind == INTS and shape == ():
-            return from_stored(decode_single(payloads), feature)
-        if kind != FLOATS:
-            return _shaped(feature, *decode_payloads(kind, payloads), shapes)
-        return _decode_numbers(feature, payloads, shapes)
+        return _shaped(feature, *decode_payloads(list_kind(feature), payloads), shapes)
+    return _decode_tensors(feature, _only_items(payloads), shapes)
+
+
+def find_numbers(feature: Feature, payloads: Spans) -> Spans | None:
+    """Where the values lie, if they are numbers of a fixed width, end to end."""
+    if feature.encoding == "raw":
+        return _only_items(payloads)
+    if feature.encoding == "list" and list_kind(feature) == FLOATS:
+        return payloads
+    shape = fixed_shape(feature)
+    if feature.encoding == "tensor" and shape is not None and not is_text(feature):
+        return _tensor_contents(_only_items(payloads), stored_dtype(feature), shape)
+    return None
+
+
+def _only_items(payloads: Spans) -> Spans:
     contents, counts = split_repeated(payloads)
     if (counts != 1).any():
         raise Irregular
-    if feature.encoding == "raw":
-        return _decode_numbers(feature, contents, shapes)
-    if shape is not None and not is_text(feature):
-        inner = _tensor_contents(contents, stored_dtype(feature), shape)
-        if inner is not None:
-            return _decode_numbers(feature, inner, None)
-    return _decode_tensors(feature, contents, shapes)
+    return contents
 
 
-def _decode_numbers(feature: Feature, contents: Spans, shapes: Sequence[Shape] | None) -> Column:
-    """Numbers of a fixed width, end to end."""
+def decode_numbers(feature: Feature, contents: Spans, shapes: Sequence[Shape] | None) -> Column:
     stored, shape = stored_dtype(feature), fixed_shape(feature)
     if shape is None:
         data, counts = join_numbers(contents, stored.itemsize)
@@ -71,8 +73,8 @@ def _decode_numbers(feature: Feature, contents: Spans, shapes: Sequence[Shape] |
     width = math.prod(shape) * stored.itemsize
     if (contents.lengths != width).any():
         raise Irregular
-    if width >= _UNCOPIED_BYTES and stored == feature.dtype and stored.kind != "b":
-        return Uncopied(contents, stored, shape)
+    if width >= UNCOPIED_BYTES and stored == feature.dtype and stored.kind != "b":
+        return Uncopied.of(contents, stored, shape)
     values = from_stored(contents.gather(width).view(stored), feature)
     return values.reshape(len(contents), *shape)
 

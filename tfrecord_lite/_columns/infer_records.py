@@ -10,9 +10,8 @@ import numpy as np
 
 from .._codec.example import NOT_AN_EXAMPLE, canonical_form
 from .._codec.fields import split_repeated
-from .._codec.keys import KeyTable
 from .._codec.lists import count_values, split_steps
-from .._codec.scan import Entries, scan
+from .._codec.scan import Entries, Scanner
 from .._codec.spans import Array, Spans
 from .._codec.tensor import sniff_tensor, tensor_header
 from .._codec.wire import BYTES, FIELD_1, FIELD_2, KIND_NAMES, NO_KIND, STEPS, Irregular, read_field
@@ -101,7 +100,8 @@ class RecordSurvey:
 
     def __init__(self) -> None:
         self.records = 0
-        self._keys = KeyTable()
+        self._scanner = Scanner()
+        self._keys = self._scanner.keys
         self._context: dict[str, _Lists] = {}
         self._steps: dict[str, _Lists] = {}
         self._nested: DecodeError | None = None
@@ -130,8 +130,8 @@ class RecordSurvey:
 
     def _scan(self, records: Spans) -> tuple[Array, Entries, Array]:
         """The entries by key and record, less any that a later one replaces, and their counts."""
-        data, groups = scan(records, self._keys, sequence=True)
-        nothing = Entries(*np.empty((5, 0), np.int64))
+        data, groups = self._scanner.scan(records, sequence=True)
+        nothing = Entries(*np.empty((len(Entries._fields), 0), np.int64))
         entries = Entries(*map(np.concatenate, zip(nothing, *groups, strict=True)))
         counts = count_values(entries.kinds, Spans(data, entries.starts, entries.ends))
         self._keys.check_utf8(entries.keys)

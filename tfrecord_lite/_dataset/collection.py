@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +24,11 @@ class Piece(NamedTuple):
     place: Callable[[int], tuple[str, int]]
 
 
-def piece_of(shard: Shard, block: Block) -> Piece:
-    record = block.record
-    return Piece(block.frames, lambda index: (str(shard.location), record + index))
+def piece_or_damage(shard: Shard, item: Block | Damage) -> Piece | Damage:
+    if isinstance(item, Damage):
+        return item
+    record = item.record
+    return Piece(item.frames, lambda index: (str(shard.location), record + index))
 
 
 def merge_small(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -130,5 +132,4 @@ class Collection:
 
     def read_through(self) -> Iterator[Piece | Damage]:
         for shard in self.shards:
-            for item in shard.read(self.options):
-                yield item if isinstance(item, Damage) else piece_of(shard, item)
+            yield from map(partial(piece_or_damage, shard), shard.read(self.options))

@@ -85,7 +85,9 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Row]:
         for decoded in self._reading.decode(self._view.pieces()):
-            yield from rows_of(decoded.finished(), decoded.rows)
+            rows = rows_of(decoded.finished(), decoded.rows)
+            del decoded  # Its buffer can serve the next read.
+            yield from rows
 
     @overload
     def __getitem__(self, index: slice) -> Dataset: ...

@@ -110,10 +110,11 @@ class Shard:
         with self.open() as file:
             for item in self._reader(file, options, block_bytes):
                 if isinstance(item, Block):
-                    records, offset = records + len(item.frames), int(bounds_of(item)[-1])
+                    records, offset = records + len(item.frames), item.end
                     checksum = add_to_checksum(checksum, item.frames) if self.entry else 0
                 damaged |= isinstance(item, Damage)
                 yield item
+                del item  # Its buffer can serve the next read.
         entry = self.entry
         if entry is None or damaged:
             return

@@ -73,6 +73,7 @@ class View:
                     files.options.report(item)
                 else:
                     yield item
+                del item  # Its buffer can serve the next read.
         elif len(selection):
             runs = windows(files, selection, window_bytes(files, selection))
             yield from Picker(files).pieces(runs)

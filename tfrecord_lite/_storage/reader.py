@@ -17,16 +17,19 @@ from .salvage import Echoes, skip_damage, skip_to_header
 from .window import Window
 
 # Each block has a fixed cost, which is shared among this many records where its limits allow.
-BLOCK_RECORDS = 4096
-_SMALLEST_BLOCK, _LARGEST_BLOCK = 2**20, 2**24
+BLOCK_RECORDS = 4000
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 2**20, 2**23
+_LARGEST_BLOCK_OF_EQUALS = 3 * 2**20  # These are cheap to decode, so the cache matters more.
 _REACH_AFTER_DAMAGE = 2**10
 _PAYLOAD_FAULT = "the payload checksum does not match."
 _ECHO_FAULT = "the damaged stream repeats an earlier record here."
 _LENGTH_FAULT = "the length checksum does not match."
 
 
-def block_bytes_for(frame_bytes: float) -> int:
-    return int(min(max(frame_bytes * BLOCK_RECORDS, _SMALLEST_BLOCK), _LARGEST_BLOCK))
+def block_bytes_for(frame_bytes: float, *, all_equal: bool = False) -> int:
+    most = min(_LARGEST_BLOCK, _LARGEST_BLOCK_OF_EQUALS) if all_equal else _LARGEST_BLOCK
+    size = int(min(max(frame_bytes * BLOCK_RECORDS, _SMALLEST_BLOCK), most))
+    return size + -size % int(frame_bytes) if all_equal else size
 
 
 class Block(NamedTuple):
@@ -35,6 +38,10 @@ class Block(NamedTuple):
     frames: Spans
     record: int
     offset: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + int(self.frames.ends[-1] - self.frames.starts[0]) + FRAME_OVERHEAD
 
 
 @dataclass(frozen=True)
@@ -179,7 +186,8 @@ class FrameReader:
         self._echoes.remember(frames)
         window.position = int(frames.ends[-1]) + FOOTER_BYTES
         if self._adapts:
-            window.block_bytes = block_bytes_for((window.offset - block.offset) / len(frames))
+            mean_size = (window.offset - block.offset) / len(frames)
+            window.block_bytes = block_bytes_for(mean_size, all_equal=mean_size == first_size)
         return block
 
     def _pass_damage(self, cause: str, length: int | None) -> Damage:

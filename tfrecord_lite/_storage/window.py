@@ -39,8 +39,12 @@ class Window:
             room = min(room, stream.stored_bytes * (8 if stream.compression else 1) + 1)
         room = max(room, least, 2 * self.remaining)
         first = self.offset % ALIGNMENT  # In step with the file, for the sake of the copy.
-        data, size, room = new_buffer(first + room), first + self.remaining, first + room
-        data[first:size] = self.data[self.position : self.size]
+        rest = self.data[self.position : self.size]
+        if len(rest) < room // 8:
+            # If no block holds the old buffer, the new one takes its place in the cache.
+            rest = self.data = rest.copy()
+        data, size, room = new_buffer(first + room), first + len(rest), first + room
+        data[first:size] = rest
         try:
             while size < room and not self.ended:
                 count = stream.read_into(view_of(data)[size:room])
