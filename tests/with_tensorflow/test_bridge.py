@@ -200,3 +200,20 @@ def test_the_wave_model_trains(tf, tmp_path):
         for each in pipelines
     ]
     assert ([len(each) for each in seen], len(set.union(*seen))) == ([70, 15, 15], 100)
+
+
+@pytest.mark.parametrize("drop", [False, True])
+@pytest.mark.parametrize("rows_at_once", [4, 12])
+@pytest.mark.parametrize("count", [5, 12, 13, 18, 20, 24])
+def test_every_way_that_an_epoch_can_end(
+    to_dataset, tmp_path, monkeypatch, count, rows_at_once, drop
+):
+    monkeypatch.setattr("tfrecord_lite.tensorflow._decoded._BLOCK_ROWS", rows_at_once)
+    monkeypatch.setattr("tfrecord_lite.tensorflow._decoded._OPEN_EPOCHS", 1)
+    columns = {"id": np.arange(count), "r": [[n] * (n % 3) for n in range(count)]}
+    dataset = tfr.write(tmp_path, columns)
+    expected = [plain(batch) for batch in dataset.batches(4, drop_remainder=drop)]
+    pipeline = to_dataset(dataset, 4, drop_remainder=drop)
+    for batches in zip(*zip(pipeline, pipeline, strict=True), strict=True):
+        found = [{"id": b["id"].numpy().tolist(), "r": b["r"].to_list()} for b in batches]
+        assert found == expected

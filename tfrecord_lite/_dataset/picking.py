@@ -13,7 +13,7 @@ import numpy as np
 
 from .._codec import framing
 from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES
-from .._codec.spans import Array, Spans, load_words, new_buffer, offsets_of, view_of
+from .._codec.spans import Array, Spans, gather, new_buffer, offsets_of, view_of
 from .._errors import CorruptRecordError
 from .._limits import limits
 from .._storage.offsets import Offsets, read_frames
@@ -23,7 +23,7 @@ from .shard import Shard
 
 _BOOKKEEPING_BYTES = 64  # The arrays that describe a window take this much for each record.
 _POSITION_BITS = 22
-_SMALL_FRAME = 2**11
+_SMALL_FRAME = 2**13
 _MOVED = "the record is not where it should be: the file changed, or its index is stale."
 
 Selection = range | Array
@@ -161,30 +161,32 @@ class Picker:
                 self._gather_compressed(index, records, gathered)
             else:
                 self._gather_plain(files.shards[index], records, gathered)
-        bounds = offsets_of(np.concatenate(gathered.sizes))
+        frames = framing.frames_between(gathered.data, offsets_of(np.concatenate(gathered.sizes)))
+        if not all(files.contents[index].compression for index in touched):
+            self._check(frames, numbers)  # Those from a compressed stream are checked already.
         if in_order:
-            return framing.frames_between(gathered.data, bounds)
+            return frames
         ranks = np.empty_like(positions)
         ranks[positions] = np.arange(len(positions))
-        return framing.frames_between(gathered.data, bounds)[ranks]
+        return frames[ranks]
+
+    def _check(self, frames: Spans, numbers: Array) -> None:
+        """Once for a window, since each of its shards may give it only a record or two."""
+        sound = gather(frames.data, frames.starts - HEADER_BYTES, 8).view("<i8") == frames.lengths
+        if self._options.checks != "none":
+            sound &= framing.check_frames(frames)
+        if not sound.all():
+            raise _fault_of(*self._files.find(int(numbers[sound.argmin()])), self._options)
 
     def _gather_plain(self, shard: Shard, records: Array, gathered: _Gathered) -> None:
         offsets, options = _offsets_of(shard, self._options), self._options
         chosen = Offsets(offsets.starts[records], offsets.stops[records])
-        sizes, first = chosen.stops - chosen.starts, gathered.size
-        sound = sizes <= options.max_record_bytes + FRAME_OVERHEAD
+        sizes = chosen.stops - chosen.starts
+        if sizes.max() > options.max_record_bytes + FRAME_OVERHEAD:
+            raise _fault_of(shard, int(records[sizes.argmax()]), options)
         with shard.open() as file:
-            if sound.all() and read_frames(shard.location, file, chosen, gathered.reserve(sizes)):
-                frames = framing.frames_between(gathered.data, offsets_of(sizes) + first)
-                lengths = load_words(frames.data, frames.starts - HEADER_BYTES, "<u4")[0]
-                sound = lengths == frames.lengths
-                if options.checks != "none":
-                    sound &= framing.check_frames(frames)
-                if sound.all():
-                    return
-        bad = int(records[sound.argmin()])
-        read_plain_record(shard, bad, options)  # Raises with the cause.
-        raise CorruptRecordError(_MOVED, path=str(shard.location), record=bad)
+            if not read_frames(shard.location, file, chosen, gathered.reserve(sizes)):
+                raise _fault_of(shard, int(records[0]), options)
 
     def _gather_compressed(self, index: int, records: Array, gathered: _Gathered) -> None:
         shard = self._files.shards[index]
@@ -207,6 +209,12 @@ def _offsets_of(shard: Shard, options: ReadOptions) -> Offsets:
         cause = "the file is compressed, and its manifest says that it is not."
         raise CorruptRecordError(cause, path=str(shard.location))
     return offsets
+
+
+def _fault_of(shard: Shard, record: int, options: ReadOptions) -> CorruptRecordError:
+    """Reads a suspect record by itself, which raises with the cause if it can tell one."""
+    read_plain_record(shard, record, options)
+    return CorruptRecordError(_MOVED, path=str(shard.location), record=record)
 
 
 def read_plain_record(shard: Shard, record: int, options: ReadOptions) -> bytes:

@@ -1,4 +1,4 @@
-"""The tensor that stands for each kind of feature in a batch. Both engines build it here.
+"""The tensor that stands for each kind of feature in a batch. It is the same for both engines.
 
 A fixed shape gives a dense tensor. Any other is ragged up to its last varying dimension. A tensor
 has no mask, so an optional feature of fixed shape is ragged too, with one item in a row or none.
@@ -6,6 +6,7 @@ has no mask, so an optional feature of fixed shape is ragged too, with one item 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -36,15 +37,15 @@ def item_shape(feature: Feature) -> list[Any]:
     return list(row_shape(feature)[ragged_rank(feature) :])
 
 
-def nested_lengths(sizes: list[Any]) -> list[Any]:
+def nested_lengths(sizes: list[Any], repeat: Callable[..., Any] = tf.repeat) -> list[Any]:
     """The row lengths of each ragged dimension, from its size in each record."""
     lengths, rows = [sizes[0]], sizes[0]
     for size in sizes[1:]:
-        lengths.append(tf.repeat(size, rows))
+        lengths.append(repeat(size, rows))
         rows = rows * size
     return lengths
 
 
-def ragged(feature: Feature, values: Any, lengths: list[Any], *, validate: bool) -> Any:
+def ragged(feature: Feature, values: Any, lengths: list[Any]) -> Any:
     items = tf.reshape(values, [tf.reduce_sum(lengths[-1]), *item_shape(feature)])
-    return tf.RaggedTensor.from_nested_row_lengths(items, lengths, validate=validate)
+    return tf.RaggedTensor.from_nested_row_lengths(items, lengths, validate=False)

@@ -210,7 +210,7 @@ def _from_flat(
 
 def _assembled(feature: Feature, values: Any, sizes: list[Any]) -> Any:
     if rank := _forms.ragged_rank(feature):
-        return _forms.ragged(feature, values, _forms.nested_lengths(sizes[:rank]), validate=False)
+        return _forms.ragged(feature, values, _forms.nested_lengths(sizes[:rank]))
     return tf.reshape(values, [_count(sizes[0]), *feature.shape])
 
 
@@ -225,7 +225,7 @@ def _from_tensors(feature: Feature, serialized: Any, present: Any) -> Any:
         tensors = tf.map_fn(parse, serialized, fn_output_signature=tf.TensorSpec(shape, dtype))
         if present is None:
             return tensors
-        return _forms.ragged(feature, tensors, [tf.cast(present, tf.int64)], validate=False)
+        return _forms.ragged(feature, tensors, [tf.cast(present, tf.int64)])
 
     def flat_and_shape(one: Any) -> tuple[Any, Any]:
         tensor = parse(one)
@@ -246,7 +246,7 @@ def _from_steps(name: str, feature: Feature, parsed: Any, earlier: dict[str, Any
     if has_ragged_steps(feature):
         unit = math.prod(_forms.item_shape(feature))
         values = _checked(values, counts % unit == 0, name, complaint)
-        return _forms.ragged(feature, values, [steps, counts // unit], validate=False)
+        return _forms.ragged(feature, values, [steps, counts // unit])
     inner = [_dimension(size, earlier, steps) for size in feature.shape[1:]]
     units = math.prod(inner, start=tf.ones_like(steps))
     values = _checked(values, counts == tf.repeat(units, steps), name, complaint)

@@ -1,0 +1,75 @@
+"""A stack of batches as the plain arrays that can cross into the graph, and back as tensors."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .._codec.spans import Array, offsets_of
+from .._columns.columns import Column, Columns, cells_of, only_present, present_rows, row_count
+from .._columns.feature import Feature, array_dtype, has_ragged_steps
+from .._columns.ragged import Ragged
+from . import _forms
+
+
+def array_types(schema: Mapping[str, Feature]) -> list[Any]:
+    """The bounds of the batches, then each feature's values and its row splits, if it has any."""
+    types = [tf.int64]
+    for feature in schema.values():
+        types += [_forms.tensor_dtype(feature), *[tf.int64] * _forms.ragged_rank(feature)]
+    return types
+
+
+def to_arrays(schema: Mapping[str, Feature], stack: Columns, batch_size: int) -> list[Array]:
+    rows = row_count(stack)
+    size = min(batch_size, rows)
+    arrays = [np.arange(0, rows + 1, size, dtype=np.int64)]
+    for name, feature in schema.items():
+        column = stack[name]
+        if not _forms.ragged_rank(feature):
+            arrays.append(column.reshape(rows // size, size, *column.shape[1:]))
+        elif isinstance(column, Ragged):
+            arrays += [column.values, column.row_splits]
+        else:
+            values, lengths = _values_and_lengths(feature, column)
+            splits = [offsets_of(each) for each in lengths]
+            arrays += [values.reshape(splits[-1][-1], *_forms.item_shape(feature)), *splits]
+    return [array.view(np.int64) if array.dtype.kind in "Mm" else array for array in arrays]
+
+
+def _values_and_lengths(feature: Feature, column: Column) -> tuple[Array, list[Array]]:
+    if _forms.is_maybe_item(feature):
+        column = cells_of(column) if column.dtype.hasobject else column
+        present = present_rows(column)
+        values = np.asarray(only_present(column, present), array_dtype(feature))
+        return values, [np.ones(len(column), np.int64) if present is None else present]
+    cells = [cell for cell in column if cell is not None]
+    flat = [(cell.values if isinstance(cell, Ragged) else cell).reshape(-1) for cell in cells]
+    values = np.concatenate([np.empty(0, array_dtype(feature)), *flat])
+    if has_ragged_steps(feature):
+        steps = np.array([0 if cell is None else len(cell) for cell in column], np.int64)
+        return values, [steps, np.concatenate([steps[:0], *(cell.lengths for cell in cells)])]
+    rank = _forms.ragged_rank(feature)
+    shapes = [(0,) * rank if cell is None else cell.shape[:rank] for cell in column]
+    return values, _forms.nested_lengths(list(np.array(shapes, np.int64).T), np.repeat)
+
+
+def to_tensors(schema: Mapping[str, Feature], arrays: list[Any]) -> dict[str, Any]:
+    """The first dimension of each tensor counts the batches."""
+    bounds, parts = arrays[0], iter(arrays[1:])
+    return {name: _tensor(feature, bounds, parts) for name, feature in schema.items()}
+
+
+def _tensor(feature: Feature, bounds: Any, parts: Iterator[Any]) -> Any:
+    values, *splits = itertools.islice(parts, 1 + _forms.ragged_rank(feature))
+    if not splits:
+        values.set_shape([None, None, *feature.shape])
+        return values
+    values.set_shape([None, *_forms.item_shape(feature)])
+    for each in (bounds, *splits):
+        each.set_shape([None])
+    return tf.RaggedTensor.from_nested_row_splits(values, [bounds, *splits], validate=False)
