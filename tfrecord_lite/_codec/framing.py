@@ -31,9 +31,8 @@ HEADER_BYTES = 12
 FOOTER_BYTES = 4
 FRAME_OVERHEAD = HEADER_BYTES + FOOTER_BYTES
 
-_SAMPLE_FRAMES = 32  # These give the size of a frame, and about as many lie between landmarks.
-_SMALL_FRAME = 2**12  # Above this, the search for landmarks costs more than a Python step a frame.
-_FEWEST_LANDMARKS = 48
+_SMALL_FRAME = 256  # Under this size, looking at every byte beats a Python step for each frame.
+_WORTH_A_SEARCH = 2**15
 
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")
@@ -100,62 +99,36 @@ def build_frames(payloads: Layout) -> Spans:
 
 def find_frames(data: Array, start: int, stop: int) -> Spans:
     """The whole frames from `start` on that end by `stop`. They are still to be checked."""
-    equal = _bounds_of_equal_frames(data, start, stop)
-    bounds = _walk_on(data, equal, stop, _SAMPLE_FRAMES)
-    if len(bounds) == len(equal) + _SAMPLE_FRAMES:
-        bounds = np.concatenate([bounds, _walk_from_landmarks(data, bounds, stop)])
-        bounds = _walk_on(data, bounds, stop, stop)
-    return frames_between(data, bounds)
-
-
-def _walk_on(data: Array, bounds: Array, stop: int, most: int) -> Array:
-    """These bounds, and those of at most `most` more frames."""
-    view, read_length, position = view_of(data), _LENGTH.unpack_from, int(bounds[-1])
-    ends = []
-    for _ in range(most):
+    bounds = _bounds_of_equal_frames(data, start, stop)
+    if len(bounds) > 1 and bounds[1] - start < _SMALL_FRAME and stop - bounds[-1] > _WORTH_A_SEARCH:
+        bounds = np.concatenate([bounds[:-1], _bounds_of_small_frames(data, int(bounds[-1]), stop)])
+    position, last_start = int(bounds[-1]), stop - FRAME_OVERHEAD
+    if len(bounds) > 1 and bounds[1] - start < 8 * _SMALL_FRAME:
+        data[position:stop].max(initial=0)  # Into the cache: the loop would wait on every load.
+    view, read_length = view_of(data), _LENGTH.unpack_from
+    ends: list[int] = []
+    append = ends.append
+    while position <= last_start:
         position += read_length(view, position)[0] + FRAME_OVERHEAD
-        if position > stop:
-            break
-        ends.append(position)
-    return np.concatenate([bounds, np.array(ends)]) if ends else bounds
+        append(position)
+    if position > stop:
+        ends.pop()
+    return frames_between(data, np.concatenate([bounds, np.fromiter(ends, np.int64, len(ends))]))
 
 
-def _walk_from_landmarks(data: Array, bounds: Array, stop: int) -> Array:
-    """More bounds: walk in lockstep from headers that are found all over the buffer.
-
-    A payload can hold what looks like a header, so frames count only for as long as they chain.
-    """
-    start, sizes = int(bounds[-1]), np.diff(bounds[-_SAMPLE_FRAMES - 1 :])
-    spacing, reach = int(sizes.sum()), 2 * int(sizes.max())
-    if reach > 2 * _SMALL_FRAME or stop - start < _FEWEST_LANDMARKS * spacing:
-        return bounds[:0]
-    probes = np.arange(start, stop - reach, spacing)
-    probe, offset = np.divmod(_small_headers(gather(data, probes, reach)), reach)
-    is_first = np.diff(probe, prepend=0) > 0
-    cursors = np.append(start, (probes[probe] + offset)[is_first])
-    limits, lengths, steps = np.append(cursors[1:], stop), at_every_byte(data, "<u4"), [cursors]
-    for step in range(1, 4 * _SAMPLE_FRAMES):
-        cursors = cursors + lengths[cursors]
-        cursors += FRAME_OVERHEAD
-        steps.append(np.minimum(cursors, limits, out=cursors))
-        if step >= _SAMPLE_FRAMES and (cursors == limits).all():
-            break
-    walked = np.array(steps).T
-    places = walked[walked < limits[:, None]]
-    stated = load_words(data, places[:-1], "<u8")[0].view(np.int64)
-    chained = np.diff(places) - FRAME_OVERHEAD == stated
-    chained &= stated >= 0
-    return places[1:] if chained.all() else places[1 : chained.argmin() + 1]
-
-
-def _small_headers(data: Array) -> Array:
-    """Where sound headers start that give a length from 1 to 2**16 - 1, which ends in six zeros."""
-    zeros = data[:-4] == 0
-    two = zeros[:-1] & zeros[1:]
-    places = np.flatnonzero((two[2:-4] & two[4:-2] & two[6:]) > two[:-6])
-    words = at_every_byte(data, "<u4")
-    found: Array = places[masked_length_crcs(words[places]) == words[places + 8]]
-    return found
+def _bounds_of_small_frames(data: Array, start: int, stop: int) -> Array:
+    """A length under 2**16 ends in six zeros. Such places are frames for as long as they chain."""
+    zeros = data[start:stop] == 0
+    two = zeros[2:-2] & zeros[3:-1]
+    six = two[:-4] & two[2:-2] & two[4:]
+    places = np.flatnonzero(six > zeros[8:]) + start  # Where the run of zeros ends.
+    lengths = data[1:].take(places).astype(np.int64) << 8 | data.take(places)
+    if (places[:-1] + lengths[:-1] + FRAME_OVERHEAD != places[1:]).any():
+        sound = load_words(data, places + 8, "<u4")[0] == masked_length_crcs(lengths)
+        places, lengths = places[sound], lengths[sound]  # Payloads hold zeros too.
+    bounds = np.append(start, places + lengths + FRAME_OVERHEAD)
+    chained = (bounds[:-1] == places) & (bounds[1:] <= stop)
+    return bounds if chained.all() else bounds[: chained.argmin() + 1]
 
 
 def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:
@@ -164,6 +137,8 @@ def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:
     stride = length + FRAME_OVERHEAD
     if stride > stop - start:
         return np.array([start])
+    if stated_length(view_of(data)[start + stride :]) != length:
+        return np.array([start, start + stride])
     differs = at_every_byte(data, "<u8")[start : stop - stride + 1 : stride] != length
     count = int(differs.argmax()) or len(differs)
     return start + stride * np.arange(count + 1)

@@ -104,25 +104,46 @@ def decode_lists(spans: Spans) -> tuple[Array, Array]:
     """The values of all the packed lists, and how many each holds."""
     if not len(spans):
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    packed = spans.packed()
-    data, size = packed.data, int(packed.ends[-1])
-    is_first = np.ones(size + 1, bool)
-    np.less(data[:size], MORE, out=is_first[1:])
-    if not is_first[packed.ends].all():
-        raise Irregular  # Its last varint would run on into the next list.
-    values = np.empty(np.count_nonzero(is_first) - 1, np.int64)
-    if len(values) == size:
-        values[:] = data[:size]
-        return values, packed.lengths
+    if not _lie_close(spans):
+        spans = spans.packed()
+    origin, size = int(spans.starts[0]), int(spans.ends[-1] - spans.starts[0])
+    lists = Spans(spans.data[origin:], spans.starts - origin, spans.ends - origin)
+    is_first = _first_bytes(lists, size)
+    values = np.empty(np.count_nonzero(is_first), np.int64)
+    if len(values) == lists.lengths.sum():
+        values[:] = lists.data[:size][is_first]
+        return values, lists.lengths
     before, done = np.full(len(spans) + 1, len(values)), 0  # The values before each list.
     for start in range(0, size, _PIECE_BYTES):
         stop = min(start + _PIECE_BYTES, size)
         starts = np.flatnonzero(is_first[start:stop])
-        values[done : done + len(starts)] = _decode_piece(data, start, stop, starts)
-        lists = slice(*np.searchsorted(packed.starts, [start, stop]))
-        before[lists] = done + np.searchsorted(starts, packed.starts[lists] - start)
+        values[done : done + len(starts)] = _decode_piece(
+            spans.data, origin + start, origin + stop, starts
+        )
+        some = slice(*np.searchsorted(lists.starts, [start, stop]))
+        before[some] = done + np.searchsorted(starts, lists.starts[some] - start)
         done += len(starts)
     return values, np.diff(before)
+
+
+def _lie_close(spans: Spans) -> bool:
+    """Whether they are in order, with gaps that cost less to pass over than to close."""
+    gaps = spans.starts[1:] - spans.ends[:-1]
+    return bool(gaps.min(initial=0) >= 0 and 4 * gaps.sum() <= spans.lengths.sum())
+
+
+def _first_bytes(lists: Spans, size: int) -> Array:
+    """Which bytes start a varint. Those between the lists start none."""
+    is_first = np.zeros(size + 1, bool)
+    np.less(lists.data[:size], MORE, out=is_first[1:])
+    filled = lists[np.flatnonzero(lists.lengths)]
+    if not is_first[filled.ends].all():
+        raise Irregular  # Its last varint would run on past its end.
+    gaps = lists.starts[1:] - lists.ends[:-1]
+    zeros = Spans(np.zeros(gaps.max(initial=0), np.uint8), np.zeros_like(gaps), gaps)
+    zeros.copy_to(is_first.view(np.uint8), lists.ends[:-1])
+    is_first[filled.starts] = True
+    return is_first[:size]
 
 
 def _decode_piece(data: Array, start: int, stop: int, starts: Array) -> Array:

@@ -69,6 +69,8 @@ class Uncopied:
                 rows[row : row + 1] = self.items[item : item + 1]
 
     def copied(self) -> Array:
+        if self.chosen is not None and self.row_bytes < _LONG_ROW_BYTES:
+            return np.ndarray((len(self), *self.shape), self.dtype, self.items[self.chosen])
         target = self.room_for(len(self))
         self.copy_into(target)
         return target
@@ -95,9 +97,12 @@ def _mask_attributes() -> dict[str, Any]:
 
 def masked(values: Array, mask: Array) -> Array:
     """`MaskedArray(values, mask)` in a tenth of the time, which would exceed that of decoding."""
-    array = values.view(_Bare)
-    vars(array).update(_mask_attributes(), _mask=mask, _optinfo={})
-    array.__class__ = np.ma.MaskedArray  # type: ignore[assignment]
+    return _with_mask(values.view(_Bare), mask)
+
+
+def _with_mask(array: Array, mask: Array) -> Array:
+    array.__dict__ = {**_mask_attributes(), "_mask": mask, "_optinfo": {}}
+    array.__class__ = np.ma.MaskedArray
     return array
 
 
@@ -105,8 +110,8 @@ def slicer(column: Column) -> Callable[[slice], Column]:
     """`column.__getitem__`, but quick for a masked array too."""
     if not isinstance(column, np.ma.MaskedArray):
         return column.__getitem__  # type: ignore[no-any-return]
-    values, mask = np.asarray(column), np.ma.getmaskarray(column)
-    return lambda rows: masked(values[rows], mask[rows])
+    values, mask = np.asarray(column).view(_Bare), np.ma.getmaskarray(column)
+    return lambda rows: _with_mask(values[rows], mask[rows])
 
 
 def finished(column: Column) -> Column:

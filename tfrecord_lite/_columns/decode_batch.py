@@ -160,7 +160,8 @@ def _decode_single_numbers(feature: Feature, cells: Cells) -> Column:
     """Floats, and ints under 2**28, come from the table alone."""
     kind = list_kind(feature)
     values, sizes = decode_short(cells.heads) if kind == INTS else (cells.heads.view("<f4"), 4)
-    others = np.flatnonzero((cells.details != sizes << KIND_BITS | kind) | (sizes > 4))
+    short_details = np.minimum(cells.details, 5 << KIND_BITS).astype(np.uint32)  # Or of no kind.
+    others = np.flatnonzero(short_details != sizes << KIND_BITS | kind)
     missing = np.zeros(len(values), bool)
     if len(others):
         kinds = cells.details[others].astype(np.uint8)
