@@ -92,7 +92,8 @@ def batch(data):
         assert {**alone, "n": alone["n"] if alone["n"] is None else [alone["n"]]} == {
             name: expected.get(name) for name in SCHEMA
         }
-    for others in (NEIGHBOUR, data):
+    SCHEMA.decode_batch([NEIGHBOUR] * 8)  # The decoder remembers their layout.
+    for others in (NEIGHBOUR, data, data):
         records = [others] * 15 + [data] + [others] * 15
         try:
             rows = plain(rows_of(SCHEMA.decode_batch(records), len(records)))

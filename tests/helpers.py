@@ -83,6 +83,10 @@ def reordered(record, random):
     return result
 
 
+def refuse(*arguments, **options):
+    raise AssertionError("this fell off the vectorised path")
+
+
 def tree(folder):
     """Every file under a folder, with its bytes."""
     files = sorted(path for path in Path(folder).rglob("*") if path.is_file())

@@ -6,18 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.helpers import COMPRESSIONS, by_protobuf, plain, reordered
+from tests.helpers import COMPRESSIONS, by_protobuf, plain, refuse, reordered
 from tfrecord_lite import Feature, testing
 from tfrecord_lite._codec import scan, varints
+from tfrecord_lite._codec.spans import Spans
 from tfrecord_lite._columns.columns import rows_of
 from tfrecord_lite._columns.decode_batch import Decoder
 from tfrecord_lite._columns.encode_batch import Encoder
 from tfrecord_lite._columns.table import Tabulator
 from tfrecord_lite.compat import train
-
-
-def refuse(*arguments, **options):
-    raise AssertionError("this fell off the vectorised path")
 
 
 @given(testing.schemas(), st.data(), st.sampled_from(COMPRESSIONS), st.integers(1, 30))
@@ -74,6 +71,40 @@ def test_a_wide_table_equals_protobuf(monkeypatch, shuffle_keys, prefix):
     for row, record in zip(rows, records, strict=True):
         lists = {n: v if isinstance(v, list) else [v] for n, v in row.items() if v is not None}
         assert lists == by_protobuf(record)
+
+
+@given(
+    st.lists(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 300)), min_size=7),
+    st.integers(8, 100),
+    st.sampled_from([0, 127, 128]),
+)
+def test_long_lists_are_decoded_where_they_lie(lists, piece_bytes, filler):
+    """One long list makes the gaps worth passing over. They hold bytes that could be varints."""
+    lists = [*lists[:3], [filler] * 400 * len(lists), *lists[3:]]
+    schema = tfr.Schema({"a": Feature("int64", (None,)), "b": Feature("float32")})
+    records = schema.encode_batch({"a": lists, "b": np.full(len(lists), -1, "f4")})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(varints, "_PIECE_BYTES", piece_bytes)
+        patch.setattr(Spans, "packed", refuse)
+        found = schema.decode_batch(records)["a"].tolist()
+    assert found == lists == [by_protobuf(record)["a"] for record in records]
+
+
+def test_a_list_that_runs_on_into_a_gap_is_an_error():
+    schema = tfr.Schema({"a": Feature("int64", (None,))})
+    records = schema.encode_batch({"a": [[300] * 200] * 10})
+    records[5] = records[5][:-1] + b"\x82"
+    with pytest.raises(tfr.DecodeError, match="record 5"):
+        schema.decode_batch(records)
+
+
+@pytest.mark.parametrize("sizes", [[0], [3], [0, 1, 2], [5, 900], [1500]])
+def test_strings_keep_their_zeros(sizes):
+    random = np.random.default_rng(0)
+    strings = [bytes(random.integers(0, 2, size, np.uint8)) for size in random.choice(sizes, 400)]
+    columns = {"one": strings[:200], "two": list(zip(strings[::2], strings[1::2], strict=True))}
+    schema = tfr.Schema({"one": Feature("bytes"), "two": Feature("bytes", (2,))})
+    assert plain(schema.decode_batch(schema.encode_batch(columns))) == plain(columns)
 
 
 def test_a_few_odd_records_do_not_slow_the_rest(monkeypatch):
