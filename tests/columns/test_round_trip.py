@@ -107,6 +107,20 @@ def test_strings_keep_their_zeros(sizes):
     assert plain(schema.decode_batch(schema.encode_batch(columns))) == plain(columns)
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_pixels_as_strings_fill_batches_from_several_blocks(tmp_path, shuffle):
+    pixels = np.random.default_rng(0).integers(0, 3, (40, 20, 10, 1), np.uint8)
+    strings = pixels.view("V1")[..., 0].astype(object)
+    strings[25, 3, 3] = b"longer"
+    schema = {"pixels": Feature("bytes", (20, 10)), "id": Feature("int64")}
+    padding = np.zeros((40, 2000), "f4")  # So that the shards are not merged into one block.
+    columns = {"pixels": strings, "id": np.arange(40), "padding": padding}
+    dataset = tfr.write(tmp_path, columns, schema=schema, shard_records=11)
+    for batch in dataset.batches(7, shuffle=shuffle, seed=0):
+        assert batch["pixels"].tolist() == strings[batch["id"]].tolist()
+    assert plain([row["pixels"] for row in dataset]) == strings.tolist()
+
+
 def test_a_few_odd_records_do_not_slow_the_rest(monkeypatch):
     schema = tfr.Schema({"a": Feature("int64", (None,))})
     records = schema.encode_batch({"a": [[n] for n in range(100)]})

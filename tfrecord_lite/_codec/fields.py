@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .spans import Array, Spans, offsets_of, view_of
+from .spans import Array, Spans, all_match, offsets_of, view_of
 from .wire import FIELD_1, MAX_LENGTH_BYTES, MORE, Irregular, read_field
 
 # With fewer messages left than this, a Python loop beats NumPy's cost for each call.
 _FEW_MESSAGES = 24
+_LONG_ITEM = 2**10
 _PAST_ANY_END = 2**40
 
 
@@ -116,22 +117,28 @@ class EqualItems(NamedTuple):
     def rows(self) -> Array:
         return self.data[: self.counts.sum() * self.field_bytes].reshape(-1, self.field_bytes)
 
+    def contents(self) -> Array:
+        """Of a void dtype, which casts to `bytes` objects. The dtype `S` would drop zeros."""
+        rows = self.rows()[:, self.header_bytes :]
+        return rows.view((np.void, rows.shape[1]))[:, 0]
+
     def spans(self) -> Spans:
         bounds = np.arange(self.counts.sum() + 1) * self.field_bytes
         return Spans(self.data, bounds[:-1] + self.header_bytes, bounds[1:])
 
 
 def equal_items(lists: Spans) -> EqualItems | None:
-    """Long lists of items of one size, such as pixels as strings, need no walk."""
+    """Lists of short items of one size, such as pixels as strings, need no walk."""
     if not len(lists) or lists.starts[0] == lists.ends[0]:
         return None
     first, limit = int(lists.starts[0]), int(lists.ends[0])
     tag, start, end = read_field(view_of(lists.data), first, limit)
-    if tag != FIELD_1 or not start < end < limit:
+    if tag != FIELD_1 or not start < end < min(limit, first + _LONG_ITEM):
         return None
     counts, rests = np.divmod(lists.lengths, end - first)
     if rests.any():
         return None
     equal = EqualItems(lists.packed().data, start - first, end - first, counts)
-    headers = equal.rows()[:, : equal.header_bytes]
-    return equal if all((byte == byte[0]).all() for byte in headers.T) else None
+    header, content = lists.data[first:start].tobytes(), bytes(end - start)
+    is_equal = all_match(equal.rows(), b"\xff" * len(header) + content, header + content)
+    return equal if is_equal else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from .entries import read_features
 from .fields import equal_items, split_repeated
-from .spans import Array, Spans, as_bytes_objects
+from .spans import Array, Spans
 from .varints import count_lists, decode_lists
 from .wire import BYTES, FLOATS, INTS, STEPS, Irregular
 
@@ -33,7 +33,7 @@ def decode_payloads(kind: int, payloads: Spans) -> tuple[Array, Array]:
     if kind == INTS:
         return decode_lists(payloads)
     if equal := equal_items(payloads):
-        return as_bytes_objects(equal.rows()[:, equal.header_bytes :]), equal.counts
+        return equal.contents().astype(object), equal.counts
     items, counts = split_repeated(payloads)
     return items.to_objects(), counts
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,7 +16,7 @@ Buffer = bytes | bytearray | memoryview
 # Spare bytes after the data, so that a word or a key can be loaded whole at any byte of it.
 PADDING = 128
 ALIGNMENT = 64
-_PAGE_BYTES = 4096
+_PAGE_BYTES, _CACHED_BYTES = 2**12, 2**17
 # From this length, a Python-level copy for each span beats a gather and a scatter.
 _LONG_SPAN = 1024
 _SHORT_SPAN = 4
@@ -101,9 +101,23 @@ def gather(data: Array, starts: Array, width: int) -> Array:
     return items[starts].view(np.uint8)
 
 
-def as_bytes_objects(rows: Array) -> Array:
-    """Each row of bytes as an object. The dtype `S` would drop trailing zeros."""
-    return rows.view((np.void, rows.shape[1]))[:, 0].astype(object)
+def all_match(rows: Array, mask: bytes, expected: bytes) -> bool:
+    """Whether each row of bytes has the expected bits where the mask is set."""
+    count = max(min(_CACHED_BYTES // len(mask), len(rows)), 1)
+    # Repeated, since NumPy is slow to broadcast along short rows.
+    masks, wanted = np.frombuffer(mask * count, np.uint8), expected * count
+    pieces = (rows[first : first + count].ravel() for first in range(0, len(rows), count))
+    return all(wanted.startswith((piece & masks[: len(piece)]).data) for piece in pieces)
+
+
+def concatenated(arrays: Sequence[Array]) -> Array:
+    """Large numbers come aligned, so that TensorFlow takes them without a copy."""
+    first, size = arrays[0], sum(array.nbytes for array in arrays)
+    if size < _CACHED_BYTES or first.dtype.hasobject:
+        return np.concatenate(arrays)
+    shape = (sum(map(len, arrays)), *first.shape[1:])
+    joined: Array = np.concatenate(arrays, out=np.ndarray(shape, first.dtype, new_buffer(size)))
+    return joined
 
 
 def as_slice(positions: Array) -> Array | slice:
@@ -114,6 +128,12 @@ def as_slice(positions: Array) -> Array | slice:
         return positions
     is_even = count <= 3 or (positions[1:] - positions[:-1] == step).all()
     return slice(first, last + 1, step) if is_even else positions
+
+
+def _objects(data: Array, starts: Array, width: int) -> Array:
+    if not width:
+        return np.full(len(starts), b"", object)
+    return gather(data, starts, width).view((np.void, width)).astype(object)
 
 
 def _copy_equal(target: Array, to: Array, source: Array, starts: Array, width: int) -> None:
@@ -150,9 +170,10 @@ class Spans:
         lengths: Array = self.ends - self.starts
         return lengths
 
-    def views(self) -> list[memoryview]:
+    def views(self) -> Iterator[memoryview]:
+        """One at a time: a long list of them would keep the garbage collector busy."""
         view = view_of(self.data)
-        return [view[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+        return (view[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True))
 
     def tolist(self) -> list[bytes]:
         if self._has_few_lengths():
@@ -182,17 +203,14 @@ class Spans:
     def _objects_by_length(self) -> Array:
         """Spans of one length become objects in one call, at a quarter of the cost."""
         lengths = self.lengths
-        if lengths[0] and (lengths == lengths[0]).all():
-            return as_bytes_objects(self.gather(int(lengths[0])).reshape(len(self), -1))
+        if (lengths == lengths[0]).all():
+            return _objects(self.data, self.starts, int(lengths[0]))
         objects, counts = np.empty(len(self), object), np.bincount(lengths)
         by_length = np.argsort(lengths.astype(np.uint16), kind="stable")
         starts, bounds = self.starts.take(by_length), offsets_of(counts).tolist()
         for length in np.flatnonzero(counts).tolist():
             group = slice(bounds[length], bounds[length + 1])
-            rows = gather(self.data, starts[group], length)
-            objects[by_length[group]] = (
-                as_bytes_objects(rows.reshape(-1, length)) if length else b""
-            )
+            objects[by_length[group]] = _objects(self.data, starts[group], length)
         return objects
 
     def gather(self, width: int) -> Array:

@@ -215,7 +215,7 @@ def encode_list(values: Array) -> bytes:
         return b"".join(map(varint, values.tolist()))
     unsigned = values.astype(np.int64, copy=False).view(np.uint64)
     if unsigned.max() >= 2**28:
-        return encode_lists(values, np.array([0, len(values)])).views()[0].tobytes()
+        return encode_lists(values, np.array([0, len(values)])).tolist()[0]
     # A word for each value takes far fewer calls than `encode_lists`, which suits one list.
     words = unsigned.astype("<u4")
     words += (words >> 14) * (2**16 - 2**14)

@@ -3,77 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._codec.spans import Array, Spans, as_slice, at_every_byte, new_buffer, offsets_of
+from .._codec.spans import Array, concatenated, offsets_of
 from .._errors import TFRecordError
 from .columns import Column, Columns, object_array
 from .feature import Feature, array_dtype, default_array, fixed_shape, is_text, ragged_tail
 from .ragged import Ragged, join_ragged, ragged_of
-
-# From this size, an array is left in its record until its batch is ready for it.
-UNCOPIED_BYTES = 1024
-# The most that is reserved for a column of a batch that the data may never fill.
-_RESERVE_BYTES = 2**30
-_LONG_ROW_BYTES = 2**14  # From here, a Python step for each row beats NumPy's second copy.
-
-
-@dataclass(frozen=True)
-class Uncopied:
-    """Large arrays that still lie in their records, to be copied once, into their batch.
-
-    Each is one item of `items`: all of them in order, or those that `chosen` gives.
-    """
-
-    items: Array
-    chosen: Array | None
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @staticmethod
-    def of(spans: Spans, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Uncopied:
-        items = at_every_byte(spans.data, (np.void, int(spans.ends[0] - spans.starts[0])))
-        return Uncopied(items, spans.starts, dtype, shape)[:]
-
-    def __len__(self) -> int:
-        return len(self.items if self.chosen is None else self.chosen)
-
-    def __getitem__(self, rows: slice) -> Uncopied:
-        if self.chosen is None:
-            return Uncopied(self.items[rows], None, self.dtype, self.shape)
-        chosen = as_slice(self.chosen[rows])
-        if isinstance(chosen, slice):
-            return Uncopied(self.items[chosen], None, self.dtype, self.shape)
-        return Uncopied(self.items, chosen, self.dtype, self.shape)
-
-    @property
-    def row_bytes(self) -> int:
-        return self.items.itemsize
-
-    def room_for(self, rows: int) -> Array:
-        """Aligned, so that TensorFlow takes it without a copy."""
-        return np.ndarray((rows, *self.shape), self.dtype, new_buffer(rows * self.row_bytes))
-
-    def copy_into(self, target: Array) -> None:
-        rows = np.ndarray(len(self), self.items.dtype, target)
-        if self.chosen is None:
-            rows[:] = self.items
-        elif self.row_bytes < _LONG_ROW_BYTES:
-            rows[:] = self.items[self.chosen]
-        else:
-            for row, item in enumerate(self.chosen.tolist()):
-                rows[row : row + 1] = self.items[item : item + 1]
-
-    def copied(self) -> Array:
-        if self.chosen is not None and self.row_bytes < _LONG_ROW_BYTES:
-            return np.ndarray((len(self), *self.shape), self.dtype, self.items[self.chosen])
-        target = self.room_for(len(self))
-        self.copy_into(target)
-        return target
+from .uncopied import Uncopied
 
 
 class Decoded(NamedTuple):
@@ -180,7 +120,7 @@ def join_columns(pieces: Sequence[Column]) -> Column:
     if np.ma.isMaskedArray(pieces[0]):
         mask = np.concatenate([np.ma.getmaskarray(piece) for piece in pieces])
         return masked(np.concatenate([np.asarray(piece) for piece in pieces]), mask)
-    return np.concatenate([finished(piece) for piece in pieces])
+    return concatenated([finished(piece) for piece in pieces])
 
 
 class _Filling:
@@ -194,7 +134,9 @@ class _Filling:
     def add(self, columns: Columns, rows: int) -> None:
         for name, piece in columns.items():
             pieces = self._pieces.setdefault(name, [])
-            fits = isinstance(piece, Uncopied) and self.size * piece.row_bytes <= _RESERVE_BYTES
+            fits = (
+                isinstance(piece, Uncopied) and self.size * piece.row_bytes <= piece.RESERVE_BYTES
+            )
             if fits and self.rows == 0:
                 self._reserved[name] = piece.room_for(self.size)
             if name not in self._reserved:

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._codec.fields import split_repeated
+from .._codec.fields import equal_items, split_repeated
 from .._codec.lists import decode_payloads, join_numbers, split_steps
 from .._codec.spans import Array, Spans, offsets_of
 from .._codec.tensor import tensor_header
 from .._codec.wire import FLOATS, Irregular
 from .._limits import limits
-from .assemble import UNCOPIED_BYTES, Uncopied, column_of_cells
+from .assemble import column_of_cells
 from .columns import Column, object_array
 from .decode_row import from_stored, reshaped, tensor_value
 from .feature import (
@@ -31,6 +31,7 @@ from .feature import (
     stored_dtype,
 )
 from .ragged import ragged_of
+from .uncopied import UNCOPIED_BYTES, Uncopied, UncopiedStrings
 
 
 def decode_column(feature: Feature, payloads: Spans, shapes: Sequence[Shape] | None) -> Column:
@@ -41,6 +42,8 @@ def decode_column(feature: Feature, payloads: Spans, shapes: Sequence[Shape] | N
         return _decode_steps(feature, payloads, shapes)
     if numbers := find_numbers(feature, payloads):
         return decode_numbers(feature, numbers, shapes)
+    if strings := _many_equal_strings(feature, payloads):
+        return strings
     if feature.encoding == "list":
         return _shaped(feature, *decode_payloads(list_kind(feature), payloads), shapes)
     return _decode_tensors(feature, _only_items(payloads), shapes)
@@ -56,6 +59,17 @@ def find_numbers(feature: Feature, payloads: Spans) -> Spans | None:
     if feature.encoding == "tensor" and shape is not None and not is_text(feature):
         return _tensor_contents(_only_items(payloads), stored_dtype(feature), shape)
     return None
+
+
+def _many_equal_strings(feature: Feature, payloads: Spans) -> UncopiedStrings | None:
+    shape, dtype = fixed_shape(feature), np.dtype(object)
+    if feature.encoding != "list" or feature.dtype != "bytes" or shape is None:
+        return None
+    count = math.prod(shape)
+    equal = equal_items(payloads) if count * dtype.itemsize >= UNCOPIED_BYTES else None
+    if equal is None or (equal.counts != count).any():
+        return None
+    return UncopiedStrings(equal.contents().reshape(-1, *shape), None, dtype, shape)
 
 
 def _only_items(payloads: Spans) -> Spans:

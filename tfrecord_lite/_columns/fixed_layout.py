@@ -17,14 +17,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._codec.spans import Array, Spans, gather
+from .._codec.spans import Array, Spans, all_match, gather
 from .._codec.wire import INTS, LOW_BITS, MORE, NO_KIND
-from .assemble import UNCOPIED_BYTES, with_missing
+from .assemble import with_missing
 from .columns import Column, Columns
 from .decode_column import decode_column, decode_numbers, find_numbers
 from .decode_row import from_stored
 from .feature import Feature, fixed_shape, list_kind, named_dimensions, stored_dtype
 from .table import Cells
+from .uncopied import UNCOPIED_BYTES
 
 
 class _Hole(NamedTuple):
@@ -79,8 +80,7 @@ class FixedLayout:
             if end > start
         ]
         small = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        masks = np.frombuffer(self._mask * len(records), np.uint8)
-        if (small.ravel() & masks).tobytes() != self._expected * len(records):
+        if not all_match(small, self._mask, self._expected):
             return None
         present = np.ones(len(records), bool)
         return {

@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
-from .._codec.spans import Array, offsets_of
+from .._codec.spans import Array, concatenated, offsets_of
 from .._errors import SchemaError
 from .casting import to_array
 
@@ -99,4 +99,4 @@ def join_ragged(pieces: Sequence[Ragged]) -> Ragged:
     missing = None
     if any(piece._missing is not None for piece in pieces):
         missing = np.concatenate([missing_rows(piece) for piece in pieces])
-    return ragged_of(np.concatenate([piece.values for piece in pieces]), splits, missing)
+    return ragged_of(concatenated([piece.values for piece in pieces]), splits, missing)

@@ -258,4 +258,4 @@ class RecordCache:
             cursor.block = None
         block = cursor.block_with(record)
         self._last = shard, block
-        return block.frames[record - block.record :][:1].views()[0].tobytes()
+        return block.frames[record - block.record :][:1].tolist()[0]

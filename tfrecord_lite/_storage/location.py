@@ -77,12 +77,12 @@ class Location:
 
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
         """Read ranges of the open file into `target`, end to end. False if it is too short."""
-        parts, starts = Spans.between(target, offsets_of(sizes)).views(), offsets.tolist()
+        parts, starts = Spans.between(target, offsets_of(sizes)), offsets.tolist()
         if hasattr(os, "preadv"):
-            counts = list(map(os.preadv, repeat(file.fileno()), zip(parts), starts))
+            counts = list(map(os.preadv, repeat(file.fileno()), zip(parts.views()), starts))
             if counts == sizes.tolist():
                 return True
-        for start, part in zip(starts, parts, strict=True):
+        for start, part in zip(starts, parts.views(), strict=True):
             file.seek(start)
             if fill(file, part) != len(part):
                 return False
