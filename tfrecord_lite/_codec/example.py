@@ -7,6 +7,7 @@ that form first, so there is no second general parser to keep right.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,10 @@ from .wire import (
     FIELD_2,
     FLOATS,
     INTS,
+    KEY_LENGTH_AT,
+    MORE,
     NO_KIND,
+    TAGS_AND_LENGTHS,
     Irregular,
     field,
     field_header,
@@ -68,10 +72,14 @@ def _split_canonical(record: bytes, sequence: bool) -> tuple[RawContext, RawStep
         section, first, position = read_field(record, position, len(record))
         if section != FIELD_1 and not (sequence and section == FIELD_2):
             raise Irregular
-        for entry, entry_end in read_repeated(record, first, position):
-            key_tag, key, key_end = read_field(record, entry, entry_end)
-            value_tag, start, end = read_field(record, key_end, entry_end)
-            if key_tag != FIELD_1 or value_tag != FIELD_2 or end != entry_end:
+        while first < position:
+            if section == FIELD_1 and (usual := _usual_entry(record, first, position)):
+                name, context[name], first = usual
+                continue
+            entry_tag, entry, first = read_field(record, first, position)
+            key_tag, key, key_end = read_field(record, entry, first)
+            value_tag, start, end = read_field(record, key_end, first)
+            if (entry_tag, key_tag, value_tag, end) != (FIELD_1, FIELD_1, FIELD_2, first):
                 raise Irregular
             name = record[key:key_end].decode()
             if section == FIELD_1:
@@ -80,6 +88,33 @@ def _split_canonical(record: bytes, sequence: bool) -> tuple[RawContext, RawStep
                 features = read_repeated(record, start, end)
                 steps[name] = [_split_feature(record, *feature) for feature in features]
     return context, steps
+
+
+def _usual_entry(record: bytes, position: int, limit: int) -> tuple[str, RawList, int] | None:
+    """The name, list and end of a short entry whose list is one field. See `headers`."""
+    if limit - position <= KEY_LENGTH_AT or record[position + 1] >= MORE:
+        return None
+    start = position + record[position + KEY_LENGTH_AT] + TAGS_AND_LENGTHS
+    meaning = _meaning_of(record[position:start]) if start <= limit else None
+    if meaning is None or (end := start + record[start - 1]) > limit:
+        return None
+    (name, kind), values = meaning, record[start:end]
+    if kind == INTS and not is_packed_list(values):
+        return None
+    return name, (kind, [values] if kind == BYTES else values), end
+
+
+@lru_cache(maxsize=2**13)
+def _meaning_of(header: bytes) -> tuple[str, int] | None:
+    """The name and kind, if we would write just this header for them."""
+    key, kind, size = header[KEY_LENGTH_AT + 1 : -6], header[-4], header[-1]
+    if kind not in (BYTES, FLOATS, INTS) or (kind == FLOATS and size % 4):
+        return None
+    values = bytes(size)
+    entry = field(
+        FIELD_1, field(FIELD_1, key) + field(FIELD_2, field(kind, field(FIELD_1, values)))
+    )
+    return (key.decode(), kind) if entry == header + values else None
 
 
 def _split_feature(record: bytes, position: int, limit: int) -> RawList:

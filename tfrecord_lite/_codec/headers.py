@@ -18,17 +18,16 @@ import numpy as np
 
 from .lookup import Lookup
 from .spans import PADDING, Array, Spans
-from .wire import MORE
+from .wire import KEY_LENGTH_AT, MORE, TAGS_AND_LENGTHS
 
-_KEY_LENGTH_AT, _TAGS_AND_LENGTHS = 3, 10
 _MOST_HEADERS = 2**13
 # Learning rebuilds the lookup, so it waits until misses have cost as much, counted in entries.
 _COST_OF_A_CALL, _COST_OF_LEARNING, _COST_FOR_EACH_HEADER = 512, 2048, 16
 
 
 def _header_lengths(data: Array, positions: Array) -> Array:
-    lengths = data[_KEY_LENGTH_AT:].take(positions, mode="clip").astype(np.int64)
-    lengths += _TAGS_AND_LENGTHS
+    lengths = data[KEY_LENGTH_AT:].take(positions, mode="clip").astype(np.int64)
+    lengths += TAGS_AND_LENGTHS
     return lengths
 
 

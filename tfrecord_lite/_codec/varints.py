@@ -199,14 +199,19 @@ def decode_list(payload: Buffer) -> Array:
     """One packed list that `is_packed_list` has accepted."""
     if len(payload) > 8 * _FEW_VALUES:
         return decode_lists(Spans.of([payload]))[0]
+    return np.array(decode_few(payload), np.int64)
+
+
+def decode_few(payload: Buffer) -> list[int]:
+    """As `decode_list`, with a Python step for each byte."""
     values, value, shift = [], 0, 0
     for byte in payload:
         value |= (byte & LOW_BITS) << shift
         shift += 7
         if byte < MORE:
-            values.append(value & 2**64 - 1)
+            values.append(value if shift < 64 else (value + 2**63) % 2**64 - 2**63)
             value = shift = 0
-    return np.array(values, np.uint64).view(np.int64)
+    return values
 
 
 def encode_list(values: Array) -> bytes:

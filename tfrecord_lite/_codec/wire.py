@@ -34,6 +34,9 @@ LOW_BITS = 0x7F
 MAX_VARINT_BYTES = 10
 MAX_LENGTH_BYTES = 5
 
+# In a map entry under 128 bytes: where the key's length is, and the other bytes before the values.
+KEY_LENGTH_AT, TAGS_AND_LENGTHS = 3, 10
+
 _UINT64 = 2**64 - 1
 _SMALL_VARINTS = [bytes([value]) for value in range(MORE)]
 

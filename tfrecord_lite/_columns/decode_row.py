@@ -11,7 +11,8 @@ import numpy as np
 from .._codec.example import RawList, list_values, split_record
 from .._codec.spans import Array, Buffer, offsets_of
 from .._codec.tensor import decode_tensor
-from .._codec.wire import BYTES, FLOATS, INTS, KIND_NAMES, NO_KIND, STEPS
+from .._codec.varints import decode_few
+from .._codec.wire import BYTES, FLOATS, INTS, KIND_NAMES, MAX_VARINT_BYTES, NO_KIND, STEPS
 from .._errors import SchemaError, TFRecordError, located
 from .casting import cast, kind_of, to_strings
 from .columns import Row, object_array
@@ -82,14 +83,12 @@ def _plain_scalar_kind(feature: Feature) -> int | None:
 def _only_value(raw: RawList) -> Any:
     """The value of a list of one, with none of the checks that other features need, or None."""
     kind, payload = raw
-    values = (
-        payload
-        if kind == BYTES
-        else np.frombuffer(payload, "<f4")
-        if kind == FLOATS
-        else list_values(raw)
-    )
-    return values[0] if len(values) == 1 else None
+    if kind == BYTES:
+        return payload[0] if len(payload) == 1 else None
+    if kind == FLOATS:
+        return np.frombuffer(payload, "<f4")[0] if len(payload) == 4 else None
+    values = decode_few(payload) if len(payload) <= MAX_VARINT_BYTES else ()
+    return np.int64(values[0]) if len(values) == 1 else None
 
 
 def in_both_sections() -> SchemaError:

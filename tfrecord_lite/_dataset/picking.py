@@ -219,13 +219,13 @@ def _fault_of(shard: Shard, record: int, options: ReadOptions) -> CorruptRecordE
 
 def read_plain_record(shard: Shard, record: int, options: ReadOptions) -> bytes:
     offsets = _offsets_of(shard, options)
-    start, stop = offsets.starts[record : record + 1], offsets.stops[record : record + 1]
-    size = int(stop[0] - start[0])
+    start = int(offsets.starts[record])
+    size = int(offsets.stops[record]) - start
     cause = f"the record is over max_record_bytes ({options.max_record_bytes:,})."
     if size - FRAME_OVERHEAD <= options.max_record_bytes:
         data = np.empty(size, np.uint8)
         with shard.open() as file:
-            whole = shard.location.read_ranges(file, start, stop - start, data)
+            whole = shard.location.read_range(file, start, data)
         frame, checked = view_of(data), options.checks != "none"
         if not whole:
             cause = "truncated: the file ends inside this record."
@@ -237,7 +237,7 @@ def read_plain_record(shard: Shard, record: int, options: ReadOptions) -> bytes:
             cause = "the payload checksum does not match."
         else:
             return frame[HEADER_BYTES : -framing.FOOTER_BYTES].tobytes()
-    raise CorruptRecordError(cause, path=str(shard.location), record=record, offset=int(start[0]))
+    raise CorruptRecordError(cause, path=str(shard.location), record=record, offset=start)
 
 
 class RecordCache:

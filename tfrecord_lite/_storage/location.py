@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import repeat
 from typing import IO, Any, NamedTuple
 
-from .._codec.spans import Array, Spans, offsets_of
+from .._codec.spans import Array, Spans, offsets_of, view_of
 
 PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
@@ -75,8 +75,13 @@ class Location:
     def open(self) -> IO[bytes]:
         return open(self.path, "rb", buffering=0)
 
+    def read_range(self, file: IO[bytes], offset: int, target: Array) -> bool:
+        """Fill `target` from the open file. False if it is too short."""
+        file.seek(offset)
+        return fill(file, view_of(target)) == len(target)
+
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
-        """Read ranges of the open file into `target`, end to end. False if it is too short."""
+        """As `read_range`, for many ranges end to end."""
         parts, starts = Spans.between(target, offsets_of(sizes)), offsets.tolist()
         if hasattr(os, "preadv"):
             counts = list(map(os.preadv, repeat(file.fileno()), zip(parts.views()), starts))

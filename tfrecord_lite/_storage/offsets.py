@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES, sound_length, whole_frames
-from .._codec.spans import Array, Spans, new_buffer, offsets_of
+from .._codec.spans import ALIGNMENT, Array, Spans, new_buffer, offsets_of
 from .._errors import CorruptionWarning, warn
 from .location import Location, fill
 from .reader import Block
@@ -119,9 +119,10 @@ def read_frames(location: Location, file: IO[bytes], chosen: Offsets, target: Ar
     first = 0
     while first < len(starts):
         last = max(int(np.searchsorted(stops, starts[first] + slab)), first + 1)
-        base, size = starts[first : first + 1], stops[last - 1 : last] - starts[first]
-        data = new_buffer(int(size[0]))
-        if not location.read_ranges(file, base, size, data):
+        base = int(starts[first]) & -ALIGNMENT  # In step with the file, for the sake of the copy.
+        size = int(stops[last - 1]) - base
+        data = new_buffer(size)
+        if not location.read_range(file, base, data[:size]):
             return False
         some = slice(first, last)
         Spans(data, starts[some] - base, stops[some] - base).copy_to(target, positions[some])

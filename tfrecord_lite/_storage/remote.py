@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import IO, Any, cast
 
+import numpy as np
+
 from .._codec.spans import Array, view_of
 from .._extras import require
 from .location import Location, PathLike, Stamp, StorageOptions
@@ -136,6 +138,9 @@ class RemoteLocation(Location):
                     raise OSError(f"{self}: reading at offset {start} failed: {error!r}") from error
                 time.sleep(pause)
         raise AssertionError("unreachable")
+
+    def read_range(self, file: IO[bytes], offset: int, target: Array) -> bool:
+        return self.read_ranges(file, np.array([offset]), np.array([len(target)]), target)
 
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
         stamp = cast(_RangedFile, file).stamp
