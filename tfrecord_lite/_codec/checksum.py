@@ -12,6 +12,7 @@ from .spans import Array, Spans
 
 _MASK_DELTA = 0xA282EAD8
 _WORD = 0xFFFFFFFF
+_SHORT_SPAN = 256  # Up to here, a copy of a span is cheaper to make than a view of it.
 
 
 @cache
@@ -43,7 +44,9 @@ def unmask(masked: Array) -> Array:
 
 
 def masked_crcs(spans: Spans) -> Array:
-    return mask(np.fromiter(map(_library(), spans.views()), np.uint32, len(spans)))
+    is_short = spans.lengths.sum() < _SHORT_SPAN * len(spans)
+    items = spans.tolist() if is_short else spans.views()
+    return mask(np.fromiter(map(_library(), items), np.uint32, len(spans)))
 
 
 @cache

@@ -25,11 +25,27 @@ class _OnlyIn:
 
 
 @dataclass(frozen=True)
+class _Choice:
+    """Row `i` has the bytes of `options[chosen[i]]`. Nested short headers merge into one."""
+
+    options: Array
+    chosen: Array
+
+    def after(self, prefixes: Array) -> _Choice:
+        """With a prefix for each option, or one for all."""
+        options = np.empty(
+            (len(self.options), prefixes.shape[-1] + self.options.shape[1]), np.uint8
+        )
+        options[:, : prefixes.shape[-1]], options[:, prefixes.shape[-1] :] = prefixes, self.options
+        return _Choice(options, self.chosen)
+
+
+@dataclass(frozen=True)
 class Layout:
-    """Row `i` is `sizes[i]` bytes. A part is the same bytes in every row, or a span for each."""
+    """Row `i` is `sizes[i]` bytes. A part is the same bytes in every row, or differs by row."""
 
     sizes: Array
-    parts: tuple[bytes | Spans | _OnlyIn, ...]
+    parts: tuple[bytes | Spans | _Choice | _OnlyIn, ...]
 
     @staticmethod
     def of(spans: Spans) -> Layout:
@@ -46,6 +62,9 @@ class Layout:
         first = self.parts[0] if self.parts else None
         if isinstance(first, bytes):
             return Layout(self.sizes + len(prefix), (prefix + first, *self.parts[1:]))
+        if isinstance(first, _Choice):
+            merged = first.after(np.frombuffer(prefix, np.uint8))
+            return Layout(self.sizes + len(prefix), (merged, *self.parts[1:]))
         return Layout(self.sizes + len(prefix), (prefix, *self.parts))
 
     def in_field(self, tag: int) -> Layout:
@@ -53,13 +72,16 @@ class Layout:
         sizes = self.sizes
         if not len(sizes):
             return self
-        longest = int(sizes.max())
-        if longest == sizes.min():
+        shortest, longest = int(sizes.min()), int(sizes.max())
+        if longest == shortest:
             return self.after(field_header(tag, longest))
         if longest < MORE:
-            headers = (sizes << 8 | tag).astype("<u2").view(np.uint8)
-            spans = Spans.between(headers, np.arange(0, len(headers) + 1, 2))
-            return Layout(sizes + 2, (spans, *self.parts))
+            headers = (np.arange(shortest, longest + 1) << 8 | tag).astype("<u2")
+            choice = _Choice(headers.view(np.uint8).reshape(-1, 2), sizes - shortest)
+            first, *others = self.parts
+            if isinstance(first, _Choice) and np.array_equal(first.chosen, choice.chosen):
+                return Layout(sizes + 2, (first.after(choice.options), *others))
+            return Layout(sizes + 2, (choice, *self.parts))
         lengths = encode_lists(sizes, np.arange(len(sizes) + 1))
         return Layout(sizes + lengths.lengths, (lengths, *self.parts)).after(bytes([tag]))
 
@@ -92,6 +114,10 @@ class Layout:
             if isinstance(part, bytes):
                 at_every_byte(target, (np.void, len(part)))[cursors] = np.void(part)
                 cursors += len(part)
+            elif isinstance(part, _Choice):
+                item = np.dtype((np.void, part.options.shape[1]))
+                at_every_byte(target, item)[cursors] = part.options.view(item).take(part.chosen)
+                cursors += item.itemsize
             elif isinstance(part, Spans):
                 part.copy_to(target, cursors)
                 cursors += part.lengths

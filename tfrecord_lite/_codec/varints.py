@@ -21,6 +21,10 @@ _ROUNDS = [(8, 0x007F007F007F007F, 1), (16, 0x00003FFF00003FFF, 2), (32, 0x00000
 _VALUE_BITS = 0x7F7F7F7F7F7F7F7F
 _PIECE_BYTES = 2**18  # Keeps the temporaries of a long list in the processor's cache.
 _FEW_VALUES = 48  # Under this, a Python loop beats NumPy's cost for each call.
+# For varints of one to four bytes.
+_LIMITS = np.array([2**7, 2**14, 2**21], np.uint64)
+_MORE_BITS = np.array([0, 0x80, 0x8080, 0x808080], "<u4")
+_USED_BYTES = np.array([0x01, 0x0101, 0x010101, 0x01010101], "<u4")
 _OVERLONG = re.compile(rb"[\x80-\xff]{%d}" % MAX_VARINT_BYTES)
 
 
@@ -183,7 +187,7 @@ def _encode_run(values: Array, longest: int, target: Array) -> Array:
     for byte in reversed(range(longest)):
         group = (narrow >> 7 * byte).astype(np.uint8)
         group &= LOW_BITS
-        group |= (sizes > byte + 1).view(np.uint8) << 7
+        group |= (sizes > byte + 1).view(np.uint8) * np.uint8(MORE)  # NumPy shifts bytes slowly.
         target[byte:][offsets[:-1]] = group
     return offsets
 
@@ -225,6 +229,6 @@ def encode_list(values: Array) -> bytes:
     words = unsigned.astype("<u4")
     words += (words >> 14) * (2**16 - 2**14)
     words += words & 0x3F803F80
-    goes_on = ((words >> 8 | words >> 16 | words >> 24).view(np.uint8) != 0).view("<u4")
-    words |= goes_on << 7
-    return bytes(words.view(np.uint8)[(goes_on << 8 | 1).view(bool)])
+    sizes = _LIMITS.searchsorted(unsigned, side="right")
+    words |= _MORE_BITS.take(sizes)
+    return words.view(np.uint8).compress(_USED_BYTES.take(sizes).view(bool)).tobytes()

@@ -136,8 +136,12 @@ def _flatten(column: Column, feature: Feature) -> tuple[Array, Array]:
         shape = np.array(fit_shape(column.shape[1:], feature), np.int64)
         return to_array(column).reshape(-1), np.broadcast_to(shape, (len(column), len(shape)))
     cells = [cell if type(cell) is np.ndarray else to_array(cell) for cell in column]
-    fitted = {shape: fit_shape(shape, feature) for shape in {cell.shape for cell in cells}}
-    shapes = np.array([fitted[cell.shape] for cell in cells], np.int64)
+    given = [cell.shape for cell in cells]
+    if feature.shape == (None,) and set(map(len, given)) == {1}:
+        shapes = np.fromiter(map(len, cells), np.int64, len(cells))[:, None]
+    else:
+        fitted = {shape: fit_shape(shape, feature) for shape in set(given)}
+        shapes = np.array([fitted[shape] for shape in given], np.int64)
     filled = [cell for cell in cells if cell.size] or cells[:1]
     dtypes = {cell.dtype for cell in filled}
     if len(dtypes) > 1 and not is_text(feature):
