@@ -174,3 +174,23 @@ def test_a_layout_hides_no_changed_bit():
         if bit // 8 not in inside:
             schema.decode_batch([record] * 8)
             assert_reads_as_alone(schema, flipped(record, bit), [record] * 8)
+
+
+@pytest.mark.parametrize("record", [b"", b"\x0a\x00"])
+def test_records_with_no_features_can_be_decoded_twice(record):
+    schema = tfr.Schema({})
+    assert [schema.decode_batch([record] * 8) for _ in range(2)] == [{}, {}]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "complex64", "datetime64[s]", "float16"])
+@pytest.mark.parametrize("width", [600, 9000])
+def test_large_arrays_of_unusual_types(tmp_path, dtype, width):
+    if dtype == "bfloat16":
+        dtype = pytest.importorskip("ml_dtypes").bfloat16
+    values = np.random.default_rng(0).integers(0, 99, (30, width)).astype(dtype)
+    schema = {"x": Feature(dtype, (width,), encoding="raw")}
+    dataset = tfr.write(tmp_path, {"x": values, "id": range(30)}, schema=schema, shard_records=11)
+    for shuffle in (False, True):
+        for batch in dataset.batches(8, shuffle=shuffle, seed=0):
+            assert batch["x"].dtype == dtype
+            assert batch["x"].tobytes() == values[batch["id"]].tobytes()

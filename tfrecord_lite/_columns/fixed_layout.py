@@ -57,7 +57,8 @@ class FixedLayout:
     @staticmethod
     def of(records: Spans, features: Mapping[str, Feature], table: Cells) -> FixedLayout | None:
         """The layout of records that were decoded from this table, if they seem to have one."""
-        if (records.lengths != records.lengths[0]).any() or table.data is not records.data:
+        lengths, rewritten = records.lengths, table.data is not records.data
+        if not lengths[0] or (lengths != lengths[0]).any() or rewritten:
             return None
         count, origin = len(records), int(records.starts[0])
         first, last = table[::count], table[count - 1 :: count]
