@@ -67,7 +67,7 @@ def compare_writing(
 def compare_reading(
     name: str, specs: dict[str, Spec], folder: str, scale: float, rounds: int
 ) -> Ratios:
-    path = f"{folder}/data"
+    path, few = f"{folder}/data", max(rounds // 3, 1)
     with Peer("with_tensorflow") as theirs:
         theirs.timer("write", name, scale, path).seconds()
         theirs.call("prepare", path, path, 1, name == "mixed")
@@ -81,9 +81,9 @@ def compare_reading(
         gzip = (side.timer("read", specs, f"{path}.gz") for side in (theirs, ours))
         return {
             "batches": compare(baseline, batches, rounds),
-            "gzip": compare(*gzip, max(rounds // 3, 1)),
+            "gzip": compare(*gzip, few),
             "to_dataset": compare(baseline, theirs.timer("bridge", specs, path), rounds),
-            "rows": compare(*(side.timer("rows", specs, path) for side in (rows, ours)), 2),
+            "rows": compare(*(side.timer("rows", specs, path) for side in (rows, ours)), few),
             "shuffled": compare(batches, ours.timer("shuffled", specs, path), rounds),
             "limit": compare(batches, ours.timer("read_limit", path), rounds),
         }
@@ -97,11 +97,14 @@ def growth(name: str, specs: dict[str, Spec], folder: str) -> list[str]:
     size = 16 if name == "tensors" else 256  # 256 of those are 134 MB by themselves.
     cells = []
     for shuffle in (False, True):
-        once, tenfold = (
-            call_alone("with_lite", "stream", specs, f"{folder}/{f}", size, shuffle)
-            for f in ("data", "tenfold")
-        )
-        cells += [f"{once[1]:.0f}, {tenfold[1]:.0f}", f"{tenfold[0] / once[0]:.1f}"]
+        with Peer("with_lite") as once, Peer("with_lite") as tenfold:
+            sides = {"tenfold": tenfold, "data": once}
+            timers = (
+                p.timer("stream", specs, f"{folder}/{f}", size, shuffle) for f, p in sides.items()
+            )
+            ratio = compare(*timers, 5)
+            peaks = (f"{peer.call('peak_megabytes'):.0f}" for peer in (once, tenfold))
+            cells += [", ".join(peaks), f"{ratio.median:.1f}"]
     return [name, *cells]
 
 
@@ -182,7 +185,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--scale", type=float, default=1, help="a factor on the record counts")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--chart", help="where to draw the chart, which needs matplotlib")
     options = parser.parse_args()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

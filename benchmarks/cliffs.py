@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,12 @@ import tfrecord_lite as tfr
 from tfrecord_lite.compat import train
 
 from .measure import Case, drain
-from .workloads import table
+from .workloads import in_new_order, table
 
 _COUNT = 20_000
 
 
-def _shuffled(record: bytes) -> bytes:
-    features = train.Example.FromString(record).features.feature
-    entries = [train.Features(feature={n: features[n]}).SerializeToString() for n in features]
-    random.shuffle(entries)
-    return record[: len(record) - sum(map(len, entries))] + b"".join(entries)
-
-
 def measure(folder: str) -> list[tuple[str, str]]:
-    random.seed(0)
     return [
         (label, f"{seconds * 1e6:,.{3 if seconds < 1e-6 else 1}f} µs {unit}")
         for label, seconds, unit in _cases(Path(folder))
@@ -43,13 +36,14 @@ def _cases(folder: Path) -> Iterator[tuple[str, float, str]]:
     def encoded(columns: Any) -> list[bytes]:
         return tfr.Schema.infer(columns).encode_batch(columns)
 
-    def each(dataset: tfr.Dataset, size: int = 256) -> float:
-        return Case(lambda: drain(dataset.batches(size))).median(5) / len(dataset)
+    def each(dataset: tfr.Dataset, size: int = 256, **options: Any) -> float:
+        return Case(lambda: drain(dataset.batches(size, **options))).median(5) / len(dataset)
 
+    reorder = partial(in_new_order, messages=train, shuffler=Random(0))
     generator, record = np.random.default_rng(0), "a record"
     columns = table(generator, _COUNT)[1]
     records = encoded(columns)
-    shuffled = [_shuffled(each) for each in records[:2000]] * (_COUNT // 2000)
+    shuffled = [reorder(each) for each in records[:2000]] * (_COUNT // 2000)
     yield "`table`, for comparison", each(dataset := foreign(records)), record
     yield "Batch size 1", each(dataset, 1), record
     numbers = generator.integers(0, _COUNT, 2000)
@@ -65,14 +59,14 @@ def _cases(folder: Path) -> Iterator[tuple[str, float, str]]:
     )
     yield (
         "That, with a 37-byte prefix on every key",
-        each(foreign(list(map(_shuffled, prefixed)) * 10)),
+        each(foreign(list(map(reorder, prefixed)) * 10)),
         record,
     )
     yield "Negative ints", each(foreign(encoded({n: -c for n, c in columns.items()}))), record
     wide = encoded(table(generator, 200, 333, 667)[1])
     yield (
         "1,000 features, in changing order",
-        each(foreign(list(map(_shuffled, wide)) * 10)) / 1000,
+        each(foreign(list(map(reorder, wide)) * 10)) / 1000,
         "a value",
     )
     words = [[generator.bytes(size) for size in generator.integers(1, 6, 3000)] for _ in range(20)]
@@ -88,3 +82,7 @@ def _cases(folder: Path) -> Iterator[tuple[str, float, str]]:
     )
     small = tfr.write(folder / "small", {n: c[:1000] for n, c in columns.items()}, shard_records=1)
     yield "Files of one record", each(small), record
+    images = {"image": generator.integers(0, 256, (5000, 20_000), np.uint8)}
+    for shards, files in ((1, "one file"), (500, "500 files")):
+        dataset = tfr.write(folder / f"{shards}", images, shard_records=5000 // shards)
+        yield f"Shuffling records of 20 KB in {files}", each(dataset, shuffle=True), record

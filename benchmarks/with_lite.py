@@ -77,15 +77,20 @@ def rows(specs: dict[str, Spec], path: str) -> Case:
     return Case(lambda: drain(dataset), digest.sums)
 
 
-def stream(specs: dict[str, Spec], path: str, size: int, shuffle: bool) -> tuple[float, float]:
-    """The time and peak memory of an ordinary loop, which holds a batch while the next is made."""
+def stream(specs: dict[str, Spec], path: str, size: int, shuffle: bool) -> Case:
+    """An ordinary loop, which holds a batch while the next is made."""
     dataset = open_dataset(specs, path)
 
     def loop() -> None:
         for _batch in dataset.batches(size, shuffle=shuffle, seed=0):
             pass
 
-    return Case(loop).median(), megabytes()
+    loop()
+    return Case(loop)
+
+
+def peak_megabytes() -> float:
+    return megabytes()
 
 
 def _writing(action: Callable[[], object], folder: str) -> Case:

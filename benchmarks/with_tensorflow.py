@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from .measure import Case, Digest, drain
-from .workloads import Spec, make, rows_of
+from .workloads import Spec, in_new_order, make, rows_of
 
 tf.get_logger().setLevel("ERROR")
 
@@ -35,14 +35,6 @@ def _example(specs: dict[str, Spec], row: dict[str, Any]) -> bytes:
     return tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString()
 
 
-def _in_new_order(record: bytes, shuffler: random.Random) -> bytes:
-    """Protobuf keeps one key order in a process, so its entries are shuffled afterwards."""
-    features = tf.train.Example.FromString(record).features.feature
-    entries = [tf.train.Features(feature={n: features[n]}).SerializeToString() for n in features]
-    shuffler.shuffle(entries)
-    return record[: len(record) - sum(map(len, entries))] + b"".join(entries)
-
-
 def write(name: str, scale: float, path: str) -> Case:
     """The usual loop."""
     specs, columns = make(name, scale)
@@ -63,7 +55,7 @@ def prepare(source: str, path: str, repeats: int, shuffle_keys: bool) -> None:
     records = list(tf.compat.v1.io.tf_record_iterator(source, compression))
     if shuffle_keys:
         shuffler = random.Random(0)
-        records = [_in_new_order(record, shuffler) for record in records]
+        records = [in_new_order(record, tf.train, shuffler) for record in records]
     for target, options in ((path, ""), (f"{path}.gz", "GZIP")):
         with tf.io.TFRecordWriter(target, options) as writer:
             for record in records * repeats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import string
 from collections.abc import Callable
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +112,14 @@ WORKLOADS: dict[str, tuple[Callable[[np.random.Generator, int], Made], int]] = {
 def make(name: str, scale: float) -> Made:
     maker, count = WORKLOADS[name]
     return maker(np.random.default_rng(0), max(round(count * scale), 1))
+
+
+def in_new_order(record: bytes, messages: Any, shuffler: Random) -> bytes:
+    """Protobuf keeps one key order in a process, so its entries are shuffled afterwards."""
+    features = messages.Example.FromString(record).features.feature
+    entries = [messages.Features(feature={n: features[n]}).SerializeToString() for n in features]
+    shuffler.shuffle(entries)
+    return record[: len(record) - sum(map(len, entries))] + b"".join(entries)
 
 
 def rows_of(columns: Columns) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ For a coverage-guided run: `python -m tests.fuzz {framer,example,tensor,batch} -
 """
 
 import io
+import itertools
 import sys
 import warnings
 
@@ -93,14 +94,16 @@ def batch(data):
             name: expected.get(name) for name in SCHEMA
         }
     SCHEMA.decode_batch([NEIGHBOUR] * 8)  # The decoder remembers their layout.
-    for others in (NEIGHBOUR, data, data):
+    fresh = tfr.Schema(dict(SCHEMA))
+    for schema, others in itertools.product((fresh, SCHEMA), (NEIGHBOUR, data)):
         records = [others] * 15 + [data] + [others] * 15
         try:
-            rows = plain(rows_of(SCHEMA.decode_batch(records), len(records)))
+            rows = plain(rows_of(schema.decode_batch(records), len(records)))
         except tfr.TFRecordError as error:
             assert (type(error), error.record) == (alone, records.index(data))
         else:
-            assert rows == [alone if r == data else plain(SCHEMA.decode(r)) for r in records]
+            beside = plain(SCHEMA.decode(others))
+            assert rows == [alone if record == data else beside for record in records]
 
 
 def seeds(target):

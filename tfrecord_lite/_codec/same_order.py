@@ -35,8 +35,6 @@ def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Lists]]:
 
     Raises `Irregular` if the records differ, which may show only at the end: use no span before.
     """
-    if _first_key(records, 0) != _first_key(records, -1):
-        raise Irregular
     irregular = np.zeros(len(records), bool)
     features, _ = find_sections(records, False, irregular)
     if irregular.any():
@@ -50,12 +48,6 @@ def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Lists]]:
         cursors = lists.payloads.ends
     if (cursors != features.ends).any():
         raise Irregular
-
-
-def _first_key(records: Spans, index: int) -> bytes:
-    data = view_of(records.data)
-    _, start, end = read_field(data, int(records.starts[index]), int(records.ends[index]))
-    return _first_entry(data, start, end)[0]
 
 
 def _first_entry(data: memoryview, position: int, limit: int) -> tuple[bytes, bytes, int]:

@@ -8,6 +8,7 @@ feature 1
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ from .._codec.wire import NO_KIND, STEPS, Irregular
 from .decode_row import OtherKeys
 
 KIND_BITS = 8
+_RETRY_EVERY = 8  # Trying the same order in vain can cost a tenth of a block's time.
 _MAX_KEYS = 2**16  # Past this many stray keys, the scanner starts afresh.
 
 
@@ -51,12 +53,15 @@ class Tabulator:
         self._names, self._other_keys, self._sequence = names, other_keys, sequence
         self._rows = {name.encode(): row for row, name in enumerate(names)}
         self._per_thread = threading.local()
+        self._disorders = 0  # Blocks in a row whose records were not all in one order.
 
     def tabulate(self, records: Spans) -> Cells:
-        try:
-            return self._in_same_order(records)
-        except Irregular:
-            return self._in_any_order(records)
+        if self._disorders < 2 or self._disorders % _RETRY_EVERY == 0:
+            with suppress(Irregular):
+                table, self._disorders = self._in_same_order(records), 0
+                return table
+        self._disorders += 1
+        return self._in_any_order(records)
 
     def _in_same_order(self, records: Spans) -> Cells:
         """Each step of the walk fills a whole row."""

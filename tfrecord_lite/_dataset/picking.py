@@ -23,7 +23,7 @@ from .shard import Shard
 
 _BOOKKEEPING_BYTES = 64  # The arrays that describe a window take this much for each record.
 _POSITION_BITS = 22
-_SMALL_FRAME = 2**13
+_SMALL_FRAME, _MANY_SHARDS = 2**13, 16
 _MOVED = "the record is not where it should be: the file changed, or its index is stale."
 
 Selection = range | Array
@@ -56,7 +56,8 @@ def window_bytes(files: Collection, selection: Selection) -> int:
     costly_reads = files.is_compressed or any(
         shard.location.is_remote for shard in files.shards[:1]
     )
-    scattered = (np.diff(sample) < 0).any() and files.frame_sizes.min() < _SMALL_FRAME
+    many_reads = files.frame_sizes.min() < _SMALL_FRAME or len(files.shards) > _MANY_SHARDS
+    scattered = many_reads and (np.diff(sample) < 0).any()
     block_bytes = min(block_bytes_for(files.frame_sizes.mean()), limits.window_bytes)
     return limits.window_bytes if costly_reads or scattered else block_bytes
 
