@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import shutil
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, feature_values, flipped, foreign_file, framed, ids, plain
 from tfrecord_lite import Feature
+from tfrecord_lite._codec.buffers import new_buffer
 from tfrecord_lite._columns.columns import rows_of
 from tfrecord_lite._storage import reader
 from tfrecord_lite.compat import train
@@ -287,3 +289,21 @@ def test_the_corpus_of_real_files():
                 expected[name] = flat([feature_values(step) or [] for step in steps.feature])
             found = {name: flat(value) for name, value in row.items() if value is not None}
             assert found == {n: values for n, values in expected.items() if values is not None}
+
+
+@pytest.mark.parametrize("read", [iter, lambda dataset: dataset.batches(100)])
+def test_a_block_is_let_go_before_the_next_is_read(tmp_path, monkeypatch, read):
+    columns = {"x": np.ones((6000, 1000), "f4"), "id": np.arange(6000)}
+    dataset, buffers, held = tfr.write(tmp_path, columns), [], []
+
+    def watched_buffer(size):
+        held.append(sum(buffer() is not None for buffer in buffers))
+        data = new_buffer(size)
+        if size >= 2**20:
+            buffers.append(weakref.ref(data.base))
+        return data
+
+    monkeypatch.setattr("tfrecord_lite._storage.window.new_buffer", watched_buffer)
+    assert sum(np.sum(each["id"]) for each in read(dataset)) == sum(range(6000))
+    assert len(buffers) > 3
+    assert max(held) == 0

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._columns.columns import Column, Columns, cells_of, object_array
 from .._columns.feature import Feature, array_dtype, fixed_shape, has_ragged_steps, is_text
 from .._columns.ragged import Ragged

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._columns.casting import kind_of
 from .._columns.columns import Row
 from .._errors import SchemaError

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._columns.casting import kind_of, to_array
 from .._columns.columns import Column, Columns, cells_of, row_count
 from .._columns.feature import Feature, Shape, array_dtype, renamed_features, replace

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .spans import Array, Spans
+from .buffers import Array
+from .spans import Spans
 
 _MASK_DELTA = 0xA282EAD8
 _WORD = 0xFFFFFFFF

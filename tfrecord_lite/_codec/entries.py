@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .buffers import Array
 from .fields import read_fields
-from .spans import Array, Spans
+from .spans import Spans
 from .wire import BYTES, FIELD_1, FIELD_2, FLOATS, INTS, NO_KIND, STEPS
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from .._errors import SchemaError
 from .._limits import MAX_MESSAGE_BYTES
 from . import messages
-from .spans import Array, Buffer
+from .buffers import Array, Buffer
 from .varints import decode_list, is_packed_list
 from .wire import (
     BYTES,

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .spans import Array, Spans, all_match, offsets_of, view_of
+from .buffers import Array, all_match, offsets_of, view_of
+from .spans import Spans
 from .wire import FIELD_1, MAX_LENGTH_BYTES, MORE, Irregular, read_field
 
 # With fewer messages left than this, a Python loop beats NumPy's cost for each call.

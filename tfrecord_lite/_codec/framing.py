@@ -12,12 +12,9 @@ import struct
 
 import numpy as np
 
-from .checksum import crc, masked_crc, masked_crcs, masked_length_crcs, unmask
-from .layout import Layout
-from .spans import (
+from .buffers import (
     Array,
     Buffer,
-    Spans,
     as_slice,
     at_every_byte,
     gather,
@@ -26,6 +23,9 @@ from .spans import (
     offsets_of,
     view_of,
 )
+from .checksum import crc, masked_crc, masked_crcs, masked_length_crcs, unmask
+from .layout import Layout
+from .spans import Spans
 
 HEADER_BYTES = 12
 FOOTER_BYTES = 4

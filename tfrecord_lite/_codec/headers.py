@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .buffers import PADDING, Array
 from .lookup import Lookup
-from .spans import PADDING, Array, Spans
+from .spans import Spans
 from .wire import KEY_LENGTH_AT, MORE, TAGS_AND_LENGTHS
 
 _MOST_HEADERS = 2**13

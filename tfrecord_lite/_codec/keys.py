@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from .buffers import Array
 from .lookup import Lookup
-from .spans import Array, Spans
+from .spans import Spans
 from .wire import Irregular
 
 

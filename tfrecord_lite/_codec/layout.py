@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .spans import Array, Spans, at_every_byte, new_buffer, offsets_of
+from .buffers import Array, at_every_byte, new_buffer, offsets_of
+from .spans import Spans
 from .varints import encode_lists
 from .wire import MORE, field_header
 
@@ -33,11 +34,8 @@ class _Choice:
 
     def after(self, prefixes: Array) -> _Choice:
         """With a prefix for each option, or one for all."""
-        options = np.empty(
-            (len(self.options), prefixes.shape[-1] + self.options.shape[1]), np.uint8
-        )
-        options[:, : prefixes.shape[-1]], options[:, prefixes.shape[-1] :] = prefixes, self.options
-        return _Choice(options, self.chosen)
+        prefixes = np.broadcast_to(prefixes, (len(self.options), prefixes.shape[-1]))
+        return _Choice(np.ascontiguousarray(np.hstack([prefixes, self.options])), self.chosen)
 
 
 @dataclass(frozen=True)

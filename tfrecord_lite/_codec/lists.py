@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from .buffers import Array
 from .entries import read_features
 from .fields import equal_items, split_repeated
-from .spans import Array, Spans
+from .spans import Spans
 from .varints import count_lists, decode_lists
 from .wire import BYTES, FLOATS, INTS, STEPS, Irregular
 

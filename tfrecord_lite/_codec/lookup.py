@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .spans import PADDING, Array, gather
+from .buffers import PADDING, Array, gather
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 _SEEDS_TO_TRY = 8

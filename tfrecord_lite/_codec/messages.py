@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from .._errors import DecodeError
-from .spans import Buffer
+from .buffers import Buffer
 
 
 @cache

@@ -16,9 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .buffers import PADDING, Array, load_words, view_of
 from .entries import read_entries
 from .scan import find_sections
-from .spans import PADDING, Array, Spans, load_words, view_of
+from .spans import Spans
 from .wire import BYTES, FIELD_1, FIELD_2, FLOATS, INTS, MORE, Irregular, read_field
 
 

@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import DecodeError
+from .buffers import Array, load_words
 from .entries import read_entries
 from .example import canonical_form
 from .fields import find_fields, read_fields
 from .headers import Facts, KnownHeaders
 from .keys import KeyTable
-from .spans import Array, Spans, load_words
+from .spans import Spans
 from .wire import FIELD_1, FIELD_2, Irregular
 
 # Enough to hide NumPy's cost for each call, few enough to stay in the cache.

@@ -14,8 +14,8 @@ import numpy as np
 from .._errors import DecodeError, SchemaError
 from .._limits import MAX_MESSAGE_BYTES, limits
 from . import messages
+from .buffers import Array, Buffer
 from .example import as_bytes
-from .spans import Array, Buffer
 from .wire import FIELD_2, LOW_BITS, MAX_LENGTH_BYTES, MORE, field, field_header, varint
 
 VARINT_FIELD_1 = 0x08

@@ -13,7 +13,8 @@ import re
 
 import numpy as np
 
-from .spans import Array, Buffer, Spans, at_every_byte, load_words, new_buffer, offsets_of
+from .buffers import Array, Buffer, at_every_byte, load_words, new_buffer, offsets_of
+from .spans import Spans
 from .wire import LOW_BITS, MAX_VARINT_BYTES, MORE, Irregular, varint
 
 # For each round: the bits in a group, the high group of each pair, and the gap that it closes.

@@ -13,7 +13,7 @@ The canonical form of an Example, which is what protobuf itself writes:
 
 from __future__ import annotations
 
-from .spans import Buffer
+from .buffers import Buffer
 
 # Tags of length-delimited fields, by field number.
 FIELD_1 = 0x0A

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._codec.spans import Array, concatenated, offsets_of
+from .._codec.buffers import Array, concatenated, offsets_of
 from .._errors import TFRecordError
 from .columns import Column, Columns, object_array
 from .feature import Feature, array_dtype, default_array, fixed_shape, is_text, ragged_tail

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._errors import SchemaError
 
 DType = np.dtype[Any] | Literal["bytes", "str"]

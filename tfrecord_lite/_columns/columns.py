@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._errors import SchemaError, located
 from .casting import TEXT_TYPES, missing_types
 from .ragged import Ragged, missing_rows

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from .._codec.spans import Array, Spans
+from .._codec.buffers import Array
+from .._codec.spans import Spans
 from .._codec.varints import decode_short, decode_single
 from .._codec.wire import BYTES, INTS, NO_KIND, STEPS, Irregular
 from .._errors import TFRecordError, located
@@ -160,7 +161,8 @@ def _decode_single_numbers(feature: Feature, cells: Cells) -> Column:
     """Floats, and ints under 2**28, come from the table alone."""
     kind = list_kind(feature)
     values, sizes = decode_short(cells.heads) if kind == INTS else (cells.heads.view("<f4"), 4)
-    short_details = np.minimum(cells.details, 5 << KIND_BITS).astype(np.uint32)  # Or of no kind.
+    # A payload of five bytes or more loses its kind here, so that it matches nothing.
+    short_details = np.minimum(cells.details, 5 << KIND_BITS).astype(np.uint32)
     others = np.flatnonzero(short_details != sizes << KIND_BITS | kind)
     missing = np.zeros(len(values), bool)
     if len(others):

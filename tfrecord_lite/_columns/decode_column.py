@@ -11,9 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._codec.buffers import Array, offsets_of
 from .._codec.fields import equal_items, split_repeated
 from .._codec.lists import decode_payloads, join_numbers, split_steps
-from .._codec.spans import Array, Spans, offsets_of
+from .._codec.spans import Spans
 from .._codec.tensor import tensor_header
 from .._codec.wire import FLOATS, Irregular
 from .._limits import limits

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._codec.buffers import Array, Buffer, offsets_of
 from .._codec.example import RawList, list_values, split_record
-from .._codec.spans import Array, Buffer, offsets_of
 from .._codec.tensor import decode_tensor
 from .._codec.varints import decode_few
 from .._codec.wire import BYTES, FLOATS, INTS, KIND_NAMES, MAX_VARINT_BYTES, NO_KIND, STEPS

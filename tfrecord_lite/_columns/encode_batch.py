@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._codec.buffers import Array, offsets_of
 from .._codec.example import too_large
 from .._codec.layout import Layout
-from .._codec.spans import Array, Spans, offsets_of
+from .._codec.spans import Spans
 from .._codec.tensor import little_endian_bytes, tensor_header
 from .._codec.varints import encode_lists
 from .._codec.wire import BYTES, FIELD_1, FIELD_2, FLOATS, Irregular, field, key_order

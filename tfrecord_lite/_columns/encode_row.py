@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.buffers import Array
 from .._codec.example import bytes_feature, join_record, map_entry, numeric_feature, repeated
-from .._codec.spans import Array
 from .._codec.tensor import encode_tensor, little_endian_bytes
 from .._codec.varints import encode_list
 from .._codec.wire import FLOATS, INTS, varint

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._codec.tensor import TENSOR_DTYPES, bfloat16
 from .._codec.wire import BYTES, FLOATS, INTS
 from .._errors import SchemaError

@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._codec.spans import Array, Spans, all_match, gather
+from .._codec.buffers import Array, all_match, gather
+from .._codec.spans import Spans
 from .._codec.wire import INTS, LOW_BITS, MORE, NO_KIND
 from .assemble import with_missing
 from .columns import Column, Columns

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.buffers import Array
 from .._codec.example import NOT_AN_EXAMPLE, canonical_form
 from .._codec.fields import split_repeated
 from .._codec.lists import count_values, split_steps
 from .._codec.scan import Entries, Scanner
-from .._codec.spans import Array, Spans
+from .._codec.spans import Spans
 from .._codec.tensor import sniff_tensor, tensor_header
 from .._codec.wire import BYTES, FIELD_1, FIELD_2, KIND_NAMES, NO_KIND, STEPS, Irregular, read_field
 from .._errors import DecodeError, SchemaError, located

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._errors import SchemaError, located
 from .casting import DType, as_time, kind_of, show, to_array
 from .columns import Column, Columns, cells_of, only_present, present_rows

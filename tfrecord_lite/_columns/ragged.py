@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
-from .._codec.spans import Array, concatenated, offsets_of
+from .._codec.buffers import Array, concatenated, offsets_of
 from .._errors import SchemaError
 from .casting import to_array
 

@@ -7,8 +7,9 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from .._codec.buffers import Buffer
 from .._codec.example import as_bytes
-from .._codec.spans import Buffer, Spans
+from .._codec.spans import Spans
 from .._errors import SchemaError, TFRecordError, located
 from .assemble import join_columns
 from .columns import Columns, Row, as_columns, check_name, row_count

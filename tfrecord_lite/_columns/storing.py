@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._errors import PrecisionWarning, SchemaError, warn
 from .casting import cast, first_rounded, kind_of
 from .feature import Feature, array_dtype, named_dimensions, stored_dtype

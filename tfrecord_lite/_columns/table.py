@@ -13,10 +13,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._codec.buffers import Array
 from .._codec.lists import count_values
 from .._codec.same_order import scan_same_order
 from .._codec.scan import Entries, Scanner
-from .._codec.spans import Array, Spans
+from .._codec.spans import Spans
 from .._codec.wire import NO_KIND, STEPS, Irregular
 from .decode_row import OtherKeys
 

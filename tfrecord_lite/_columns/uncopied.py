@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._codec.spans import Array, Spans, as_slice, at_every_byte, new_buffer
+from .._codec.buffers import Array, as_slice, at_every_byte, new_buffer
+from .._codec.spans import Spans
 
 UNCOPIED_BYTES = 1024  # Smaller values are copied at once.
 _LONG_ROW_BYTES = 2**14  # From here, a Python step for each row beats NumPy's second copy.

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._codec.spans import Array, Spans, offsets_of
+from .._codec.buffers import Array, offsets_of
+from .._codec.spans import Spans
 from .._errors import TFRecordError
 from .._storage.reader import Block, Damage, ReadOptions
 from .manifest import Manifest

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._columns.assemble import Decoded, rebatch
 from .._columns.columns import Columns, Row, cells_of, rows_of
 from .._columns.feature import Feature

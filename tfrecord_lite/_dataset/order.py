@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._codec.spans import Array, offsets_of
+from .._codec.buffers import Array, offsets_of
 from .._limits import limits, whole_number
 from .collection import Collection
 from .picking import Selection, as_numbers, window_bytes, windows

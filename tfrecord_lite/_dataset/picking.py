@@ -12,8 +12,9 @@ from functools import partial
 import numpy as np
 
 from .._codec import framing
+from .._codec.buffers import Array, gather, new_buffer, offsets_of, view_of
 from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES
-from .._codec.spans import Array, Spans, gather, new_buffer, offsets_of, view_of
+from .._codec.spans import Spans
 from .._errors import CorruptRecordError
 from .._limits import limits
 from .._storage.offsets import Offsets, read_frames

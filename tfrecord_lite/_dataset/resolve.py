@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._codec.buffers import new_buffer
 from .._codec.framing import FRAME_OVERHEAD, check_frames, find_frames, find_headers
-from .._codec.spans import Spans, new_buffer
+from .._codec.spans import Spans
 from .._columns.feature import Feature, named_dimensions, replace
 from .._columns.infer_records import RecordSurvey
 from .._columns.infer_values import merge_schemas

@@ -10,8 +10,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from .._codec.buffers import Array, new_buffer, offsets_of
 from .._codec.framing import HEADER_BYTES
-from .._codec.spans import Array, new_buffer, offsets_of
 from .._storage.compression import Compression, detect_compression
 from .._storage.location import Location
 from .._storage.offsets import Offsets, bounds_of, hop_through, read_index

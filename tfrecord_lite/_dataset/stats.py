@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._columns.casting import kind_of, to_array
 from .._columns.columns import (
     Column,

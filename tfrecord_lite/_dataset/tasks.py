@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._codec.buffers import Array
 from .._codec.framing import FRAME_OVERHEAD, build_frames
-from .._codec.spans import Array
 from .._columns.columns import Columns, as_columns
 from .._columns.draft import Draft
 from .._columns.feature import Feature, feature_to_json

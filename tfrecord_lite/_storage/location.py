@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import repeat
 from typing import IO, Any, NamedTuple
 
-from .._codec.spans import Array, Spans, offsets_of, view_of
+from .._codec.buffers import Array, offsets_of, view_of
+from .._codec.spans import Spans
 
 PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None

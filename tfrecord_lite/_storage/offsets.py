@@ -7,8 +7,9 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from .._codec.buffers import ALIGNMENT, Array, new_buffer, offsets_of
 from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES, sound_length, whole_frames
-from .._codec.spans import ALIGNMENT, Array, Spans, new_buffer, offsets_of
+from .._codec.spans import Spans
 from .._errors import CorruptionWarning, warn
 from .location import Location, fill
 from .reader import Block

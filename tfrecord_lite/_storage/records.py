@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import IO, Any
 
+from .._codec.buffers import Buffer
 from .._codec.example import as_bytes
 from .._codec.framing import FRAME_OVERHEAD, build_frames
 from .._codec.layout import Layout
-from .._codec.spans import Buffer, Spans
+from .._codec.spans import Spans
 from .._errors import SchemaError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size
 from .compression import Compression, parse_compression

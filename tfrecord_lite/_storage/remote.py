@@ -14,7 +14,7 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from .._codec.spans import Array, view_of
+from .._codec.buffers import Array, view_of
 from .._extras import require
 from .location import Location, PathLike, Stamp, StorageOptions
 

@@ -10,9 +10,10 @@ from typing import IO
 
 import numpy as np
 
+from .._codec.buffers import view_of
 from .._codec.checksum import crc
 from .._codec.framing import FRAME_OVERHEAD, footers, whole_frames
-from .._codec.spans import Spans, view_of
+from .._codec.spans import Spans
 from .compression import WINDOW_BITS, Compression, fast_zlib
 
 MEMBER_BYTES = 2**20

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._codec.spans import ALIGNMENT, new_buffer, view_of
+from .._codec.buffers import ALIGNMENT, new_buffer, view_of
 from .compression import Stream, StreamFault
 
 

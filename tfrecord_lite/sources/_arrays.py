@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._codec.spans import Array, view_of
+from .._codec.buffers import Array, view_of
 from .._columns.source import ColumnSource, Source
 from .._errors import SchemaError, TFRecordError, located
 from .._storage.file_columns import Hdf5Column, open_hdf5

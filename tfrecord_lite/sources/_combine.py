@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._codec.spans import offsets_of
+from .._codec.buffers import offsets_of
 from .._columns.columns import Column, Columns, cells_of, row_count
 from .._columns.feature import Feature, renamed_features
 from .._columns.infer_values import UNTYPED, Profile, widened

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._codec.spans import Array
+from .._codec.buffers import Array
 from .._columns.columns import Columns
 from .._columns.feature import Feature
 from .._columns.source import Source, digest

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._codec.spans import offsets_of
+from .._codec.buffers import offsets_of
 from .._columns.columns import Column, Columns
 from .._columns.feature import Feature
 from .._columns.infer_values import Survey
