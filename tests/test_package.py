@@ -33,3 +33,10 @@ def test_the_examples_in_docstrings():
     results = [doctest.testmod(importlib.import_module(name)) for name in private]
     assert sum(result.attempted for result in results) > 15
     assert sum(result.failed for result in results) == 0
+
+
+def test_every_public_name_is_there_in_a_new_process():
+    code = "import tfrecord_lite as t; print(*dir(t)); from tfrecord_lite import *; print(*dir())"
+    for names in python("-c", code, check=True).stdout.splitlines():
+        assert set(tfr.__all__) <= set(names.split())
+    assert not hasattr(tfr, "wrte")

@@ -4,17 +4,16 @@ The names below, and the modules `sources`, `compat`, `tensorflow`, `torch`, `da
 are the public API. Everything that starts with an underscore may change.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from ._codec.example import decode_example, decode_sequence_example
 from ._codec.tensor import decode_tensor, encode_tensor
 from ._columns.feature import Feature
 from ._columns.ragged import Ragged
 from ._columns.schema import Schema
 from ._columns.untyped import encode_example, encode_sequence_example
-from ._dataset.check import Report, repair, verify
 from ._dataset.dataset import Dataset
-from ._dataset.stats import stats
-from ._dataset.write import write
-from ._dataset.writer import Writer
 from ._errors import (
     CorruptionWarning,
     CorruptRecordError,
@@ -26,6 +25,31 @@ from ._errors import (
 from ._limits import limits
 from ._storage.reader import Damage
 from ._storage.records import RecordWriter, read_records
+
+if TYPE_CHECKING:
+    from ._dataset.check import Report, repair, verify
+    from ._dataset.stats import stats
+    from ._dataset.write import write
+    from ._dataset.writer import Writer
+else:
+    # A reader needs none of these, so they are imported when they are first used.
+    _LATE = {
+        "Report": "check",
+        "repair": "check",
+        "verify": "check",
+        "stats": "stats",
+        "write": "write",
+        "Writer": "writer",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"._dataset.{_LATE[name]}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LATE})
+
 
 __version__ = "0.1.0"
 

@@ -17,7 +17,7 @@ from .varints import encode_lists
 from .wire import MORE, field_header
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class _OnlyIn:
     """A part that only some rows have."""
 
@@ -25,7 +25,7 @@ class _OnlyIn:
     layout: Layout
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class _Choice:
     """Row `i` has the bytes of `options[chosen[i]]`. Nested short headers merge into one."""
 
@@ -38,7 +38,7 @@ class _Choice:
         return _Choice(np.ascontiguousarray(np.hstack([prefixes, self.options])), self.chosen)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Layout:
     """Row `i` is `sizes[i]` bytes. A part is the same bytes in every row, or differs by row."""
 

@@ -36,7 +36,7 @@ def _copy_equal(target: Array, to: Array, source: Array, starts: Array, width: i
     at_every_byte(target, item)[as_slice(to)] = at_every_byte(source, item)[as_slice(starts)]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Spans:
     """Span `i` is `data[starts[i]:ends[i]]`. Spans may lie in any order, with gaps between."""
 

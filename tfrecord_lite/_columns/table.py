@@ -26,7 +26,7 @@ _RETRY_EVERY = 8  # Trying the same order in vain can cost a tenth of a block's 
 _MAX_KEYS = 2**16  # Past this many stray keys, the scanner starts afresh.
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Cells:
     """Rows of the table, end to end."""
 

@@ -14,7 +14,7 @@ UNCOPIED_BYTES = 1024  # Smaller values are copied at once.
 _LONG_ROW_BYTES = 2**14  # From here, a Python step for each row beats NumPy's second copy.
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Uncopied:
     """Each row is one item of `items`: all of them in order, or those that `chosen` gives."""
 
