@@ -17,6 +17,7 @@ from .._codec.spans import Spans
 from .compression import WINDOW_BITS, Compression, fast_zlib
 
 MEMBER_BYTES = 2**20
+_WRITE_BYTES = 2**20  # A larger write takes huge pages, which a virtual machine can be slow to get.
 
 
 def add_to_checksum(running: int, frames: Spans) -> int:
@@ -85,5 +86,6 @@ class FrameSink:
     def _put(self, data: bytes | memoryview) -> None:
         self.stored_bytes += len(data)
         while len(data):  # A raw file may take only part.
-            written = self._file.write(data)
-            data = data[len(data) if written is None else written :]
+            piece = data[:_WRITE_BYTES]
+            written = self._file.write(piece)
+            data = data[len(piece) if written is None else written :]
