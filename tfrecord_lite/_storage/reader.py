@@ -17,7 +17,7 @@ from .salvage import Echoes, skip_damage, skip_to_header
 from .window import Window
 
 # Each block has a fixed cost, which is shared among this many records where its limits allow.
-BLOCK_RECORDS = 4000
+BLOCK_RECORDS = 4000  # With a power of two, the decoder's rows would collide in the cache.
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**20, 2**23
 _LARGEST_BLOCK_OF_EQUALS = 3 * 2**20  # These are cheap to decode, so the cache matters more.
 _REACH_AFTER_DAMAGE = 2**10
