@@ -4,7 +4,6 @@ The names below, and the modules `sources`, `compat`, `tensorflow`, `torch`, `da
 are the public API. Everything that starts with an underscore may change.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
 from ._codec.example import decode_example, decode_sequence_example
@@ -43,9 +42,11 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name not in _LATE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"._dataset.{_LATE[name]}", __name__), name)
+        return getattr(import_module(f"._dataset.{_LATE[name]}", __name__), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LATE})

@@ -74,11 +74,7 @@ class Spans:
         if self._has_few_lengths():
             items: list[bytes] = self._objects_by_length().tolist()
             return items
-        view, bounds = (
-            view_of(self.data),
-            zip(self.starts.tolist(), self.ends.tolist(), strict=True),
-        )
-        return [view[start:end].tobytes() for start, end in bounds]
+        return [view.tobytes() for view in self.views()]
 
     def to_objects(self) -> Array:
         """An object array of `bytes`."""
