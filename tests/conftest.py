@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tfrecord_lite as tfr
+from tfrecord_lite._cli import main
 
 settings.register_profile(
     "seeded",
@@ -33,3 +34,18 @@ def pytest_runtest_makereport():
     if strict and report.skipped and "could not import" in str(report.longrepr):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a new folder, checks its exit code, and gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, code=0):
+        with pytest.raises(SystemExit) as exit:
+            main(line.split() if isinstance(line, str) else line)
+        printed = capsys.readouterr()
+        assert exit.value.code == code, printed.err
+        return printed
+
+    return run

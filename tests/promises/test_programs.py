@@ -1,0 +1,103 @@
+"""A program that was written against a release keeps working, and its seeds choose the same."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfrecord_lite as tfr
+from tests.helpers import DATA, ROOT, ids, load, plain, python
+from tests.promises import surface
+from tfrecord_lite import Feature, Ragged, Schema
+
+RELEASED = DATA / "released"
+
+
+@pytest.fixture(scope="module")
+def current():
+    """From another process, because this one must not import TensorFlow before it forks."""
+    return set(python("-m", "tests.promises.surface", cwd=ROOT, check=True).stdout.splitlines())
+
+
+def test_no_name_parameter_or_flag_is_gone(current):
+    absent = tuple(f"{name}." for name in surface.absent_modules())
+    promised = {line for line in surface.recorded() if not line.startswith(absent)}
+    assert len(promised) > 500
+    assert sorted(promised - current) == []
+
+
+def test_whatever_is_public_is_in_the_snapshot(current):
+    assert sorted(current - surface.recorded()) == [], "see tests/promises/surface.py"
+
+
+def seeded_choices(name):
+    """The records that seeds choose from a stored dataset, whose gzip members are 1,500 bytes."""
+    dataset = tfr.Dataset(RELEASED / name)
+    tfr.limits.window_bytes = 8000
+
+    def split(view, fractions, **options):
+        return [ids(part.batches(99)) for part in view.split(fractions, **options)]
+
+    def shuffle(view, **options):
+        return ids(view.batches(16, shuffle=True, **options))
+
+    return {
+        "split": split(dataset, [0.7, 0.15, 0.15]),
+        "split with a large seed": split(dataset, [1 / 3, 2 / 3], seed=2**70 + 1),
+        "split by": split(dataset, [0.8, 0.2], seed=7, by="group"),
+        "split of a view": split(dataset[20:90:3], [0.5, 0.5], seed=1),
+        "shuffle": shuffle(dataset, seed=0),
+        "shuffle of a later epoch": shuffle(dataset, seed=2**40, epoch=2**33, start=2),
+        "shuffle of a view": shuffle(dataset.split([0.5, 0.5])[1].shard(1, 2), seed=3, epoch=1),
+    }
+
+
+@pytest.mark.parametrize("name", ["plain", "gzip", "zlib"])
+def test_seeds_choose_the_same_records(name):
+    assert seeded_choices(name) == load("released/seeds.json")[name]
+
+
+def converted_choices(run):
+    np.save("id.npy", np.arange(40))
+    run("convert id.npy -o parts --split a=0.6,b=0.4 --shuffle --seed 11")
+    run("convert id.npy -o mixed --shuffle")
+    return {name: ids(tfr.Dataset(name).batches(9)) for name in ("parts/a", "parts/b", "mixed")}
+
+
+def test_seeds_choose_the_same_records_on_the_command_line(run):
+    assert converted_choices(run) == load("released/seeds.json")["convert"]
+
+
+def pickled_values():
+    features = {
+        "image": Feature("uint8", ("n", None, 3)),
+        "n": Feature("int32"),
+        "blob": Feature("bytes", default=b"\xff"),
+        "when": Feature("datetime64[ms]", optional=True),
+        "steps": Feature("str", (None, None), encoding="steps"),
+    }
+    optional = Schema({"x": Feature("int16", (None,), optional=True)})
+    return {
+        "feature": features["image"],
+        "schema": Schema(features),
+        "inferred": Schema.infer({"x": [0.5], "never": [None]}),
+        "ragged": Ragged(np.int16([1, 2, 3]), [0, 0, 3]),
+        "ragged with a missing row": optional.decode_batch(
+            optional.encode_batch({"x": [[1], None]})
+        )["x"],
+        "report": tfr.Report(3, [tfr.Damage("a", 1, 30, 7, "why")]),
+        "error": tfr.SchemaError("why", path="a", record=1, feature="x"),
+    }
+
+
+def test_pickles_keep_loading(tmp_path):
+    old, new = pickle.loads(Path(RELEASED, "values.pickle").read_bytes()), pickled_values()
+    for name in ("feature", "schema", "inferred", "report"):
+        assert (old[name], repr(old[name])) == (new[name], repr(new[name]))
+    assert (type(old["error"]), str(old["error"])) == (tfr.SchemaError, str(new["error"]))
+    assert (old["ragged"].tolist(), old["ragged"].values.dtype) == ([[], [1, 2, 3]], np.int16)
+    written = tfr.write(tmp_path, {"x": old["ragged with a missing row"]})
+    assert plain(written) == [{"x": [1]}, {"x": None}]
+    row = {"image": np.ones((1, 2, 3), "u1"), "steps": [["a"], []]}
+    assert old["schema"].encode(row) == new["schema"].encode(row)
