@@ -6,6 +6,8 @@ import numbers
 import re
 from dataclasses import dataclass
 
+from ._errors import SchemaError
+
 Size = int | str
 
 MAX_MESSAGE_BYTES = 2**31 - 1  # Protobuf parses nothing larger.
@@ -49,9 +51,24 @@ class Limits:
     """Files with no manifest are read whole for their schema up to this size, else sampled."""
     window_bytes: int = 2**25
     """The records held at once while reading out of order."""
+    expanded_bytes: int = 2**28
+    """What may be made from next to nothing: a record's defaults, a resized image, padding."""
+    unwritten_bytes: int = 2**34
+    """How much of an array its header may claim beyond what the file holds."""
+    sparse_keys: int = 1024
+    """The distinct keys of rows that have, on average, under a sixteenth of them."""
 
     def __setattr__(self, name: str, value: Size) -> None:
         object.__setattr__(self, name, parse_size(value, f"limits.{name}"))
 
 
 limits = Limits()
+
+
+def check_limit(name: str, amount: int, what: str, fix: str = "Raise") -> None:
+    """Refuse an `amount` over the limit of that name. `what` has `{}` in the amount's place."""
+    if amount > (limit := getattr(limits, name)):
+        raise SchemaError(
+            f"{what.replace('{}', f'{amount:,}')}, over limits.{name} ({limit:,}). "
+            f"{fix} the limit (--limit {name}=SIZE)."
+        )

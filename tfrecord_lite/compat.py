@@ -15,6 +15,7 @@ import numpy as _np
 
 from ._codec import messages as _messages
 from ._codec import tensor as _tensor
+from ._columns import arrays as _arrays
 from ._columns import casting as _casting
 from ._errors import SchemaError as _SchemaError
 from ._storage import compression as _compression
@@ -74,7 +75,7 @@ def constant(value: _Any, dtype: _Any = None) -> _Tensor:
     """As `tf.constant`, but a cast that would change a value is an error."""
     if dtype is None or _np.dtype(dtype).hasobject:
         return _Tensor(_tensor.as_tensor(value).copy())
-    return _Tensor(_casting.cast(_casting.to_array(value), _np.dtype(dtype)).copy())
+    return _Tensor(_casting.cast(_arrays.to_array(value), _np.dtype(dtype)).copy())
 
 
 def _serialize_tensor(tensor: _Any, name: str | None = None) -> _Tensor:

@@ -18,11 +18,11 @@ from ._columns.frames import to_frame
 from ._columns.ragged import Ragged
 from ._columns.schema import checked_features
 from ._columns.source import ColumnSource
+from ._dataset.as_source import DatasetSource
 from ._dataset.dataset import Dataset
 from ._dataset.output import Output
 from ._dataset.tasks import Job, Receipt, Task, Transform
-from ._dataset.view import DatasetSource
-from ._dataset.write import commit_receipts, job_for
+from ._dataset.write import job_for, prepare_receipts
 from ._errors import SchemaError, located
 from ._extras import require
 from ._limits import Size
@@ -137,7 +137,8 @@ def write(
         tasks = [
             _dask.delayed(_write_partition)(job, *numbered) for numbered in enumerate(partitions)
         ]
-        commit_receipts(output, _dask.compute(*tasks))
+        prepare_receipts(output, _dask.compute(*tasks))
+        output.install()
     except SchemaError as error:
         raise located(error, path=str(path)) from None
     finally:
@@ -176,4 +177,6 @@ def _write_partition(opaque: _Opaque, number: int, data: Any) -> Receipt:
     job = dataclasses.replace(job, output=f"{job.output}, partition {number}")
     if job.transform is None:
         job = dataclasses.replace(job, declared={**source.features(job.declared), **job.declared})
+    else:
+        job = dataclasses.replace(job, profiles=source.profiles())
     return job.run(Task(number, 0, source))

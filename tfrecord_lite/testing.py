@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from ._columns import feature as _feature
-from ._columns.casting import cast, to_array
+from ._columns.arrays import to_array
+from ._columns.casting import cast
 from ._columns.columns import Columns, Row, as_columns, row_count, rows_of
 from ._columns.feature import Feature
 from ._columns.ragged import Ragged

@@ -104,10 +104,10 @@ CONVERT = """
 import os, signal, sys, tfrecord_lite as tfr
 from tfrecord_lite import sources
 source, out, fatal, workers, resume = sys.argv[1:]
-parent = os.getpid()
+os.environ.update(FATAL=fatal, PARENT=str(os.getpid()))  # As globals, they would be compared.
 def transform(batch):
-    if int(fatal) in batch["id"]:
-        os.kill(parent, signal.SIGKILL)
+    if int(os.environ["FATAL"]) in batch["id"]:
+        os.kill(int(os.environ["PARENT"]), signal.SIGKILL)
         signal.pause()
     print(*batch["id"], flush=True)
     return batch

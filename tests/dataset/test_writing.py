@@ -126,7 +126,7 @@ def test_a_dataset_is_copied_without_decoding(tmp_path, monkeypatch):
         merged = tfr.write(
             tmp_path / "c", tfr.Dataset([tmp_path / "a", tmp_path / "b"]), shard_records=3
         )
-    assert (merged.schema, merged.metadata) == (first.schema, {"k": [0, 1]})
+    assert (merged.schema, merged.metadata) == (first.schema, {"k": [0, 1], "only": "b"})
     assert ids(merged.batches(2)) == [1, 2, 3, 4]
     (tmp_path / "text").write_bytes(framed(b"not", b"examples"))
     assert list(tfr.write(tmp_path / "d", tfr.Dataset(tmp_path / "text")).records()) == [

@@ -7,8 +7,10 @@ import dataclasses
 import typer
 
 from .._dataset import check
+from .._dataset.shard import Shard
 from .._errors import TFRecordError
-from .._storage.offsets import write_index
+from .._storage.location import Location
+from .._storage.offsets import Offsets, write_indexes
 from .options import AsJson, Limit, Out, Overwrite, Paths, Storage, access, open_dataset
 from .terminal import show, show_json
 
@@ -26,7 +28,7 @@ def verify(
     paths: Paths, as_json: AsJson = False, storage: Storage = None, limit: Limit = None
 ) -> None:
     """Report all the damage. Exits with 1 if there is any."""
-    report = check.verify(paths, **access(storage, limit))
+    report = check.verify(paths, **access(storage, limit, *paths))
     _show_report(report, as_json)
     raise typer.Exit(0 if report.ok else 1)
 
@@ -40,7 +42,7 @@ def repair(
     limit: Limit = None,
 ) -> None:
     """Copy every sound record, and report what was lost. Exits with 1 if nothing could be saved."""
-    report = check.repair(paths, out, overwrite=overwrite, **access(storage, limit))
+    report = check.repair(paths, out, overwrite=overwrite, **access(storage, limit, *paths, out))
     _show_report(report, as_json)
     raise typer.Exit(0 if report.ok or report.records else 1)
 
@@ -54,7 +56,11 @@ def index(paths: Paths, storage: Storage = None, limit: Limit = None) -> None:
                 f"an index needs an uncompressed file, and this is {compression}.",
                 path=str(shard.location),
             )
-    for shard in files.shards:
+
+    def offsets_of(shard: Shard) -> tuple[Location, Offsets]:
         offsets = shard.read_contents(files.options).offsets  # Never from an earlier index.
         assert offsets is not None
-        show(str(write_index(shard.location, offsets)))
+        return shard.location, offsets
+
+    for written in write_indexes(map(offsets_of, files.shards)):
+        show(str(written))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,10 @@ from .._columns.feature import Feature, array_dtype, may_be_missing
 from .._columns.source import Source, as_source
 from .._dataset.dataset import Dataset
 from .._dataset.order import permuted
-from .._dataset.output import Output
+from .._dataset.output import Output, committed_together
 from .._dataset.stats import stats
-from .._dataset.write import write
-from .._errors import SchemaError
+from .._dataset.write import prepare, write
+from .._errors import SchemaError, warn
 from .._storage.location import Location
 from .._storage.sidecars import FOLDER_MANIFEST
 from .recipe import Recipe
@@ -40,12 +40,13 @@ class Conversion:
         return self._recipe_with(untouched).features(self.source)
 
     def in_order(self) -> None:
-        self._check_free([self.out])
+        self._check_free()
         recipe = self.recipe
         if self.standardize:
             self.features()  # A wrong name should fail before the long pass.
             recipe = self._recipe_with(self._moments(self._named().applied_to(self.source)))
-        self._write(self.out, recipe.applied_to(self.source))
+        source = recipe.applied_to(self.source)
+        _report(self.out, write(str(self.out), source, **self.output_options, **self.run_options))
 
     def reordered(
         self,
@@ -57,25 +58,35 @@ class Conversion:
     ) -> None:
         """Statistics come from the first part alone, so that none leak in from the rest."""
         outs = [self.out.child(name) for name in split] or [self.out]
-        self._check_free(outs)
+        outputs = [Output(str(out), **self.output_options) for out in outs]
         first, second = self._in_two_steps()
         as_it_is = dataset if first == Recipe() else None
-        with self._seekable(first.applied_to(self.source), as_it_is) as whole:
+        with (
+            committed_together(outputs),
+            self._seekable(first.applied_to(self.source), as_it_is, outputs[0]) as whole,
+        ):
             parts = whole.split(split.values(), seed=seed, by=by) if split else [whole]
             second = dataclasses.replace(
                 second, standardize={**second.standardize, **self._moments(parts[0])}
             )
-            if shuffle:
-                parts = [part.select(permuted(range(len(part)), seed)) for part in parts]
-            new = [out for out in outs if not out.listing()]
-            try:
-                for out, part in zip(outs, parts, strict=True):
-                    self._write(out, second.applied_to(as_source(part)))
-            except BaseException:
-                for out in new if split else ():  # Some parts without the rest would mislead.
-                    if FOLDER_MANIFEST in out.listing():
-                        out.remove_tree()
-                raise
+            for output, part in zip(outputs, parts, strict=True):
+                part = part.select(permuted(range(len(part)), seed)) if shuffle else part
+                workers, progress = self.run_options["workers"], self.run_options["progress"]
+                prepare(output, second.applied_to(as_source(part)), workers, progress)
+        for output in outputs:
+            _report(
+                output.location,
+                Dataset(str(output.location), storage_options=output.storage_options),
+            )
+        if split:
+            self._warn_of_other_parts(split)
+
+    def _warn_of_other_parts(self, written: Container[str]) -> None:
+        for name, is_folder in sorted(self.out.listing().items()):
+            other = self.out.child(name)
+            if is_folder and name not in written and other.child(FOLDER_MANIFEST).stamp():
+                cause = "is no part of this split, and may hold the same records as its parts"
+                warn(UserWarning(f"{other} {cause}. It was left as it is."))
 
     def _recipe_with(self, moments: dict[str, dict[str, float]]) -> Recipe:
         return dataclasses.replace(self.recipe, standardize={**self.recipe.standardize, **moments})
@@ -118,31 +129,32 @@ class Conversion:
             moments[name] = {"mean": found["mean"], "std": found["std"]}
         return moments
 
-    def _check_free(self, outs: list[Location]) -> None:
+    def _check_free(self) -> None:
         """Refuse existing output before any long pass."""
-        for out in outs if not self.run_options["resume"] else ():
-            output = Output(str(out), **self.output_options)
+        if not self.run_options["resume"]:
+            output = Output(str(self.out), **self.output_options)
             output.lock()
             output.begin(keep_staged=True)
             output.abort(keep_staged=True)
 
     @contextlib.contextmanager
-    def _seekable(self, source: Source, dataset: Dataset | None) -> Iterator[Dataset]:
+    def _seekable(
+        self, source: Source, dataset: Dataset | None, output: Output
+    ) -> Iterator[Dataset]:
         if dataset is not None and not dataset._view.files.is_compressed:
             yield dataset
             return
-        # Beside the output, where there is room for it and where a cluster's workers can see it.
-        scratch = self.out.parent.child(f".{self.out.name.replace('.', '_')}-scratch")
-        storage = self.output_options["storage_options"]
-        copy = write(
-            str(scratch), source, overwrite=True, storage_options=storage, **self.run_options
-        )
-        try:
+        with output.scratch() as path:
+            try:
+                copy = write(
+                    path, source, storage_options=output.storage_options, **self.run_options
+                )
+            except SchemaError as error:
+                error.path = str(self.out) if error.path == path else error.path
+                raise
             yield copy
-        finally:
-            scratch.remove_tree()
 
-    def _write(self, out: Location, source: Source) -> None:
-        dataset = write(str(out), source, **self.output_options, **self.run_options)
-        files = len(dataset.files)
-        say(f"{out}: {len(dataset):,} records in {files:,} file{'s' * (files != 1)}")
+
+def _report(out: Location, dataset: Dataset) -> None:
+    files = len(dataset.files)
+    say(f"{out}: {len(dataset):,} records in {files:,} file{'s' * (files != 1)}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -16,12 +17,15 @@ from .._columns.schema import Schema
 from .._dataset.dataset import Dataset
 from .._dataset.manifest import is_plain_name
 from .._dataset.order import split_sizes
-from .._errors import SchemaError
+from .._dataset.output import Output
+from .._errors import SchemaError, warn
 from .._extras import require
+from .._limits import whole_number
 from .._storage.remote import locate
-from .._storage.sidecars import names_one_file
+from .._storage.sidecars import is_harmless_name, names_one_file
 from . import options as shared
 from .conversion import Conversion
+from .exports import WRITERS
 from .inputs import open_sources
 from .options import Many, json_or_text, names, option, pairs
 from .recipe import Recipe
@@ -90,7 +94,9 @@ def convert(
     shuffle: Annotated[
         bool, option("--shuffle", None, "Write the records in a random order.")
     ] = False,
-    seed: Annotated[int, option("--seed", "N", "Fixes the split and the shuffle. Default 0.")] = 0,
+    seed: Annotated[
+        int | None, option("--seed", "N", "Fixes the split and the shuffle. Default 0.")
+    ] = None,
     decode: Annotated[bool, option("--decode", None, "Store images as pixels.")] = False,
     resize: Annotated[Many, option("--resize", "[NAME=]HxW", "Decode images to this size.")] = None,
     color: Annotated[Text, option("--color", "grey|rgb", "Decode images to this colour.")] = None,
@@ -111,6 +117,10 @@ def convert(
     allow_pickle: Annotated[
         bool, option("--allow-pickle", None, "Trust a pickle to run code.")
     ] = False,
+    conventions: Annotated[
+        bool | None,
+        option("--conventions/--no-conventions", None, "Undo NetCDF's packing and MATLAB's axes."),
+    ] = None,
     workers: Annotated[int, option("--workers", "N", "Write shards in N processes.")] = 1,
     scheduler: Annotated[
         Text, option("--scheduler", "ADDRESS", "Write shards on a Dask cluster.")
@@ -129,11 +139,12 @@ def convert(
     """Convert sources to TFRecords. Named sources go side by side, and unnamed ones in turn."""
     if out is None and not dry_run:
         raise ValueError("convert needs -o OUT")
-    access, shares = (
-        shared.access(storage, limit),
-        pairs(names([split] if split else None), "--split", float),
-    )
-    _check_order_options(out or "", shares, split_by, shuffle, resume)
+    access = shared.access(storage, limit, *sources, out, schema, stats_from)
+    shares = pairs(names(None if split is None else [split]), "--split", float)
+    _check_order_options(out or "", shares, split_by, shuffle, seed, resume)
+    _check_out(out, access)
+    if whole_number(workers, "--workers", least=1) > 1 and scheduler is not None:
+        raise ValueError("--workers cannot go with --scheduler, whose cluster has its own")
     to_measure = names(standardize) or []
     recipe = Recipe(
         pairs(rename, "--rename", str),
@@ -153,24 +164,32 @@ def convert(
     if "" in sizes and len(sizes) > 1:
         raise ValueError("--resize takes one size for all folders, or a NAME= for each")
     dtypes = {**{name: feature.dtype for name, feature in recipe.declared.items()}, **recipe.cast}
-    source_options = {
-        "columns": names(select),
-        "dtypes": {old_names.get(name, name): dtype for name, dtype in dtypes.items()},
+    source_options: dict[str, Any] = {
         "separator": "\t" if separator == "\\t" else separator,
         "encoding": text_encoding,
         "decimal": decimal,
         "date_order": date_order,
         "header_line": header_line,
         "names": names(column_names),
-        "decode": decode,
+        "decode": decode or None,
         "size": sizes.get("", sizes or None),
         "color": color,
-        "allow_pickle": allow_pickle,
+        "allow_pickle": allow_pickle or None,
+        "conventions": conventions,
     }
+    source_options = {name: value for name, value in source_options.items() if value is not None}
+    source_options["columns"] = names(select)
+    source_options["dtypes"] = {old_names.get(name, name): dtype for name, dtype in dtypes.items()}
     record_schema = {
         old_names.get(name, name): feature for name, feature in recipe.declared.items()
     }
     source, dataset = open_sources(sources, source_options, access, record_schema)
+    one_task = names_one_file(locate(out or ".").name) or (
+        source.length is None and not (shares or shuffle)
+    )
+    if one_task and (workers > 1 or (resume and source.length is not None)):
+        flags = "--workers and --resume go by shards, and a stream or one file is a single task"
+        warn(UserWarning(f"{flags}. They change nothing here."))
     with _executor(None if dry_run else scheduler, workers) as executor:
         conversion = Conversion(
             source,
@@ -193,26 +212,45 @@ def convert(
             },
         )
         if dry_run:
+            Output(out or ".", **conversion.output_options)  # It checks them, and touches nothing.
             for line in Schema(with_dimensions(conversion.features())).to_json().split("\n"):
                 show(line)
         elif shares or shuffle:
-            conversion.reordered(dataset, shares, split_by, shuffle, seed)
+            conversion.reordered(dataset, shares, split_by, shuffle, seed or 0)
         else:
             conversion.in_order()
 
 
 def _check_order_options(
-    out: str, shares: dict[str, float], by: Text, shuffle: bool, resume: bool
+    out: str, shares: dict[str, float], by: Text, shuffle: bool, seed: int | None, resume: bool
 ) -> None:
     if shares:
         split_sizes(0, list(shares.values()))
-        if names_one_file(locate(out or ".").name) or not all(map(is_plain_name, shares)):
+        usable = all(
+            is_plain_name(n) and is_harmless_name(n) and not names_one_file(n) for n in shares
+        )
+        if names_one_file(locate(out or ".").name) or not usable:
             raise ValueError("--split writes folders: it needs a folder as OUT, and plain names")
     elif by is not None:
         raise ValueError("--split-by needs --split")
+    if seed is not None and not (shares or shuffle):
+        raise ValueError("--seed needs --split or --shuffle")
+    whole_number(seed or 0, "--seed", least=0)
     if resume and (shares or shuffle):
         raise ValueError(
             "--resume cannot go with --split or --shuffle. Convert first, then reorder."
+        )
+
+
+def _check_out(out: Text, access: dict[str, Any]) -> None:
+    """A name such as `x.parquet` would become a folder of TFRecords."""
+    location = locate(out or ".", access["storage_options"])
+    suffix = os.path.splitext(location.name.lower().removesuffix(".gz"))[1]
+    is_other_format = suffix in (*WRITERS, ".npy", ".tsv", ".json", ".arrow", ".nc", ".mat")
+    if is_other_format and not names_one_file(location.name) and not location.is_folder():
+        raise ValueError(
+            f"convert writes TFRecords, and {out} names another format. `export` writes "
+            f"{', '.join(WRITERS)}. For a folder of this name, make the folder first."
         )
 
 
@@ -221,9 +259,11 @@ def _saved_moments(
 ) -> dict[str, dict[str, float]]:
     if path is None:
         return {}
-    saved = Dataset(path, **access).metadata.get("standardize", {})
+    saved = Dataset(path, **access).metadata.get("standardize")
+    saved = saved if isinstance(saved, dict) else {}
     for name in wanted or list(saved) or ["any feature"]:
-        if name not in saved:
+        moments = saved[name] if isinstance(saved.get(name), dict) else {}
+        if not all(isinstance(moments.get(key), int | float) for key in ("mean", "std")):
             raise SchemaError(f"it has no saved statistics for {name}.", path=path)
     return {name: saved[name] for name in wanted or saved}
 

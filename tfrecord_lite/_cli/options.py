@@ -56,7 +56,7 @@ def pairs(
         try:
             parsed[name] = parse(value)
         except ValueError as error:
-            raise ValueError(f"{flag} {text}: {error}") from None
+            raise ValueError(f"{flag} {text[:200]}: {error}") from None
     return parsed
 
 
@@ -67,16 +67,22 @@ def names(given: Many) -> list[str] | None:
 def json_or_text(text: str) -> Any:
     try:
         return json.loads(text)
+    except RecursionError:
+        raise ValueError("its JSON nests too deep") from None
     except ValueError:
         return text
 
 
-def access(storage: Many, limit: Many) -> dict[str, Any]:
+def storage_options(storage: Many) -> dict[str, Any] | None:
+    return pairs(storage, "--storage-option", json_or_text) or None
+
+
+def access(storage: Many, limit: Many, *paths: str | None) -> dict[str, Any]:
     """Apply the limits, and give the keyword arguments that every reader takes."""
+    if storage and not any("://" in path or "::" in path for path in filter(None, paths)):
+        raise ValueError("--storage-option applies to URLs, and every path here is local")
     sizes = pairs(limit, "--limit", lambda size: parse_size(size, "a limit"))
-    options: dict[str, Any] = {
-        "storage_options": pairs(storage, "--storage-option", json_or_text) or None
-    }
+    options: dict[str, Any] = {"storage_options": storage_options(storage)}
     if "record_bytes" in sizes:
         options["max_record_bytes"] = sizes.pop("record_bytes")
     for name, size in sizes.items():
@@ -99,7 +105,7 @@ def read_schema(path: str | None, options: dict[str, Any]) -> dict[str, Feature]
 
 
 def open_dataset(
-    paths: list[str], schema: str | None, select: Many, storage: Many, limit: Many
+    paths: list[str], schema: str | None, select: Many, storage: Many, limit: Many, out: str = ""
 ) -> Dataset:
-    options = access(storage, limit)
+    options = access(storage, limit, *paths, schema, out)
     return Dataset(paths, read_schema(schema, options), columns=names(select), **options)

@@ -15,12 +15,14 @@ from .._columns.casting import kind_of
 from .._columns.columns import Row
 from .._errors import SchemaError
 from .._extras import require
+from .._limits import check_limit, limits
 from .._storage.formats import looks_like
 from .export import whole_or_nothing
 from .options import Limit, Out, Overwrite, Paths, SchemaFile, Select, Storage, open_dataset
 from .terminal import harmless
 
 _TILE, _GAP, _LINE = 192, 10, 14
+_TILE_BYTES = 4 * (_TILE + _GAP) * (_TILE + _GAP + 2 * _LINE)
 _TILES_ACROSS = 6
 _NAN_COLOR = (255, 0, 255)  # In no part of the ramp.
 # Dark blue to yellow, ever lighter, so that it also reads in grey and with colour blindness.
@@ -41,14 +43,16 @@ def preview(
     if not out.lower().endswith(".png"):
         raise ValueError("--out must end in .png")
     pillow = require("PIL.Image", "preview", "pillow")
-    dataset = open_dataset(paths, schema, select, storage, limit)
-    rows = list(islice(dataset, number))
+    dataset = open_dataset(paths, schema, select, storage, limit, out)
+    rows = list(islice(dataset, min(number, limits.expanded_bytes // _TILE_BYTES + 1)))
     names = [name for name in dataset.schema if any(_is_picture(row[name]) for row in rows)]
     if not names:
         raise SchemaError(
             "no feature is an image or a 2-D array. Give flat lists their shapes with --schema.",
             path=dataset.files[0],
         )
+    size = len(rows) * len(names) * _TILE_BYTES
+    check_limit("expanded_bytes", size, "the sheet takes {} bytes or more", "Lower -n, or raise")
     with whole_or_nothing(out, overwrite, storage) as file:
         _sheet(pillow, rows, names, dataset.metadata.get("class_names")).save(file, "PNG")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import islice
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import typer
 
 from .._codec.tensor import sniff_tensor
-from .._columns.casting import to_array
+from .._columns.arrays import to_array
 from .._columns.feature import Feature, describe, feature_to_json
 from .._columns.ragged import Ragged
 from .._dataset import stats as statistics
@@ -20,6 +21,7 @@ from .options import AsJson, Limit, Paths, SchemaFile, Select, Storage, open_dat
 from .terminal import json_line, show, show_json, show_table
 
 _SAMPLE_ROWS = 32
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")
 
 
 def _count(dataset: Dataset) -> int:
@@ -44,7 +46,7 @@ def head(
     limit: Limit = None,
 ) -> None:
     """Print the first records as JSON Lines."""
-    for row in islice(open_dataset(paths, schema, select, storage, limit), number):
+    for row in islice(open_dataset(paths, schema, select, storage, limit), min(number, 2**62)):
         show(json_line(row))
 
 
@@ -194,6 +196,6 @@ def _kind_of_bytes(value: bytes) -> str:
     if kind and kind not in ("text", "an index file"):
         return kind.removeprefix("a ").removeprefix("an ")
     try:
-        return "text" if "".join(value.decode().split()).isprintable() else "raw data"
+        return "raw data" if _CONTROLS.search(value.decode()) else "text"
     except UnicodeDecodeError:
         return "raw data"

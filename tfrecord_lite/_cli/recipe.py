@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.casting import kind_of, to_array
-from .._columns.columns import Column, Columns, cells_of, row_count
+from .._columns.arrays import to_array
+from .._columns.casting import cast, kind_of
+from .._columns.chunks import chunk_rows
+from .._columns.columns import Column, Columns, cells_of, only_present, present_rows, uniquely_named
 from .._columns.feature import Feature, Shape, array_dtype, renamed_features, replace
-from .._columns.infer_values import profile_column
+from .._columns.infer_values import Profile, profile_column
 from .._columns.ragged import Ragged, ragged_of
 from .._columns.schema import infer_features
-from .._columns.source import Source
+from .._columns.source import Source, Wrapper
 from .._errors import SchemaError, located
 
 EVERY_FLOAT = ""  # Stands in `fill_nan` for all the float features that are not named.
@@ -42,16 +44,16 @@ class Recipe:
     def features(self, source: Source) -> dict[str, Feature]:
         old_names = {new: old for old, new in self.rename.items()}
         unread = {old_names.get(name, name) for name in self.declared}
-        found = infer_features(source, unread)
-        names = [self.rename.get(name, name) for name in found]
+        found = self._inferred(source, unread)
         _check_names(self.rename, [*found, *unread])
-        for name in [*names, *self.constants]:
-            if [*names, *self.constants].count(name) > 1:
-                raise SchemaError("two features would have this name.", feature=name)
+        kept = [name for name in unread if self.rename.get(name, name) not in self.constants]
+        names = [self.rename.get(name, name) for name in [*found, *kept]]
+        uniquely_named((name, None) for name in [*names, *self.constants])
         features = renamed_features(found, self.rename)
         features.update(
             {n: profile_column([value]).feature() for n, value in self.constants.items()}
         )
+        original = dict(features)
         features.update(self.declared)
         changes = (self.reshape, self.standardize, self.scale, self.cast, self.encodings)
         for named in (*changes, self.fill_nan.keys() - {EVERY_FLOAT}):
@@ -61,7 +63,30 @@ class Recipe:
                 features[name] = self._changed(name, features[name])
             except SchemaError as error:
                 raise located(error, feature=name) from None
+        floats = {name for name, each in features.items() if kind_of(array_dtype(each)) == "f"}
+        floats |= {name for name, f in original.items() if kind_of(array_dtype(f)) == "f"}
+        for name in self.fill_nan:
+            if not (floats if name == EVERY_FLOAT else name in floats):
+                cause = "--fill-nan applies to floats, and there are none here."
+                raise SchemaError(cause, feature=name or None)
         return features
+
+    def _inferred(self, source: Source, unread: set[str]) -> dict[str, Feature]:
+        """Where inference fails for lack of a dtype or of steps, the options may give those."""
+        helped: dict[str, Feature] = {}
+        while True:
+            try:
+                return {**infer_features(source, {*unread, *helped}), **helped}
+            except SchemaError as error:
+                old = str(error.feature)
+                name = self.rename.get(old, old)
+                dtype, steps = self.cast.get(name), self.encodings.get(name) == "steps"
+                if old in helped or (dtype is None and not steps):
+                    raise
+                try:
+                    helped[old] = _feature_with_help(source, old, dtype, steps)
+                except SchemaError as inner:
+                    raise located(inner, path=error.path, feature=old) from None
 
     def _changed(self, name: str, feature: Feature) -> Feature:
         changes: dict[str, Any] = {}
@@ -82,8 +107,8 @@ class Recipe:
         return replace(feature, **changes, encoding=encoding)
 
     def apply(self, chunk: Columns) -> Columns:
-        rows = row_count(chunk)
-        columns = {self.rename.get(name, name): column for name, column in chunk.items()}
+        rows = chunk_rows(chunk)
+        columns = uniquely_named((self.rename.get(n, n), column) for n, column in chunk.items())
         columns.update({name: [value] * rows for name, value in self.constants.items()})
         for name, column in columns.items():
             try:
@@ -106,12 +131,33 @@ class Recipe:
             values = values * self.scale.get(name, 1.0)
         fill = self._fill(name)
         if fill is not None and kind_of(values.dtype) in "fO":
-            values = np.where(values != values, np.asarray(fill, values.dtype), values)
+            fills = cast(np.asarray(fill), values.dtype) if values.dtype.kind != "O" else fill
+            values = np.where(values != values, fills, values)
         return np.asarray(values)
 
     def metadata(self) -> dict[str, Any]:
         steps = {"standardize": self.standardize, "scale": self.scale, "fill_nan": self.fill_nan}
         return {step: settings for step, settings in steps.items() if settings}
+
+
+def _feature_with_help(source: Source, name: str, dtype: Any, steps: bool) -> Feature:
+    """Infer from each step by itself if there are `steps`, and from shapes alone with a `dtype`."""
+    profile, optional = Profile(), False
+    for chunk in source.chunks():
+        cells = cells_of(chunk.get(name, [None] * chunk_rows(chunk)))
+        present = only_present(cells, present_rows(cells))
+        optional |= len(present) < len(cells)
+        if steps and not all(isinstance(cell, list | tuple | np.ndarray) for cell in present):
+            raise SchemaError("steps need a list in each record.")
+        items = [step for cell in present for step in cell] if steps else present
+        if dtype is not None:
+            shapes = {to_array(item).shape for item in items}
+            items = [[] if shape == (0,) else np.broadcast_to(False, shape) for shape in shapes]
+        profile = profile.merged(profile_column(items))
+    shape = tuple(size or None for size in profile.shape or ())
+    dtype = profile.dtype if dtype is None else dtype
+    step = Profile(dtype, shape, optional).feature()
+    return replace(step, shape=(None, *shape), encoding="steps") if steps else step
 
 
 def _check_names(named: Any, available: list[str]) -> None:
@@ -153,31 +199,22 @@ def _reshaped(column: Column, shape: Shape) -> Column:
     ]
 
 
-class _Prepared(Source):
+class _Prepared(Wrapper):
     def __init__(self, source: Source, recipe: Recipe) -> None:
-        self._source, self._recipe, self.length = source, recipe, source.length
+        super().__init__(source)
+        self._recipe = recipe
         self._features: dict[str, Feature] | None = None
 
-    def read(self, start: int, stop: int) -> Columns:
-        return self._recipe.apply(self._source.read(start, stop))
-
-    def chunks(self) -> Iterator[Columns]:
-        return map(self._recipe.apply, self._source.chunks())
-
-    def part(self, start: int, stop: int) -> Source:
-        return _Prepared(self._source.part(start, stop), self._recipe)
+    def changed(self, chunk: Columns) -> Columns:
+        return self._recipe.apply(chunk)
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         if self._features is None:
-            self._features = self._recipe.features(self._source)
+            self._features = self._recipe.features(self.source)
         return dict(self._features)
 
-    def expected_rows(self) -> int | None:
-        return self._source.expected_rows()
-
     def metadata(self) -> dict[str, Any]:
-        return {**self._source.metadata(), **self._recipe.metadata()}
+        return {**self.source.metadata(), **self._recipe.metadata()}
 
-    def fingerprint(self) -> str | None:
-        inner = self._source.fingerprint()
-        return inner and inner + repr(self._recipe)
+    def fingerprint(self) -> object:
+        return [self.source.fingerprint(), repr(self._recipe)]

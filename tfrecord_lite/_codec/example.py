@@ -6,13 +6,14 @@ that form first, so there is no second general parser to keep right.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from .._errors import SchemaError
+from .._errors import DecodeError, SchemaError, warn
 from .._limits import MAX_MESSAGE_BYTES
 from . import messages
 from .buffers import Array, Buffer
@@ -176,10 +177,24 @@ def decode_example(buffer: Buffer, names: Iterable[str] = ()) -> dict[str, Any]:
     {'a': array([7])}
     """
     wanted = {names} if isinstance(names, str) else set(names)
-    context, _ = split_record(as_bytes(buffer), sequence=False)
+    record = as_bytes(buffer)
+    context, _ = split_record(record, sequence=False)
+    if lost := [name for name in _feature_list_names(record) if not wanted or name in wanted]:
+        cause = f"the feature lists {lost} are left out. Use decode_sequence_example."
+        warn(UserWarning(f"this record is a SequenceExample, and {cause}"))
     return _context_values(
         {name: raw for name, raw in context.items() if not wanted or name in wanted}
     )
+
+
+def _feature_list_names(record: bytes) -> list[str]:
+    with contextlib.suppress(Irregular):
+        if not record or read_field(record, 0, len(record))[::2] == (FIELD_1, len(record)):
+            return []  # Nothing follows the features.
+    try:
+        return list(split_record(record, sequence=True)[1])
+    except DecodeError:  # To an Example, that field is merely unknown.
+        return []
 
 
 def decode_sequence_example(buffer: Buffer) -> tuple[dict[str, Any], dict[str, list[Any]]]:

@@ -91,7 +91,7 @@ def encode_tensor(array: Any) -> bytes:
 
 def as_tensor(value: Any) -> Array:
     """The array that TensorFlow makes of a value. Strings become objects of `bytes`."""
-    if np.ma.is_masked(value):
+    if _has_masked(value):
         raise SchemaError("a tensor has no place for masked values. Fill them first.")
     try:
         array = np.asarray(value)
@@ -114,6 +114,13 @@ def as_tensor(value: Any) -> Array:
     if array.dtype == np.int64 and (array.astype(np.int32) == array).all():
         return array.astype(np.int32)
     return array
+
+
+def _has_masked(value: Any, depth: int = 64) -> bool:
+    if not isinstance(value, list | tuple):
+        return bool(np.ma.is_masked(value))
+    nested = any(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, value)))
+    return nested and depth > 0 and any(_has_masked(item, depth - 1) for item in value)
 
 
 def _first_leaf(value: Any) -> Any:

@@ -1,10 +1,12 @@
-"""Python values to arrays, and arrays to a feature's dtype, with no silent change of a value."""
+"""Arrays to a feature's dtype, with no silent change of a value."""
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import numbers
 import sys
+from decimal import Decimal
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +17,6 @@ from .._errors import SchemaError
 DType = np.dtype[Any] | Literal["bytes", "str"]
 
 TEXT_TYPES = (str, bytes, bytearray, memoryview)
-_EXACT_IN_FLOAT64 = 2.0**53
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
@@ -24,6 +25,10 @@ def kind_of(dtype: np.dtype[Any]) -> str:
 
 
 def show(value: object) -> str:
+    if isinstance(value, TEXT_TYPES):
+        value = value[:64]
+    if isinstance(value, int) and value.bit_length() > 256:  # Python may refuse to print it.
+        return f"an integer of {value.bit_length():,} bits"
     text = repr(value.item() if isinstance(value, np.number | np.str_ | np.bytes_) else value)
     return text if len(text) <= 60 else text[:57] + "..."
 
@@ -36,29 +41,8 @@ def missing_types() -> frozenset[type]:
     return frozenset(types)
 
 
-def to_array(value: Any) -> Array:
-    """Like `np.asarray`, but values that it would alter stay Python objects."""
-    if isinstance(value, np.ndarray):
-        if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
-            raise SchemaError("some of the array is masked, and a mask cannot be stored. Fill it.")
-        return np.asarray(value)
-    if isinstance(value, TEXT_TYPES):
-        boxed = np.empty((), object)
-        boxed[()] = value
-        return boxed
-    if not isinstance(value, list | tuple):
-        return np.asarray(value)
-    if value and isinstance(value[0], TEXT_TYPES):
-        return np.fromiter(value, object, len(value))
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise SchemaError(
-            "the rows inside this value differ in length. Use Feature(dtype, (None, None), "
-            "encoding='steps') for a list of lists."
-        ) from None
-    lossy = array.dtype.kind == "f" and (np.abs(array) >= np.float64(_EXACT_IN_FLOAT64)).any()
-    return np.array(value, dtype=object) if lossy or array.dtype.kind in "SU" else array
+def is_nan(value: object) -> bool:
+    return isinstance(value, float | np.floating) and bool(value != value)
 
 
 def as_time(value: Any) -> Any:
@@ -67,11 +51,21 @@ def as_time(value: Any) -> Any:
         return value.to_datetime64()
     if hasattr(value, "to_timedelta64"):
         return value.to_timedelta64()
-    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-        value = value.astimezone(datetime.timezone.utc).replace(tzinfo=None)
+    if isinstance(value, datetime.datetime) and (offset := value.utcoffset()) is not None:
+        return np.datetime64(value.replace(tzinfo=None)) - np.timedelta64(offset)
     if isinstance(value, datetime.date):
         return np.datetime64(value)
-    return np.timedelta64(value) if isinstance(value, datetime.timedelta) else value
+    return _as_duration(value) if isinstance(value, datetime.timedelta) else value
+
+
+def _as_duration(value: datetime.timedelta) -> Any:
+    """NumPy's own conversion wraps at 292,000 years."""
+    microseconds = value // datetime.timedelta.resolution
+    if abs(microseconds) < 2**63:
+        return np.timedelta64(microseconds, "us")
+    if microseconds % 1000:
+        raise SchemaError(f"no unit of timedelta64 can hold {value} exactly.")
+    return np.timedelta64(microseconds // 1000, "ms")
 
 
 def to_bytes_items(values: Array, dtype: DType) -> list[bytes]:
@@ -93,6 +87,8 @@ def to_bytes_items(values: Array, dtype: DType) -> list[bytes]:
 def _to_bytes(item: object, dtype: DType) -> bytes:
     if isinstance(item, str):
         return item.encode()
+    if isinstance(item, Decimal):  # The one dtype that keeps every digit.
+        return str(item).encode()
     if not isinstance(item, bytes | bytearray | memoryview):
         raise SchemaError(f"expected {dtype}, found {type(item).__name__} {show(item)}.")
     if dtype == "str":
@@ -163,8 +159,14 @@ def _cast_to_floats(values: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def _cast_times(values: Array, dtype: np.dtype[Any]) -> Array:
-    result = values.astype(dtype)
-    changed = (result.astype(values.dtype) != values) & ~np.isnat(values)
+    """A change of unit wraps silently, so it is checked by changing back."""
+    changed = ~np.isnat(values)
+    result = np.full(values.shape, "NaT", dtype)
+    # Months have no length in days, and some pairs of units have no common factor in 64 bits.
+    with contextlib.suppress(OverflowError):
+        if np.can_cast(values.dtype, dtype, "same_kind"):
+            result = values.astype(dtype)
+            changed &= result.astype(values.dtype) != values
     if changed.any():
         raise SchemaError(f"{dtype} cannot hold {values[changed].flat[0]} exactly.")
     return result
@@ -176,7 +178,9 @@ def _cast_objects(values: Array, dtype: np.dtype[Any]) -> Array:
         times = [as_time(item) for item in items]
         _expect(times, (np.datetime64, np.timedelta64), dtype)
         return np.array([cast(np.array(time), dtype) for time in times]).reshape(values.shape)
-    _expect(items, (numbers.Complex if dtype.kind == "c" else numbers.Real, np.bool_), dtype)
+    _expect(
+        items, (numbers.Complex if dtype.kind == "c" else numbers.Real, np.bool_, Decimal), dtype
+    )
     if dtype.kind in "biu":
         for item in items:
             if item != item or item in (np.inf, -np.inf) or item != int(item):
@@ -185,25 +189,52 @@ def _cast_objects(values: Array, dtype: np.dtype[Any]) -> Array:
         _check_range(min(integers), max(integers), dtype)
         return np.array(integers, dtype).reshape(values.shape)
     try:
-        return cast(values.astype(np.complex128 if dtype.kind == "c" else np.float64), dtype)
+        wide = values.astype(np.complex128 if dtype.kind == "c" else np.float64)
     except OverflowError:
         raise SchemaError(f"an integer is too large for {dtype}.") from None
+    for item in values[np.isinf(wide)].tolist():
+        if isinstance(item, Decimal) and item.is_finite():
+            raise SchemaError(f"{show(item)} is too large for {dtype}.")
+    return cast(wide, dtype)
 
 
 def _expect(items: list[Any], types: tuple[type, ...], dtype: np.dtype[Any]) -> None:
-    for item in items:
-        if not isinstance(item, types):
-            found = "text" if isinstance(item, TEXT_TYPES) else type(item).__name__
+    for kind in dict.fromkeys(map(type, items)):
+        # NumPy counts a duration among the integers.
+        if not issubclass(kind, types) or (kind is np.timedelta64 and dtype.kind != "m"):
+            item = next(item for item in items if type(item) is kind)
+            found = "text" if isinstance(item, TEXT_TYPES) else kind.__name__
             raise SchemaError(f"expected {dtype}, found {found} {show(item)}.")
 
 
-def first_rounded(given: Array, stored: Array) -> str | None:
-    """Words for the first value that a cast to a float changed, if any."""
+def is_whole(item: object) -> bool:
+    """Whether a number is an integer by its type, or a decimal with no places."""
+    if isinstance(item, Decimal):
+        return item.as_tuple().exponent == 0
+    return isinstance(item, int | np.integer)
+
+
+def first_rounded(given: Array, stored: Array, *, asked_for: bool) -> tuple[Any, Any] | None:
+    """The first value that a cast to a float changed, and what it became.
+
+    Rounding that was `asked_for` does not count, but it never covers an integer, nor the digits
+    of a decimal in the widest float.
+    """
     if given.dtype.kind in "iu" and given.size and max(-int(given.min()), given.max()) > 2**53:
         given = given.astype(object)  # NumPy would compare them as float64.
-    exact = stored.astype(object) if given.dtype.hasobject else stored
-    changed = (exact != given) & (stored == stored)
-    if not np.any(changed):
-        return None
-    index = int(np.argmax(changed))
-    return f"{show(given.flat[index])} became {show(stored.flat[index].item())}"
+    if given.dtype.hasobject:
+        widest = stored.dtype.name in ("float64", "complex128")
+        for item, kept in zip(given.flat, stored.reshape(-1).tolist(), strict=True):
+            if is_whole(item):
+                changed = int(item) != kept
+            elif isinstance(item, Decimal) and widest:
+                changed = Decimal(repr(kept.real)) != item
+            else:
+                changed = not asked_for and item != kept
+            if changed and kept == kept:
+                return item, kept
+    elif not asked_for or given.dtype.kind in "iu":
+        differing = np.flatnonzero((stored != given) & (stored == stored))
+        if len(differing):
+            return given.flat[differing[0]], stored.flat[differing[0]].item()
+    return None

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._codec.buffers import Array
-from .._errors import SchemaError, located
-from .casting import TEXT_TYPES, missing_types
+from .._errors import SchemaError, located, warn
+from .._limits import check_limit
+from .arrays import MAX_RANK, has_nulls
+from .casting import TEXT_TYPES, is_nan, missing_types
 from .ragged import Ragged, missing_rows
 
 Column = Any
 Columns = dict[str, Column]
 Row = dict[str, Any]
+
+_Value = TypeVar("_Value")
 
 
 def is_pandas(value: object, *classes: str) -> bool:
@@ -84,7 +88,11 @@ def as_column(column: Any) -> Column:
     if is_pandas(column, "Series", "Index") or hasattr(column, "isna"):
         return _from_series(column)
     if hasattr(column, "to_pylist"):  # Arrow would turn its nulls into NaN.
-        return column.to_pylist()
+        return arrow_cells(column)
+    if hasattr(column, "to_arrow") and has_nulls(column):
+        return arrow_cells(column.to_arrow())
+    if hasattr(column, "__dask_graph__"):  # Its `__array__` drops a mask.
+        return as_column(column.compute())
     if not hasattr(column, "__array__"):
         return list(column[:])
     if np.ma.isMaskedArray(column):
@@ -95,6 +103,14 @@ def as_column(column: Any) -> Column:
     return _from_objects(array) if array.dtype.kind == "O" else array
 
 
+def arrow_cells(array: Any) -> list[Any]:
+    try:
+        cells: list[Any] = array.to_pylist()
+    except (OverflowError, ValueError) as error:
+        raise SchemaError(f"Python cannot hold one of its {array.type} values: {error}") from None
+    return cells
+
+
 def _from_objects(array: Array) -> list[Any]:
     if array.ndim == 1:
         return list(array.tolist())
@@ -103,13 +119,24 @@ def _from_objects(array: Array) -> list[Any]:
 
 def frame_columns(frame: Any) -> dict[str, Any]:
     """An index counts as data if it has a name."""
-    index = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    columns = [(name, frame.index.get_level_values(name)) for name in index] + list(frame.items())
-    named: dict[str, Any] = {}
-    for label, column in columns:
-        name = "/".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    columns = []
+    for level, name in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if name is not None and name not in frame.columns:
+            columns.append((name, values))
+        elif name is not None and list(values) != frame[name].to_numpy(object).tolist():
+            warn(UserWarning(f"the index {name!r} is left out: a different column has its name."))
+    return uniquely_named(
+        ("/".join(map(str, label)) if isinstance(label, tuple) else str(label), column)
+        for label, column in [*columns, *frame.items()]
+    )
+
+
+def uniquely_named(columns: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:
+    named: dict[str, _Value] = {}
+    for name, column in columns:
         if name in named:
-            raise SchemaError("the DataFrame has two columns of this name.", feature=name)
+            raise SchemaError("two features would have this name.", feature=name)
         named[name] = column
     return named
 
@@ -132,8 +159,13 @@ def _from_series(series: Any) -> Column:
         return np.ma.MaskedArray(
             series.to_numpy(numpy_dtype, na_value=numpy_dtype.type(0)), missing
         )
+    if isinstance(dtype, pandas.ArrowDtype):  # pandas takes a list with a null through floats.
+        return arrow_cells(series.array.__arrow_array__())
     cells = series.astype(object).tolist()
-    if missing.any() and not all(isinstance(cell, float) or cell is None for cell in cells):
+    only_floats = isinstance(dtype, np.dtype) and all(
+        isinstance(c, float) or c is None for c in cells
+    )
+    if missing.any() and not only_floats:
         # Among anything but floats, NaN is how pandas spells "missing".
         return [None if gone else cell for cell, gone in zip(cells, missing, strict=True)]
     return cells
@@ -158,6 +190,15 @@ def present_rows(column: Column) -> Array | None:
     if column.ndim > 1 and not mask.size:
         return None
     return np.asarray(~mask.all(axis=tuple(range(1, column.ndim))) if column.ndim > 1 else ~mask)
+
+
+def without_nan(column: Column) -> Column:
+    """A column of text with None for NaN, which is how pandas spells missing text."""
+    if isinstance(column, list):
+        has_floats = any(issubclass(t, float | np.floating) for t in set(map(type, column)))
+    else:
+        has_floats = isinstance(column, np.ndarray) and column.dtype.kind == "f"
+    return [None if is_nan(cell) else cell for cell in cells_of(column)] if has_floats else column
 
 
 def only_present(column: Column, present: Array | None) -> Column:
@@ -200,7 +241,16 @@ def columns_of(rows: Sequence[Any], first_record: int = 0) -> Columns:
                 record=number,
             )
     names = dict.fromkeys(name for row in rows for name in row)
+    check_sparsity(len(names), len(rows), sum(map(len, rows)))
     return {check_name(name): [row.get(name) for row in rows] for name in names}
+
+
+def check_sparsity(keys: int, rows: int, values: int) -> None:
+    """Each key becomes a column, so rows with keys of their own would cost their square."""
+    if keys * rows > 16 * values:
+        what = "the rows have {} distinct keys or more, and each row has few of them"
+        fix = "Store such keys as a list, choose some with columns= (--select), or raise"
+        check_limit("sparse_keys", keys, what, fix)
 
 
 def object_array(cells: Sequence[Any]) -> Array:
@@ -208,15 +258,23 @@ def object_array(cells: Sequence[Any]) -> Array:
     return np.fromiter(cells, object, len(cells))
 
 
-def approximate_bytes(value: Any) -> int:
+def approximate_bytes(value: Any, depth: int = MAX_RANK) -> int:
     """The memory that a column or a value takes, judged from a few of its items."""
+    if type(value) in (int, float):
+        return 8
     if isinstance(value, Ragged):
         return approximate_bytes(value.values) + 8 * len(value)
     if isinstance(value, np.ndarray):
-        return (
-            approximate_bytes(value.ravel().tolist()) if value.dtype.kind == "O" else value.nbytes
-        )
-    if isinstance(value, list | tuple):
+        if value.dtype.kind != "O":
+            return value.nbytes
+        value = value.ravel().tolist()
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple) and depth:
         sample = value[:: len(value) // 16 + 1]
-        return sum(map(approximate_bytes, sample)) * len(value) // max(len(sample), 1)
-    return len(value) + 8 if isinstance(value, TEXT_TYPES) else 8
+        sizes = (approximate_bytes(item, depth - 1) for item in sample)
+        return sum(sizes) * len(value) // max(len(sample), 1)
+    if isinstance(value, TEXT_TYPES):
+        return len(value) + 8
+    size = getattr(value, "nbytes", 8)
+    return size if type(size) is int else 8

@@ -12,6 +12,7 @@ from .._codec.spans import Spans
 from .._codec.varints import decode_short, decode_single
 from .._codec.wire import BYTES, INTS, NO_KIND, STEPS, Irregular
 from .._errors import TFRecordError, located
+from .._limits import limits
 from .assemble import Decoded, column_of_cells, mark_missing, slicer, with_missing
 from .columns import Column, Columns, Row, approximate_bytes, cells_of, only_present
 from .decode_column import decode_column
@@ -68,6 +69,8 @@ class Decoder:
             try:
                 if len(block) <= _FEW_RECORDS and block.lengths.max() < 2**12:
                     raise Irregular
+                if self._rows.most_filled_bytes > limits.expanded_bytes:
+                    raise Irregular  # The row decoder holds each record to the limit.
                 decoded: Iterable[Decoded] = [self._decode_block(block)]
             except (Irregular, TFRecordError):
                 decoded = self._decode_rows(block, first)
@@ -78,7 +81,7 @@ class Decoder:
         size = 0
         for number, record in enumerate(records.views(), first):
             try:
-                rows.append(self._rows.decode(record.tobytes()))
+                rows.append(self._rows.decode(record.tobytes(), batched=True))
             except TFRecordError as error:
                 yield self._from_rows(rows)
                 raise located(error, record=number) from None

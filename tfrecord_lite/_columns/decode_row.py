@@ -9,11 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from .._codec.buffers import Array, Buffer, offsets_of
-from .._codec.example import RawList, list_values, split_record
-from .._codec.tensor import decode_tensor
+from .._codec.example import RawContext, RawList, RawSteps, list_values, split_record
+from .._codec.tensor import decode_tensor, sniff_tensor
 from .._codec.varints import decode_few
 from .._codec.wire import BYTES, FLOATS, INTS, KIND_NAMES, MAX_VARINT_BYTES, NO_KIND, STEPS
 from .._errors import SchemaError, TFRecordError, located
+from .._limits import check_limit, limits
 from .casting import cast, kind_of, to_strings
 from .columns import Row, object_array
 from .feature import (
@@ -22,8 +23,10 @@ from .feature import (
     array_dtype,
     default_array,
     describe,
+    filled_bytes,
     has_ragged_steps,
     list_kind,
+    may_be_missing,
     named_dimensions,
     stored_dtype,
 )
@@ -49,11 +52,14 @@ class RowDecoder:
         self._known = frozenset(features) if other_keys == "refuse" else None
         has_steps = any(feature.encoding == "steps" for feature in features.values())
         self.sequence = has_steps or other_keys != "check"
+        self.most_filled_bytes = sum(map(filled_bytes, features.values()))
 
-    def decode(self, record: bytes) -> Row:
+    def decode(self, record: bytes, *, batched: bool = False) -> Row:
         context, steps = split_record(record, sequence=self.sequence)
         if self._known is not None and not (context.keys() | steps.keys()) <= self._known:
             raise not_in_schema(next(key for key in {**context, **steps} if key not in self._known))
+        if self.most_filled_bytes > limits.expanded_bytes:
+            self._check_filling(context, steps, batched)
         row: Row = dict.fromkeys(self._names)
         for name, feature in self._ordered:
             raw = context.get(name, (NO_KIND, b""))
@@ -62,11 +68,25 @@ class RowDecoder:
                     if name in context:
                         raise in_both_sections()
                     raw = STEPS, steps[name]
+                if raw[0] == NO_KIND and not may_be_missing(feature):
+                    raise missing_value([*context, *steps])
                 value = _only_value(raw) if raw[0] == self._plain_kinds[name] else None
                 row[name] = _decode_value(feature, raw, row) if value is None else value
             except TFRecordError as error:
                 raise located(error, feature=name) from None
         return row
+
+    def _check_filling(self, context: RawContext, steps: RawSteps, batched: bool) -> None:
+        """In a batch, an optional value takes room even where it is missing."""
+        size = 0
+        for name, feature in self._ordered:
+            absent = name not in steps and context.get(name, (NO_KIND,))[0] == NO_KIND
+            if absent and (batched or feature.default is not None):
+                size += filled_bytes(feature)
+                try:
+                    check_limit("expanded_bytes", size, "filling in missing values takes {} bytes")
+                except SchemaError as error:
+                    raise located(error, feature=name) from None
 
 
 def _plain_scalar_kind(feature: Feature) -> int | None:
@@ -103,8 +123,6 @@ def _decode_value(feature: Feature, raw: RawList, row: Row) -> Any:
     if kind == NO_KIND:
         if feature.default is not None:
             return default_array(feature).copy()[()]
-        if not feature.optional:
-            raise missing_value()
         return None
     shape = resolve_names(feature.shape, row)
     if (kind == STEPS) != (feature.encoding == "steps"):
@@ -198,13 +216,17 @@ def _decode_raw(feature: Feature, shape: Shape, content: bytes) -> Array:
     if fitted is None:
         raise SchemaError(
             f"{describe(feature.dtype, shape)} needs {_needs(shape, dtype.itemsize)} bytes, "
-            f"found {len(content)}. {_raw_fit(dtype, shape, len(content))} would fit."
+            f"found {len(content)}. {_raw_fit(dtype, shape, content)} would fit."
         )
     return from_stored(np.frombuffer(content, dtype).copy(), feature).reshape(fitted)
 
 
-def _raw_fit(dtype: np.dtype[Any], shape: Shape, size: int) -> str:
-    """A guess at what the writer meant: the same shape in another width, or another shape."""
+def _raw_fit(dtype: np.dtype[Any], shape: Shape, content: bytes) -> str:
+    """A guess at what the writer meant: a tensor, another width, or another shape."""
+    if tensor := sniff_tensor(content):
+        name = "bytes" if tensor[0].hasobject else str(tensor[0])
+        return f"Feature({name!r}, {tensor[1]}, encoding='tensor')"
+    size = len(content)
     family = {"f": "float", "u": "uint"}.get(kind_of(dtype), "int")
     for itemsize in (8, 4, 2) if family == "float" else (8, 4, 2, 1):
         if size % itemsize == 0 and _fitting(shape, size // itemsize) is not None:

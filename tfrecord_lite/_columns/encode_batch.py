@@ -19,8 +19,9 @@ from .._codec.varints import encode_lists
 from .._codec.wire import BYTES, FIELD_1, FIELD_2, FLOATS, Irregular, field, key_order
 from .._errors import SchemaError, located
 from .._limits import MAX_MESSAGE_BYTES
-from .casting import to_array, to_bytes_items
-from .columns import Column, Columns, cells_of, only_present, present_rows, rows_of
+from .arrays import to_array
+from .casting import to_bytes_items
+from .columns import Column, Columns, cells_of, only_present, present_rows, rows_of, without_nan
 from .encode_row import RowEncoder
 from .feature import (
     Feature,
@@ -97,6 +98,7 @@ class Encoder:
         for name in sorted(self.features, key=lambda n: not named_dimensions(self.features[n])):
             feature = self.features[name]
             column = columns[name] if name in columns else [None] * count
+            column = without_nan(column) if is_text(feature) else column
             present = present_rows(column)
             if present is not None and not present.all() and not may_be_missing(feature):
                 raise Irregular

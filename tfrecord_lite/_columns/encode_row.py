@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from .._codec.tensor import encode_tensor, little_endian_bytes
 from .._codec.varints import encode_list
 from .._codec.wire import FLOATS, INTS, varint
 from .._errors import SchemaError, located
-from .casting import TEXT_TYPES, integer_range, missing_types, to_array, to_bytes_items
+from .arrays import to_array
+from .casting import TEXT_TYPES, integer_range, is_nan, missing_types, to_bytes_items
 from .columns import Row
 from .feature import (
     Feature,
@@ -22,6 +23,7 @@ from .feature import (
     fit_shape,
     fixed_shape,
     has_ragged_steps,
+    is_text,
     list_kind,
     may_be_missing,
     named_dimensions,
@@ -66,7 +68,7 @@ class RowEncoder:
                     _fill_dimensions(row, name, self._features[name])
             for name, shortcut in self._shortcuts.items():
                 value = row.get(name)
-                entry = shortcut(value) or self.entry(name, value)
+                entry = shortcut(value) or self.entry(name, value, row)
                 if entry:
                     entries[name] = entry
         except SchemaError as error:
@@ -76,12 +78,12 @@ class RowEncoder:
         steps = {name: entries.pop(name) for name in self._steps if name in entries}
         return join_record(entries, steps)
 
-    def entry(self, name: str, value: Any) -> bytes:
+    def entry(self, name: str, value: Any, keys: Iterable[str] = ()) -> bytes:
         """One feature's map entry, or nothing for a missing value."""
         feature = self._features[name]
-        if _is_missing(value):
+        if _is_missing(value) or (is_text(feature) and is_nan(value)):
             if not may_be_missing(feature):
-                raise missing_value()
+                raise missing_value(list(keys))
             return b""
         if has_ragged_steps(feature):
             return map_entry(name, repeated(self._ragged_steps(name, feature, value)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import FrozenInstanceError
 from typing import Any, Literal, get_args
 
@@ -15,7 +15,8 @@ from .._codec.buffers import Array
 from .._codec.tensor import TENSOR_DTYPES, bfloat16
 from .._codec.wire import BYTES, FLOATS, INTS
 from .._errors import SchemaError
-from .casting import DType, cast, kind_of, to_array, to_bytes_items, to_strings
+from .arrays import MAX_RANK, to_array
+from .casting import DType, cast, kind_of, to_bytes_items, to_strings
 
 Encoding = Literal["list", "raw", "tensor", "steps"]
 Dimension = int | str | None
@@ -107,6 +108,15 @@ def renamed_features(
     return renamed
 
 
+def without_dimensions(feature: Feature, kept: Container[str] = ()) -> Feature:
+    """A dimension named after a feature that is not `kept` simply varies."""
+    if all(name in kept for name in named_dimensions(feature)):
+        return feature
+    shape = [None if isinstance(size, str) and size not in kept else size for size in feature.shape]
+    keeps_shape = shape.count(None) == 1 and (feature.encoding != "steps" or shape[0] is None)
+    return replace(feature, shape=shape, encoding=feature.encoding if keeps_shape else "tensor")
+
+
 def describe(dtype: object, shape: Iterable[Dimension]) -> str:
     """As in `int32[2, 2]`, or `float32` for a scalar."""
     dimensions = ", ".join(map(str, shape))
@@ -143,6 +153,15 @@ def has_ragged_steps(feature: Feature) -> bool:
 
 def may_be_missing(feature: Feature) -> bool:
     return feature.optional or feature.default is not None
+
+
+def filled_bytes(feature: Feature) -> int:
+    """The room that a missing value takes in a batch."""
+    shape = fixed_shape(feature)
+    if not may_be_missing(feature):
+        return 0
+    count = math.prod(shape) if shape is not None else int(np.size(feature.default))
+    return count * array_dtype(feature).itemsize
 
 
 def list_kind(feature: Feature) -> int:
@@ -219,7 +238,10 @@ def _parse_shape(shape: Any) -> Shape:
             raise SchemaError(
                 f"a dimension is an int, None (it varies) or a feature's name, not {size!r}."
             )
-    if len(sizes) > 31 or math.prod(int(n) for n in sizes if n and not isinstance(n, str)) > 2**31:
+    if (
+        len(sizes) > MAX_RANK
+        or math.prod(int(n) for n in sizes if n and not isinstance(n, str)) > 2**31
+    ):
         raise SchemaError(f"no record can hold the shape {sizes}.")
     return tuple(size if size is None or isinstance(size, str) else int(size) for size in sizes)
 

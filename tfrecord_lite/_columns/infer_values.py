@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from .._codec.buffers import Array
 from .._errors import SchemaError, located
-from .casting import DType, as_time, kind_of, show, to_array
+from .arrays import to_array
+from .casting import DType, as_time, is_nan, is_whole, kind_of, show
 from .columns import Column, Columns, cells_of, only_present, present_rows
 from .feature import (
     Feature,
@@ -41,16 +44,27 @@ class Profile:
     dtype: DType | None = None
     shape: Shape | None = None
     optional: bool = False
+    only_nan: bool = False  # Beside text, such values are missing.
+    example: str = field(default="", compare=False)
 
     def merged(self, other: Profile) -> Profile:
+        for nan, text in ((self, other), (other, self)):
+            if nan.only_nan and isinstance(text.dtype, str):
+                return dataclasses.replace(text, optional=True)
+        with_values = [each for each in (self, other) if each.shape is not None]
         try:
             return Profile(
                 _common_dtype(self.dtype, other.dtype),
                 _common_shape(self, other),
                 self.optional or other.optional,
+                bool(with_values) and all(each.only_nan for each in with_values),
+                self.example or other.example,
             )
-        except TypeError:
-            raise SchemaError(f"found {other._words()} after {self._words()}.") from None
+        except (TypeError, OverflowError):
+            values = f": {other.example} after {self.example}" * bool(
+                self.example and other.example
+            )
+            raise SchemaError(f"found {other._words()} after {self._words()}{values}.") from None
 
     def _words(self) -> str:
         return describe(self.dtype if self.dtype is not None else "an empty list", self.shape or ())
@@ -60,7 +74,8 @@ class Profile:
             return UNTYPED
         if self.dtype is None:
             raise SchemaError(
-                "empty lists do not tell their type. Declare it, as in Feature('int64', (None,))."
+                "empty lists do not tell their type. Declare it, as in Feature('int64', (None,)) "
+                "(--cast NAME=int64)."
             )
         wide = (
             not isinstance(self.dtype, str) and self.dtype.kind == "f" and self.dtype.itemsize > 4
@@ -113,20 +128,30 @@ def _objects_dtype(items: list[Any]) -> DType | None:
     profile = Profile()
     for kind, item in dict(zip(map(type, items), items, strict=True)).items():
         dtypes = [_scalar_dtype(item)]
-        if kind is int and max(each for each in items if type(each) is int) >= 2**63:
-            raise SchemaError(
-                f"{show(max(each for each in items if type(each) is int))} is outside the range of "
-                "int64. Feature('uint64') holds up to 2**64 - 1."
-            )
-        if not isinstance(dtypes[0], str) and dtypes[0].kind in "Mm":  # Units differ within a type.
-            dtypes = list({as_time(each).dtype for each in items if type(each) is kind})
+        # Within one type, times differ in their units and decimals in their places.
+        if kind is Decimal or (not isinstance(dtypes[0], str) and dtypes[0].kind in "Mm"):
+            dtypes = list({_scalar_dtype(each) for each in items if type(each) is kind})
+        if kind in (int, Decimal) and dtypes == [np.dtype(np.int64)]:
+            _check_fits_int64(max(each for each in items if type(each) is kind))
         for dtype in dtypes:
             profile = profile.merged(Profile(dtype))
     return profile.dtype
 
 
+def _check_fits_int64(number: int | Decimal) -> None:
+    if number >= 2**63:
+        fix = (
+            "Feature('uint64') (--cast NAME=uint64) holds up to 2**64 - 1."
+            if number < 2**64
+            else "Feature('float64') (--cast NAME=float64) would round it."
+        )
+        raise SchemaError(f"{show(number)} is outside the range of int64. {fix}")
+
+
 def _scalar_dtype(item: Any) -> DType:
     item = as_time(item)
+    if isinstance(item, Decimal):
+        return np.dtype(np.int64 if is_whole(item) else np.float64)
     if isinstance(item, str | bytes | bytearray | memoryview):
         return "str" if isinstance(item, str) else "bytes"
     if isinstance(item, np.generic):
@@ -143,8 +168,14 @@ def _scalar_dtype(item: Any) -> DType:
 def _profile_cells(cells: list[Any]) -> Profile:
     containers = (np.ndarray, list, tuple, Ragged)
     kinds = set(map(type, cells))
+    has_floats = any(issubclass(kind, float | np.floating) for kind in kinds)
+    if has_floats and (len(kinds) > 1 or is_nan(cells[0])) and (nan := list(filter(is_nan, cells))):
+        others = _profile_cells([cell for cell in cells if not is_nan(cell)])
+        return others.merged(Profile(_objects_dtype(nan), (), only_nan=True))
     if not any(issubclass(kind, containers) or _is_foreign_array(kind) for kind in kinds):
-        return Profile(_objects_dtype(cells), () if cells else None)
+        if not cells:
+            return Profile()
+        return Profile(_objects_dtype(cells), (), example=show(cells[0]))
     seen: dict[tuple[Any, Shape], None] = {}
     for cell in cells:
         values = cell if type(cell) is np.ndarray else to_array(cell)
@@ -167,7 +198,12 @@ def profile_column(column: Column, first_record: int = 0) -> Profile:
         optional = column._missing is not None
         return Profile(_array_dtype(column.values), (None, *column.values.shape[1:]), optional)
     if not isinstance(column, list):
-        return Profile(_array_dtype(column), column.shape[1:], np.ma.isMaskedArray(column))
+        values = np.asarray(column)
+        only_nan = values.ndim == 1 and len(values) > 0 and is_nan(values[0])
+        only_nan = only_nan and bool(np.isnan(values).all())
+        return Profile(
+            _array_dtype(values), values.shape[1:], np.ma.isMaskedArray(column), only_nan
+        )
     present = present_rows(column)
     try:
         return _profile_cells(only_present(column, present)).merged(

@@ -12,12 +12,13 @@ from .._codec.example import as_bytes
 from .._codec.spans import Spans
 from .._errors import SchemaError, TFRecordError, located
 from .assemble import join_columns
+from .chunks import chunk_rows
 from .columns import Columns, Row, as_columns, check_name, row_count
 from .decode_batch import Decoder
 from .encode_batch import Encoder
 from .feature import Feature, feature_from_json, feature_to_json
 from .infer_values import Survey
-from .source import Source, as_source, chunk_rows
+from .source import Source, as_source
 from .storing import check_dimensions
 
 _RECORDS_BYTES = 2**22  # Long lists of records are decoded in blocks of about this size.

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import copy
-import io
-import pickle
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._codec.checksum import crc
-from .._codec.tensor import little_endian_bytes
+from .._errors import SchemaError, located
+from .chunks import (
+    VALUE_OVERHEAD,
+    chunks_of_rows,
+    one_after_another,
+    row_sizes,
+    snapshot,
+)
 from .columns import (
     Columns,
     approximate_bytes,
@@ -22,57 +28,91 @@ from .columns import (
     row_count,
 )
 from .feature import Feature
-from .infer_values import Survey
+from .infer_values import UNTYPED, Profile, Survey
 from .ragged import Ragged
 
 CHUNK_BYTES = 2**22
 _MOST_CHUNK_ROWS = 2**15
-_ROW_OVERHEAD = 16  # What each value adds on the wire, roughly.
+_BLIND_ROWS = 64  # The most that are read at once where only reading tells their size.
+
+
+class OnDemand(NamedTuple):
+    """A part of a fingerprint that is costly, and so is taken only if resuming was asked for."""
+
+    items: Callable[[], Iterable[object]]
 
 
 class Source:
     """Rows for `write`, read a chunk at a time.
 
-    A source with a `length` can `read` any range of rows, so its work can be divided. One
-    without overrides `chunks`.
+    A source with a `length` can `read` any range of rows, so its work can be divided. It has
+    `read_some`, or else overrides `chunks` and `part`. One without a length overrides `chunks`.
     """
 
     length: int | None = None
     is_iterator = False  # Whether it can be read only once.
 
-    def read(self, start: int, stop: int) -> Columns:
+    def read_some(self, start: int, stop: int) -> Columns:
+        """The first rows of a range that make up a few megabytes, and at least one."""
         raise NotImplementedError
+
+    def read(self, start: int, stop: int) -> Columns:
+        chunks = list(self.part(start, stop).chunks())
+        return {name: one_after_another([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
     def chunks(self) -> Iterator[Columns]:
         """All the rows, a few megabytes at a time. With no rows, one empty chunk."""
         assert self.length is not None
-        start, chunk = 0, self.read(0, min(self.length, 1))
-        if self.length <= 1:
+        start = 0
+        while True:
+            chunk = self.read_some(start, self.length)
+            start += row_count(chunk) if chunk else self.length
             yield chunk
-            return
-        while start < self.length:
-            rows = max(row_count(chunk), 1)
-            # Each column of a chunk has a fixed cost, so more columns call for more bytes.
-            budget = CHUNK_BYTES * min(max(len(chunk) // 2, 1), 4)
-            fitting = min(budget * rows // max(chunk_bytes(chunk), 1), _MOST_CHUNK_ROWS)
-            stop = min(start + max(fitting, 1), self.length)
-            chunk = self.read(start, stop)
-            yield chunk
-            start = stop
+            if start >= self.length:
+                return
 
     def part(self, start: int, stop: int) -> Source:
         """A range of the rows, to be pickled and read in another process."""
-        return Part(self, start, stop)
+        return _Part(self, start, stop)
+
+    def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
+        """The ranges between `bounds`, to be read in turn and in one process."""
+        return (self.part(start, stop) for start, stop in pairwise(bounds))
+
+    def seek_rows(self) -> int:
+        """How many rows may have to be gone through to start at any one of them."""
+        return 1
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         """The features that are known before the rows are streamed. `declared` ones need not be."""
         return {}
+
+    def profiles(self) -> dict[str, Profile | None]:
+        """What is known of the columns, with None for one that no feature could hold as it is."""
+        unfit: dict[str, Profile | None] = {}
+        while True:
+            try:
+                features = self.features(unfit)
+            except SchemaError as error:
+                if error.feature is None or error.feature in unfit:
+                    raise
+                unfit[error.feature] = None
+                continue
+            return unfit | {
+                name: Profile(f.dtype, f.shape, f.optional and f.default is None)
+                for name, f in features.items()
+                if f is not UNTYPED
+            }
 
     def names(self) -> list[str]:
         """The names of the columns."""
         if self.length is not None:
             return list(self.read(0, 0))
         return list(dict.fromkeys(name for chunk in self.chunks() for name in chunk))
+
+    def file_names(self) -> list[str] | None:
+        """The file that each row is made from, if there is one for each."""
+        return None
 
     def hints(self) -> dict[str, Feature]:
         """The features that say more than inference could, and so should outlive a transform."""
@@ -84,47 +124,74 @@ class Source:
     def metadata(self) -> dict[str, Any]:
         return {}
 
-    def fingerprint(self) -> str | None:
-        """Text that changes when the rows do, or None if there is no telling."""
-        return None
+    def fingerprint(self) -> object:
+        """Values that change when the rows do. They are gathered here, and hashed elsewhere."""
+        return OnDemand(self.chunks)
 
 
-def chunk_bytes(chunk: Columns) -> int:
-    return sum(approximate_bytes(column) + _ROW_OVERHEAD * len(column) for column in chunk.values())
-
-
-class Part(Source):
+class _Part(Source):
     def __init__(self, whole: Source, start: int, stop: int) -> None:
         self._whole, self._start, self.length = whole, start, stop - start
 
-    def read(self, start: int, stop: int) -> Columns:
-        return self._whole.read(self._start + start, self._start + stop)
+    def read_some(self, start: int, stop: int) -> Columns:
+        return self._whole.read_some(self._start + start, self._start + stop)
 
 
-def digest(value: Any) -> str:
-    """A checksum of data in memory."""
-    if isinstance(value, Ragged):
-        return digest(value.values) + digest(value.row_splits)
-    if np.ma.isMaskedArray(value):
-        return digest(value.data) + digest(np.ma.getmaskarray(value))
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject and value.ndim:
-        running, rows = 0, max(CHUNK_BYTES // max(value[:1].nbytes, 1), 1)
-        for start in range(0, len(value), rows):
-            running = crc(little_endian_bytes(value[start : start + rows]), running)
-        return f"{value.dtype}{value.shape}{running:08x}"
-    sink = _ChecksumFile()
-    pickler = pickle.Pickler(sink, protocol=4)
-    pickler.fast = True  # No memo: equal values give equal bytes, whichever objects they are.
-    pickler.dump(value)
-    return f"{sink.running:08x}"
+class Wrapper(Source):
+    """Another source, with each of its chunks `changed`."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.length = source, source.length
+
+    def changed(self, chunk: Columns) -> Columns:
+        raise NotImplementedError
+
+    def chunks(self) -> Iterator[Columns]:
+        return map(self.changed, self.source.chunks())
+
+    def part(self, start: int, stop: int) -> Source:
+        return self._around(self.source.part(start, stop))
+
+    def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
+        return map(self._around, self.source.parts(bounds))
+
+    def _around(self, source: Source) -> Source:
+        other = copy.copy(self)
+        other.source, other.length = source, source.length
+        return other
+
+    def seek_rows(self) -> int:
+        return self.source.seek_rows()
+
+    def expected_rows(self) -> int | None:
+        return self.source.expected_rows()
+
+    def metadata(self) -> dict[str, Any]:
+        return self.source.metadata()
 
 
-class _ChecksumFile(io.RawIOBase):
-    running = 0
+class FileColumn:
+    """A column of ours that is read as it is sliced."""
 
-    def write(self, data: Any) -> int:
-        self.running = crc(data, self.running)
-        return len(data)
+    row_bytes: int | None = None  # None if the rows differ in size.
+    is_uniform = True  # Whether one row tells the type of all.
+    seek_rows = 1
+    travels = True  # Whether another process can read it for itself.
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __getitem__(self, rows: slice) -> Any:
+        raise NotImplementedError
+
+    def fingerprint(self) -> object:
+        """Values that change when the rows do, or None if only the rows can tell."""
+        return None
+
+
+def chunk_budget(columns: int) -> int:
+    """Each column of a chunk has a fixed cost, so more columns call for more bytes."""
+    return CHUNK_BYTES * min(max(columns // 2, 1), 4)
 
 
 class ColumnSource(Source):
@@ -132,17 +199,58 @@ class ColumnSource(Source):
 
     length: int
 
-    def __init__(self, data: Any, metadata: dict[str, Any] | None = None) -> None:
-        self._metadata = metadata or {}
+    def __init__(
+        self,
+        data: Any,
+        metadata: dict[str, Any] | None = None,
+        features: Mapping[str, Feature] | None = None,
+    ) -> None:
+        self._metadata, self._features = metadata or {}, dict(features or {})
         self.columns = {
-            name: as_column(column) if _is_in_memory(column) else _with_text(column)
+            name: _as_column(name, column) if _is_in_memory(column) else _with_text(column)
             for name, column in named_columns(data).items()
         }
         self.length = row_count(self.columns)
+        self._row_bytes = {name: _row_bytes(column) for name, column in self.columns.items()}
 
-    def read(self, start: int, stop: int) -> Columns:
-        sliced = {name: as_column(column[start:stop]) for name, column in self.columns.items()}
-        return named_columns(sliced)
+    def read_some(self, start: int, stop: int) -> Columns:
+        budget = chunk_budget(len(self.columns))
+        varying = [name for name, size in self._row_bytes.items() if size is None]
+        fixed = sum(size + VALUE_OVERHEAD for size in self._row_bytes.values() if size is not None)
+        stop = min(stop, start + min(max(budget // max(fixed, 1), 1), _MOST_CHUNK_ROWS))
+        fetched: Columns = {}
+        if varying and start < stop:
+            stop, fetched = self._read_varying(varying, start, stop, budget, fixed)
+        return named_columns(
+            {
+                name: fetched[name] if name in fetched else _as_column(name, column[start:stop])
+                for name, column in self.columns.items()
+            }
+        )
+
+    def _read_varying(
+        self, names: list[str], start: int, stop: int, budget: int, fixed: int
+    ) -> tuple[int, Columns]:
+        """Measure rows in growing steps until they fill the budget. Returns where they end, and
+        the values of the columns that had to be read for it."""
+        pieces: dict[str, list[Any]] = {n: [] for n in names if not _is_in_memory(self.columns[n])}
+        most = max((_blind_rows(self.columns[name]) for name in pieces), default=_MOST_CHUNK_ROWS)
+        step = 1 if pieces else _BLIND_ROWS
+        while start < stop and budget > 0:
+            rows = slice(start, min(start + step, stop))
+            sizes = np.full(rows.stop - start, fixed)
+            for name in names:
+                piece = _as_column(name, self.columns[name][rows])
+                if len(piece) != len(sizes):
+                    cause = f"a slice of {len(sizes)} rows gave {len(piece)}."
+                    raise SchemaError(cause, record=start, feature=name)
+                sizes += row_sizes(piece)
+                pieces.get(name, []).append(piece)
+            if not pieces:  # Rows in memory can be put back.
+                sizes = sizes[: np.searchsorted(sizes.cumsum(), budget) + 1]
+            start, budget = start + len(sizes), budget - int(sizes.sum())
+            step = min(4 * step, most, budget // int(sizes.mean()) + 1)
+        return start, {name: one_after_another(each) for name, each in pieces.items()}
 
     def part(self, start: int, stop: int) -> Source:
         part = copy.copy(self)
@@ -153,28 +261,41 @@ class ColumnSource(Source):
         }
         return part
 
+    def seek_rows(self) -> int:
+        own = (each.seek_rows for each in self.columns.values() if isinstance(each, FileColumn))
+        return max(own, default=1)
+
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         known = {
             name: column if _is_in_memory(column) else as_column(column[:1])
             for name, column in self.columns.items()
-            if name not in declared and (_is_in_memory(column) or _is_uniform(column))
+            if name not in declared and name not in self._features
+            if _is_in_memory(column) or _is_uniform(column)
         }
-        return Survey().including(known, self.length).features()
+        found = {**Survey().including(known, self.length).features(), **self._features}
+        return {name: found[name] for name in self.columns if name in found}
+
+    def hints(self) -> dict[str, Feature]:
+        return dict(self._features)
 
     def metadata(self) -> dict[str, Any]:
         return self._metadata
 
-    def fingerprint(self) -> str | None:
-        return repr({name: self._fingerprint(column) for name, column in self.columns.items()})
+    def fingerprint(self) -> object:
+        def of(name: str, column: Any) -> object:
+            if _is_in_memory(column):
+                return column
+            known = column.fingerprint() if isinstance(column, FileColumn) else None
+            return known or OnDemand(ColumnSource({name: column}).chunks)
 
-    def _fingerprint(self, column: Any) -> str:
-        if _is_in_memory(column):
-            return digest(column)
-        if hasattr(column, "fingerprint"):
-            return str(column.fingerprint())
-        # Reading it all would cost as much as writing it again, so rows across it stand for it.
-        rows = range(0, self.length, self.length // 64 + 1)
-        return digest([as_column(column[row : row + 1]) for row in [*rows, self.length - 1]])
+        return {name: of(name, column) for name, column in self.columns.items()}
+
+
+def _as_column(name: str, column: Any) -> Any:
+    try:
+        return as_column(column)
+    except SchemaError as error:
+        raise located(error, feature=name) from None
 
 
 def _is_in_memory(column: object) -> bool:
@@ -191,15 +312,40 @@ def _with_text(column: Any) -> Any:
 
 def _is_uniform(column: Any) -> bool:
     """Whether one row tells the type of all."""
+    if isinstance(column, FileColumn):
+        return column.is_uniform
     dtype = getattr(column, "dtype", None)
-    return getattr(column, "is_uniform", isinstance(dtype, np.dtype) and not dtype.hasobject)
+    return isinstance(dtype, np.dtype) and not dtype.hasobject
 
 
-class _Window:
+def _row_bytes(column: Any) -> int | None:
+    if isinstance(column, FileColumn):
+        return column.row_bytes
+    dtype, shape = getattr(column, "dtype", None), getattr(column, "shape", None)
+    itemsize = getattr(dtype, "itemsize", None)  # Also of torch's dtypes.
+    if itemsize is None or shape is None or getattr(dtype, "kind", "") in ("O", "T"):
+        return None
+    return int(math.prod(shape[1:]) * itemsize)
+
+
+def _blind_rows(column: Any) -> int:
+    """A store such as Zarr decodes a whole chunk for any slice of it."""
+    chunks = getattr(column, "chunks", None)
+    return int(max(_BLIND_ROWS, np.max(chunks[0]))) if type(chunks) is tuple else _BLIND_ROWS
+
+
+class _Window(FileColumn):
     """Some rows of a column that is not in memory."""
 
     def __init__(self, column: Any, start: int, stop: int) -> None:
         self._column, self._rows = column, range(start, stop)
+        self.chunks, self.is_uniform = (_blind_rows(column),), _is_uniform(column)
+        self.travels = not isinstance(column, FileColumn) or column.travels
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self.travels:
+            return as_column, (self[:],)
+        return _Window, (self._column, self._rows.start, self._rows.stop)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -218,45 +364,15 @@ class RowSource(Source):
         self._rows = rows
 
     def chunks(self) -> Iterator[Columns]:
-        rows: list[Any] = []
-        done = size = 0
-        for row in self._rows:
-            if isinstance(row, Mapping):
-                # A generator may fill the same dict or array again for its next row.
-                row = {name: _snapshot(value) for name, value in row.items()}
-                size += sum(map(approximate_bytes, row.values())) + _ROW_OVERHEAD * len(row)
-            rows.append(row)
-            if size >= CHUNK_BYTES or len(rows) == _MOST_CHUNK_ROWS:
-                yield table_of(rows, done)
-                done, rows, size = done + len(rows), [], 0
-        yield table_of(rows, done)
+        return chunks_of_rows(map(_kept, self._rows), CHUNK_BYTES, _MOST_CHUNK_ROWS)
 
 
-def _snapshot(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    if isinstance(value, bytearray | memoryview):
-        return bytes(value)
-    if isinstance(value, list) and not (value and isinstance(value[0], list | np.ndarray)):
-        return value.copy()
-    plain = value is None or isinstance(value, int | float | str | bytes | np.generic)
-    return value if plain else copy.deepcopy(value)
-
-
-class RowsWithoutValues(dict[str, Any]):
-    """A chunk of rows that are all `{}`, and so have no column to count them by."""
-
-    def __init__(self, count: int) -> None:
-        super().__init__()
-        self.count = count
-
-
-def chunk_rows(chunk: Columns) -> int:
-    return chunk.count if isinstance(chunk, RowsWithoutValues) else row_count(chunk)
-
-
-def table_of(rows: Sequence[Any], first_record: int) -> Columns:
-    return columns_of(rows, first_record) or RowsWithoutValues(len(rows))
+def _kept(row: Any) -> tuple[Any, int]:
+    """A copy and its size. A generator may fill the same dict or array again for its next row."""
+    if not isinstance(row, Mapping):
+        return row, 0
+    row = {name: snapshot(value) for name, value in row.items()}
+    return row, sum(map(approximate_bytes, row.values())) + VALUE_OVERHEAD * len(row)
 
 
 def as_source(data: Any) -> Source:

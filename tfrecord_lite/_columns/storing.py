@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._codec.buffers import Array
 from .._errors import PrecisionWarning, SchemaError, warn
-from .casting import cast, first_rounded, kind_of
+from .casting import cast, first_rounded, is_whole, kind_of, show
 from .feature import Feature, array_dtype, named_dimensions, stored_dtype
 
 
 class Rounding:
-    """The features whose values were rounded without being asked, with an example of each."""
+    """The features whose values were rounded without being asked, with words for each."""
 
     def __init__(self) -> None:
         self.examples: dict[str, str] = {}
@@ -24,12 +25,7 @@ class Rounding:
             return
         for name, example in self.examples.items():
             if name not in self._reported:
-                warn(
-                    PrecisionWarning(
-                        f"feature {name!r}: values were rounded ({example}). Declare it as "
-                        "Feature('float64', ...) to keep them, or as 'float32' to accept this."
-                    )
-                )
+                warn(PrecisionWarning(f"feature {name!r}: {example.replace('NAME', name)}"))
                 self._reported.add(name)
 
 
@@ -44,11 +40,23 @@ def to_stored(name: str, feature: Feature, given: Array, rounding: Rounding) -> 
     values = cast(values, stored)
     if kind_of(stored) in "fc" and values is not given and name not in rounding.examples:
         asked_for = not feature._inferred and stored.itemsize >= dtype.itemsize
-        if not asked_for or given.dtype.kind in "iu":
-            example = first_rounded(given, values)
-            if example:
-                rounding.examples[name] = example
+        if rounded := first_rounded(given, values, asked_for=asked_for):
+            example = " became ".join(map(show, rounded))
+            fix = _fix_for(rounded[0], feature)
+            rounding.examples[name] = f"values were rounded ({example}). {fix}"
     return values
+
+
+def _fix_for(given: Any, feature: Feature) -> str:
+    wide = "Feature('float64', ...) (--cast NAME=float64)"
+    if is_whole(given) and abs(int(given)) > 2**53:
+        return "No float holds every integer of this size. Give it a feature of integers."
+    if feature.dtype == np.float64 and feature.encoding in ("list", "steps"):
+        return "A list holds float32. Use encoding='raw' (--encoding NAME=raw) to keep them."
+    if feature.dtype == np.float64:
+        return "Declare it as Feature('str') (--cast NAME=str) to keep every digit."
+    accept = "" if is_whole(given) else ", or as 'float32' to accept this"
+    return f"Declare it as {wide} to keep them{accept}."
 
 
 def check_dimensions(features: Mapping[str, Feature]) -> None:
@@ -64,8 +72,13 @@ def check_dimensions(features: Mapping[str, Feature]) -> None:
                 )
 
 
-def missing_value() -> SchemaError:
-    return SchemaError("the value is missing. Give the feature optional=True or a default.")
+def missing_value(keys: Sequence[str]) -> SchemaError:
+    """`keys` are those of the record, among which a misspelt name shows."""
+    listed = ", ".join(map(show, keys[:20])) + ", ..." * (len(keys) > 20)
+    return SchemaError(
+        f"the value is missing. The record's keys are: {listed or 'none'}. "
+        "If it may be missing, give the feature optional=True or a default."
+    )
 
 
 def not_in_schema(name: object) -> SchemaError:

@@ -9,7 +9,8 @@ import numpy as np
 
 from .._codec.example import EmptyBytesList, join_record, map_entry, repeated
 from .._errors import SchemaError, located
-from .casting import TEXT_TYPES, kind_of, missing_types, to_array, to_bytes_items
+from .arrays import to_array
+from .casting import TEXT_TYPES, kind_of, missing_types, to_bytes_items
 from .columns import check_name
 from .encode_row import list_feature
 from .feature import Feature, inferred

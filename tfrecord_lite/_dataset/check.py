@@ -17,6 +17,7 @@ from .._storage.reader import Block, Damage, ReadOptions
 from .._storage.sidecars import FOLDER_MANIFEST
 from .collection import Collection
 from .discovery import Discovery, Paths
+from .metadata import metadata_to_write
 from .output import Output
 from .shard import Shard
 
@@ -117,7 +118,7 @@ def repair(
     output = Output(
         out,
         compression=None if str(out).endswith(".gz") or not manifests else manifests[0].compression,
-        metadata=manifests[0].metadata if len(manifests) == 1 else None,
+        metadata=metadata_to_write([manifest.metadata for manifest in manifests]),
         overwrite=overwrite,
         storage_options=storage_options,
     )

@@ -19,12 +19,14 @@ from .._errors import SchemaError
 from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
 from .._storage.location import StorageOptions
 from .._storage.reader import ReadOptions
+from .as_source import DatasetSource
 from .collection import Collection
 from .discovery import Discovery, Paths
+from .metadata import merged_metadata, warn_of_class_conflict
 from .order import split_positions
 from .picking import RecordCache
 from .reading import Reading
-from .view import DatasetSource, View
+from .view import View
 
 if TYPE_CHECKING:
     import pandas
@@ -60,6 +62,7 @@ class Dataset:
         self._view = View(files)
         self._reading = Reading(files, schema, columns)
         self._cache = RecordCache()
+        warn_of_class_conflict([each.metadata for each in files.manifests], self._reading.columns)
 
     @property
     def schema(self) -> Schema:
@@ -72,10 +75,8 @@ class Dataset:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """What was given to `write`. Of several manifests, the entries on which all agree."""
-        first, *others = [each.metadata for each in self._view.files.manifests] or [{}]
-        agreed = (k for k in first if all(k in other and other[k] == first[k] for other in others))
-        return {key: copy.deepcopy(first[key]) for key in agreed}
+        """What was given to `write`. Where manifests differ, an entry lists their values."""
+        return merged_metadata([each.metadata for each in self._view.files.manifests])
 
     def __repr__(self) -> str:
         return f"Dataset({self._view}{self._reading})"
@@ -199,4 +200,4 @@ class Dataset:
         return other
 
     def _as_source(self) -> DatasetSource:
-        return DatasetSource(self._view, self._reading, self.metadata)
+        return DatasetSource(self._view, self._reading)

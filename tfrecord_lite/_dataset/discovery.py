@@ -7,7 +7,7 @@ import fnmatch
 import os
 from collections.abc import Callable, Iterable, Iterator
 
-from .._storage.location import Location, PathLike, StorageOptions
+from .._storage.location import Location, PathLike, StorageOptions, is_pattern
 from .._storage.reader import Damage
 from .._storage.remote import locate
 from .._storage.sidecars import (
@@ -19,7 +19,7 @@ from .._storage.sidecars import (
     manifest_names,
     natural_order,
 )
-from .manifest import BadManifest, Manifest, manifest_of_file, read_manifest
+from .manifest import BadManifest, Manifest, current_manifest, manifest_of_file
 from .shard import Shard
 
 Paths = PathLike | Iterable[PathLike]
@@ -49,12 +49,14 @@ class Discovery:
         if location.is_folder():
             return self._in_folder(location)
         exists = location.stamp() is not None
-        if not exists and any(character in location.shown for character in "*?["):
+        if not exists and is_pattern(location.parent.shown) and not location.parent.is_folder():
             return self._matching(location)
         shard = self._one_file(location, None)
-        if not exists and not (shard.entry and shard.entry.staged):
-            raise _nothing_at(location, os.strerror(errno.ENOENT))
-        return [shard]
+        if exists or (shard.entry and shard.entry.staged):
+            return [shard]
+        if is_pattern(location.name):
+            return self._matching(location)
+        raise _nothing_at(location, os.strerror(errno.ENOENT))
 
     def _unless_damaged(self, read: Callable[[], Manifest | None]) -> Manifest | None:
         try:
@@ -67,7 +69,7 @@ class Discovery:
         if folder.path not in self._folder_manifests:
             location = folder.child(FOLDER_MANIFEST)
             self._folder_manifests[folder.path] = self._unless_damaged(
-                lambda: read_manifest(location)
+                lambda: current_manifest(location)
             )
         return self._folder_manifests[folder.path]
 

@@ -19,11 +19,19 @@ from .._errors import SchemaError, TFRecordError
 from .._limits import limits
 from .._storage.compression import Compression, parse_compression
 from .._storage.location import Location, Stamp
-from .._storage.sidecars import FOLDER_MANIFEST, FOLDER_STAGING, manifest_names, staging_name
+from .._storage.sidecars import (
+    DECISION,
+    FOLDER_MANIFEST,
+    FOLDER_STAGING,
+    PREPARED_MANIFEST,
+    manifest_names,
+    staging_name,
+)
 
 FORMAT_VERSION = 1
 
 _UNSAFE_NAME = re.compile(r"[/\\\0]|\A\.{0,2}\Z|\A[A-Za-z]:|::")
+_NEVER_CURRENT = Stamp(-1, 0.0, "")
 _MOST_INFLATION = 1100  # Deflate cannot shrink anything by more than 1,032 times.
 
 
@@ -37,6 +45,7 @@ class ShardEntry:
     records: int
     bytes: int
     checksum: int
+    ends: int | None = None  # A checksum of the file's two ends. The first release wrote none.
     raw_bytes: int | None = None  # If compressed.
     frame_bytes: int | None = None  # If all frames have one size.
     members: str | None = None  # Gzip members as "bytes:records bytes:records ...".
@@ -61,6 +70,7 @@ class ShardEntry:
             or raw_bytes >= 2**62
             or (entry.frame_bytes is not None and entry.frame_bytes * entry.records != raw_bytes)
             or not isinstance(entry.members, str | None)
+            or not isinstance(entry.ends, int | None)
         ):
             raise ValueError(f"the counts and sizes of {entry.name!r} do not fit together")
         return entry
@@ -81,6 +91,7 @@ class Manifest:
     metadata: dict[str, Any] = field(default_factory=dict)
     replaced: list[str] | None = None
     stamp: Stamp | None = None
+    decided_by: str | None = None  # The file whose presence commits this and its sister datasets.
 
     @cached_property
     def by_name(self) -> dict[str, ShardEntry]:
@@ -95,7 +106,7 @@ class Manifest:
     def settled(self) -> Manifest:
         """This manifest as it will be after the renames."""
         shards = [dataclasses.replace(entry, staged=None) for entry in self.shards]
-        return dataclasses.replace(self, shards=shards, replaced=None)
+        return dataclasses.replace(self, shards=shards, replaced=None, decided_by=None)
 
     def to_bytes(self) -> bytes:
         """JSON with a line for each shard and feature."""
@@ -114,6 +125,8 @@ class Manifest:
         }
         if self.replaced is not None:
             fields["replaced"] = json.dumps(self.replaced)
+        if self.decided_by is not None:
+            fields["decided_by"] = json.dumps(self.decided_by)
         lines = [f' "{name}": {value}' for name, value in fields.items()]
         return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
@@ -121,13 +134,28 @@ class Manifest:
         """A manifest changes before any of its shards does, so this rules out a mixture."""
         if self.location.stamp() == self.stamp:
             return
-        current = read_manifest(self.location)
+        current = current_manifest(self.location)
         if current is None or not set(self.settled().shards) <= set(current.settled().shards):
             raise TFRecordError(
                 "the dataset was replaced or removed after it was opened. Open it again.",
                 path=str(self.location),
             )
         vars(self)["stamp"] = current.stamp
+
+
+def current_manifest(location: Location) -> Manifest | None:
+    """The manifest here or, in a folder, one that is committed but has not yet taken its place."""
+    prepared = prepared_manifest(location.parent) if location.name == FOLDER_MANIFEST else None
+    if prepared is None or not location.parent.parent.child(str(prepared.decided_by)).stamp():
+        return read_manifest(location)
+    return dataclasses.replace(prepared, location=location, stamp=_NEVER_CURRENT)
+
+
+def prepared_manifest(folder: Location) -> Manifest | None:
+    try:
+        return read_manifest(folder.child(FOLDER_STAGING).child(PREPARED_MANIFEST))
+    except (FileNotFoundError, PermissionError, BadManifest):
+        return None  # It has just been moved, is not ours to see, or is still being written.
 
 
 def read_manifest(location: Location) -> Manifest | None:
@@ -175,11 +203,14 @@ def _parse(fields: Any, location: Location, stamp: Stamp) -> Manifest:
         dict(fields["metadata"]),
         fields.get("replaced"),
         stamp,
+        fields.get("decided_by"),
     )
     if not manifest.shards or len(manifest.by_name) != len(manifest.shards):
         raise ValueError("it must list each shard once")
     if not all(map(is_plain_name, manifest.replaced or ())):
         raise ValueError("a replaced shard's name is not a plain file name")
+    if manifest.decided_by is not None and not DECISION.fullmatch(manifest.decided_by):
+        raise ValueError(f"it is decided by {manifest.decided_by!r}, which is no file of ours")
     return manifest
 
 

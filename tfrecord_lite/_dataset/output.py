@@ -6,14 +6,19 @@
 3. The shards are renamed, the old ones removed, and the manifest replaced by its plain form.
 
 A crash before step 2 leaves the old data. After it, the next write finishes step 3.
+
+Sister folders, such as the parts of a split, commit as one. Each leaves the manifest of step 2 in
+its staging folder, and one empty file beside them then decides for all: readers follow a prepared
+manifest from the moment that the file which it names exists.
 """
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import errno
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._columns.feature import Feature
@@ -24,7 +29,15 @@ from .._storage.location import Location, PathLike, StorageOptions
 from .._storage.records import already_there, compression_for
 from .._storage.remote import locate
 from .._storage.staging import Staging, unique_name
-from .manifest import BadManifest, Manifest, checked_metadata, manifest_of_file, read_manifest
+from .manifest import (
+    BadManifest,
+    Manifest,
+    checked_metadata,
+    current_manifest,
+    manifest_of_file,
+    prepared_manifest,
+    read_manifest,
+)
 from .shard_writer import DEFAULT_NAME, DEFAULT_SHARD_BYTES, ShardOptions, ShardWriter, StagedShard
 
 
@@ -44,7 +57,7 @@ class Output:
         fsync: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
-        self.location = locate(path, storage_options)
+        self.location, self.storage_options = locate(path, storage_options), storage_options
         self.single = sidecars.names_one_file(self.location.name)
         if self.single and (shard_records, shard_bytes, shard_name) != (None, None, None):
             raise ValueError(f"{self.location} names one file. Name a folder to get shards.")
@@ -68,7 +81,9 @@ class Output:
         )
         self.staging_folder = self._folder.child(staging)
         self._old_shards: list[str] = []
-        self._commit_file: Location | None = None
+        self._has_damaged_manifest = False
+        self._decision: Location | None = None
+        self._may_be_committed: Callable[[], bool] = lambda: False
 
     def lock(self) -> None:
         """Become the only writer, and finish the renames of one that died after its commit."""
@@ -85,7 +100,12 @@ class Output:
         try:
             self.old = self._old_manifest()
             if self.old and self.old.replaced is not None:
+                prepared = self.staging_folder.child(sidecars.PREPARED_MANIFEST)
+                if self.old.decided_by and prepared.stamp():
+                    prepared.rename(self.old.location)
                 _settle(self.old, self._stage_manifest(self.old.settled()), durable=True)
+                if self.old.decided_by:
+                    _remove_spent_decisions(self._folder.parent)
         except BaseException:
             self._staging.release(keep_files=True)
             raise
@@ -107,9 +127,10 @@ class Output:
         try:
             if self.single:
                 return manifest_of_file(self.location)
-            return read_manifest(self._folder.child(sidecars.FOLDER_MANIFEST))
+            return current_manifest(self._folder.child(sidecars.FOLDER_MANIFEST))
         except BadManifest:
             if self.overwrite:
+                self._has_damaged_manifest = True
                 return None
             raise already_there(self.location) from None
 
@@ -118,17 +139,36 @@ class Output:
             return [self.location.name] if self.location.stamp() else []
         files = [name for name, is_folder in self._folder.listing().items() if not is_folder]
         listed = self.old.by_name if self.old else {}
-        own = [name for name in files if name in listed or DEFAULT_NAME.fullmatch(name)]
+        if self._has_damaged_manifest:  # It still shows that the folder is ours.
+            own = list(filter(DEFAULT_NAME.fullmatch, files))
+        else:
+            own = [name for name in files if name in listed]
         for name in sorted(set(files) - set(own)):
             if sidecars.is_surely_shard(self._folder.child(name)):
-                why = "these records belong to no dataset here, so they are never removed"
+                why = "no manifest lists these records, so they are never removed. Move them away"
                 raise FileExistsError(errno.EEXIST, why, str(self._folder.child(name)))
         return own
 
     def shard_writer(self) -> ShardWriter:
         return ShardWriter(self.staging_folder, self.options, durable=self.durable)
 
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[str]:
+        """A path for a working copy. It is in the staging folder, where there is room for it, a
+        cluster's workers see it, and the next write clears it after a kill."""
+        folder = self.staging_folder.child("scratch.staging")
+        try:
+            yield str(folder)
+        finally:
+            if folder.listing():
+                folder.remove_tree()
+
     def commit(self, shards: list[StagedShard], features: Mapping[str, Feature] | None) -> None:
+        self.prepare(shards, features)
+        self.install()
+
+    def prepare(self, shards: list[StagedShard], features: Mapping[str, Feature] | None) -> None:
+        """Do all that can fail for lack of room or for a bad name. Nothing shows yet."""
         self._staging.check_held()
         shards = shards or self.shard_writer().finish(even_if_empty=True)
         names = self._final_names(shards)
@@ -145,24 +185,31 @@ class Output:
             self.options.compression,
             self.metadata,
             replaced=sorted(self._old_shards),
+            decided_by=self._decision.name if self._decision else None,
         )
-        # Both manifests are written first, so that a full disk cannot strike after the commit.
-        settled_file, pending_file = map(self._stage_manifest, (pending.settled(), pending))
+        name = sidecars.PREPARED_MANIFEST if self._decision else None
+        self._prepared = (
+            pending,
+            self._stage_manifest(pending, name),
+            self._stage_manifest(pending.settled()),
+        )
         if self.durable:
             self.staging_folder.sync_folder()
-        self._staging.check_held()
-        self._commit_file = pending_file
+
+    def install(self) -> None:
+        """Steps 2 and 3, after `prepare`."""
+        pending, pending_file, settled_file = self._prepared
+        if self._decision is None:
+            self._staging.check_held()
+            self._may_be_committed = lambda: pending_file.is_remote or not pending_file.stamp()
         pending_file.rename(pending.location)
         _settle(pending, settled_file, self.durable)
-        self._commit_file = None
+        self._may_be_committed = lambda: False
         self._staging.release()
 
     def abort(self, *, keep_staged: bool = False) -> None:
         """Clear up, unless the staged files have been committed and so are the dataset."""
-        committed = self._commit_file is not None and (
-            self.location.is_remote or self._commit_file.stamp() is None
-        )
-        self._staging.release(keep_files=keep_staged or committed)
+        self._staging.release(keep_files=keep_staged or self._may_be_committed())
 
     def _final_names(self, shards: list[StagedShard]) -> list[str]:
         if self.single:
@@ -191,16 +238,62 @@ class Output:
         except BadManifest:
             return usual
 
-    def _stage_manifest(self, manifest: Manifest) -> Location:
+    def _stage_manifest(self, manifest: Manifest, name: str | None = None) -> Location:
         content = manifest.to_bytes()
         if len(content) > limits.manifest_bytes:
             raise TFRecordError(
                 f"the manifest would be {len(content):,} bytes, over limits.manifest_bytes.",
                 path=str(self.location),
             )
-        file = self.staging_folder.child(unique_name())
+        file = self.staging_folder.child(name or unique_name())
         file.write_bytes(content, durable=self.durable)
         return file
+
+
+@contextlib.contextmanager
+def committed_together(outputs: Sequence[Output]) -> Iterator[None]:
+    """Begin sister outputs, let the block `prepare` each, and then commit all of them or none."""
+    folder = outputs[0].location.parent
+    decision = folder.child(f"_commit-{unique_name()}.staging") if len(outputs) > 1 else None
+    with contextlib.ExitStack() as stack:
+        for output in outputs:
+            output.lock()
+            output.begin()
+            stack.callback(output.abort)
+        durable = any(output.durable for output in outputs)
+        for output in outputs:
+            output.durable, output._decision = durable, decision
+        yield
+        if decision is not None:
+            _decide(decision, outputs)
+        for output in outputs:
+            output.install()
+    if decision is not None:
+        _remove_spent_decisions(folder)
+
+
+def _decide(decision: Location, outputs: Sequence[Output]) -> None:
+    durable = outputs[0].durable
+    for output in outputs:
+        output._staging.check_held()
+        if durable:
+            output.location.sync_folder()
+    for output in outputs:
+        output._may_be_committed = lambda: decision.is_remote or bool(decision.stamp())
+    decision.write_bytes(b"", durable=durable)
+    if durable:
+        decision.parent.sync_folder()
+
+
+def _remove_spent_decisions(folder: Location) -> None:
+    """A decision is needed for as long as a prepared manifest names it."""
+    listing = folder.listing()
+    spent = set(filter(sidecars.DECISION.fullmatch, listing))
+    for name in [name for name, is_folder in listing.items() if is_folder and spent]:
+        if prepared := prepared_manifest(folder.child(name)):
+            spent.discard(str(prepared.decided_by))
+    for name in spent:
+        folder.child(name).remove()
 
 
 def _settle(pending: Manifest, settled_file: Location, durable: bool) -> None:

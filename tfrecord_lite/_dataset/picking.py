@@ -6,8 +6,9 @@ buffer, and then handed out in the order asked for, so near neighbours cost one 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -51,6 +52,12 @@ def windows(files: Collection, selection: Selection, size: int) -> Iterator[Arra
         selection = selection[len(numbers) :]
 
 
+def window_records(files: Collection) -> int:
+    """How many records one window holds, from whichever shards they are."""
+    largest = int(files.frame_sizes.max(initial=0)) + _BOOKKEEPING_BYTES
+    return min(limits.window_bytes // largest, 2**_POSITION_BITS)
+
+
 def window_bytes(files: Collection, selection: Selection) -> int:
     """A large window pays only where it saves reads. Otherwise a small one stays in the cache."""
     sample = as_numbers(selection[:4096])
@@ -90,6 +97,7 @@ class _Cursor:
 def _numbered_blocks(shard: Shard, options: ReadOptions) -> Iterator[Block]:
     """Blocks numbered by sound records. Damage that is skipped was reported by the count."""
     record = 0
+    shard.open_confirmed(options).close()
     for item in shard.read(options):
         if isinstance(item, Block):
             yield item._replace(record=record)
@@ -116,11 +124,42 @@ class _Gathered:
         return self.data[start : self.size]
 
 
-class Picker:
-    """One pass over chosen records. It keeps its place in a compressed stream between windows."""
+class _Tally:
+    """Keeps the footers of the records that a pass reads, to check each shard that it completes."""
 
-    def __init__(self, files: Collection) -> None:
-        self._files, self._options = files, files.options
+    def __init__(self, files: Collection, count: int) -> None:
+        self._files, self._count = files, count
+        self._footers: dict[int, Array] = {}
+        self._unread: dict[int, int] = {}
+        self._complete: list[tuple[int, Array]] = []
+
+    def add(self, frames: Spans, numbers: Array, cuts: Array, touched: list[int]) -> None:
+        """The frames of sorted `numbers`, which `cuts` divides among the shards."""
+        files, footers = self._files, None
+        for index in touched:
+            records = files.contents[index].records
+            if index not in self._footers:
+                if records > self._count or not files.shards[index].is_unchecked(files.options):
+                    continue
+                self._footers[index], self._unread[index] = np.zeros(records, "<u4"), records
+            footers = framing.footers(frames) if footers is None else footers
+            some = slice(cuts[index], cuts[index + 1])
+            self._footers[index][numbers[some] - files.bounds[index]] = footers[some]
+            self._unread[index] -= some.stop - some.start
+            if self._unread[index] <= 0:
+                self._complete.append((index, self._footers.pop(index)))
+
+    def check_complete(self) -> None:
+        while self._complete:
+            index, footers = self._complete.pop()
+            self._files.shards[index].check_footers(footers, self._files.options)
+
+
+class Picker:
+    """One pass over `count` records. It keeps its place in a compressed stream between windows."""
+
+    def __init__(self, files: Collection, count: int) -> None:
+        self._files, self._options, self._tally = files, files.options, _Tally(files, count)
         self._cursors: dict[int, _Cursor] = {}
 
     def pieces(self, runs: Iterable[Array]) -> Iterator[Piece]:
@@ -133,10 +172,17 @@ class Picker:
             else:
                 yield from self._cut(frames, numbers)
                 del frames  # Before the next window is read.
+                self._tally.check_complete()
                 continue
             self._cursors.clear()
             # Halving finds the first bad record in this order, and delivers those before it.
             yield from self.pieces(np.array_split(numbers, 2))
+
+    def pieces_between(self, numbers: Array, bounds: Sequence[int]) -> list[list[Piece]]:
+        """The pieces of each range of one window."""
+        frames = self._read_window(numbers)
+        self._tally.check_complete()
+        return [list(self._cut(frames[a:b], numbers[a:b])) for a, b in pairwise(bounds)]
 
     def _cut(self, frames: Spans, numbers: Array) -> Iterator[Piece]:
         size = int(frames.lengths.sum())
@@ -166,6 +212,7 @@ class Picker:
         frames = framing.frames_between(gathered.data, offsets_of(np.concatenate(gathered.sizes)))
         if not all(files.contents[index].compression for index in touched):
             self._check(frames, numbers)  # Those from a compressed stream are checked already.
+        self._tally.add(frames, numbers, cuts, touched)
         if in_order:
             return frames
         ranks = np.empty_like(positions)
@@ -186,8 +233,8 @@ class Picker:
         sizes = chosen.stops - chosen.starts
         if sizes.max() > options.max_record_bytes + FRAME_OVERHEAD:
             raise _fault_of(shard, int(records[sizes.argmax()]), options)
-        with shard.open() as file:
-            if not read_frames(shard.location, file, chosen, gathered.reserve(sizes)):
+        with shard.open_confirmed(options) as file:
+            if not read_frames(shard.present_location(), file, chosen, gathered.reserve(sizes)):
                 raise _fault_of(shard, int(records[0]), options)
 
     def _gather_compressed(self, index: int, records: Array, gathered: _Gathered) -> None:
@@ -226,8 +273,8 @@ def read_plain_record(shard: Shard, record: int, options: ReadOptions) -> bytes:
     cause = f"the record is over max_record_bytes ({options.max_record_bytes:,})."
     if size - FRAME_OVERHEAD <= options.max_record_bytes:
         data = np.empty(size, np.uint8)
-        with shard.open() as file:
-            whole = shard.location.read_range(file, start, data)
+        with shard.open_confirmed(options) as file:
+            whole = shard.present_location().read_range(file, start, data)
         frame, checked = view_of(data), options.checks != "none"
         if not whole:
             cause = "truncated: the file ends inside this record."

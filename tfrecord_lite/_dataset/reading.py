@@ -10,7 +10,7 @@ from .._codec.checksum import crc
 from .._columns.assemble import Decoded
 from .._columns.columns import Columns, Row
 from .._columns.decode_batch import Decoder
-from .._columns.feature import Feature, named_dimensions, replace
+from .._columns.feature import Feature, without_dimensions
 from .._columns.schema import Schema, checked_features
 from .._errors import SchemaError, TFRecordError, located
 from .collection import Collection, Piece, merge_small
@@ -69,7 +69,7 @@ class Reading:
     def schema(self) -> Schema:
         features = self.resolved.features
         names = list(features) if self.columns is None else self.columns
-        return Schema({name: _without_dimensions(features[name], names) for name in names})
+        return Schema({name: without_dimensions(features[name], names) for name in names})
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -102,12 +102,3 @@ class Reading:
         if guessed and isinstance(error, SchemaError):
             error.args = (error.args[0] + _SAMPLED,)
         return located(error, path=path, record=int(record))
-
-
-def _without_dimensions(feature: Feature, kept: list[str]) -> Feature:
-    """A dimension named after a feature that `columns` leaves out simply varies."""
-    if all(name in kept for name in named_dimensions(feature)):
-        return feature
-    shape = [None if isinstance(size, str) and size not in kept else size for size in feature.shape]
-    keeps_shape = shape.count(None) == 1 and (feature.encoding != "steps" or shape[0] is None)
-    return replace(feature, shape=shape, encoding=feature.encoding if keeps_shape else "tensor")

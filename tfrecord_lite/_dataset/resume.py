@@ -2,52 +2,33 @@
 
 from __future__ import annotations
 
-import functools
 import json
-import types
-from typing import Any
 
-from .._columns.source import digest
-from .._errors import TFRecordError
+from .._columns.source import Source
+from .._errors import TFRecordError, warn
 from .._storage.location import Location
-from .._storage.staging import unique_name
+from .._storage.staging import LOCK, unique_name
+from .fingerprint import fingerprint
 from .tasks import Job, Receipt, receipt_name
 
 _PLAN = "plan.json"
 
-Plan = dict[str, str]
+Plan = dict[str, str | None]  # None stands for what cannot be told.
 
 
-def describe_plan(job: Job, source: str, rows: int | None, overwrite: bool) -> Plan:
-    return {
-        "source": digest(source),
-        "schema": digest(repr([job.declared, job.hints])),
-        "transform": digest(_describe(job.transform)),
-        "options": repr([job.options, rows, overwrite]),
-    }
-
-
-def _describe(value: Any, depth: int = 0) -> Any:
-    """What can be told of a callable in any process: its code and the constants bound to it."""
-    inner = functools.partial(_describe, depth=depth + 1)
-    if value is None or isinstance(value, bool | int | float | str | bytes) or depth > 8:
-        return repr(value) if depth <= 8 else ""
-    if isinstance(value, tuple):
-        return list(map(inner, value))
-    if isinstance(value, types.CodeType):
-        return [value.co_code, value.co_names, inner(value.co_consts)]
-    if isinstance(value, types.FunctionType):
-        cells = tuple(cell.cell_contents for cell in value.__closure__ or ())
-        return inner((value.__code__, value.__defaults__, cells))
-    if isinstance(value, functools.partial):
-        return inner((value.func, value.args, tuple(sorted(value.keywords.items()))))
-    if isinstance(value, types.MethodType):
-        return inner((value.__func__, value.__self__))
-    if hasattr(value, "__array__"):
-        return digest(value.__array__())
-    if hasattr(value, "__dataclass_fields__") and " at 0x" not in repr(value):
-        return repr(value)
-    return type(value).__qualname__
+def describe_plan(job: Job, source: Source, options: str, *, asked: bool) -> Plan | None:
+    """A write that has not `asked` to be resumable gets a plan only if that is next to free."""
+    plan: Plan = {}
+    for name, value in {
+        "transform": job.transform,
+        "source": source.fingerprint(),
+        "schema": repr([job.declared, job.hints]),
+        "options": repr(job.options) + options,
+    }.items():
+        plan[name] = fingerprint(value, thorough=asked)
+        if plan[name] is None and not asked:
+            return None
+    return plan
 
 
 def save_plan(staging: Location, plan: Plan) -> None:
@@ -58,14 +39,23 @@ def save_plan(staging: Location, plan: Plan) -> None:
 
 def has_same_plan(staging: Location, plan: Plan, output: str) -> bool:
     """Whether there is an interrupted write to go on with. One of another plan is an error."""
+    untold = " and the ".join(name for name in plan if plan[name] is None)
+    why = f"the {untold} holds something, such as a lock or an open file, that cannot be compared"
     if staging.child(_PLAN).stamp() is None:
+        if untold:
+            warn(UserWarning(f"{output}: this write cannot be resumed, because {why}."))
+        elif staging.listing().keys() - {LOCK}:
+            warn(UserWarning(f"{output}: the interrupted write kept no plan, so it starts again."))
         return False
-    earlier = json.loads(staging.child(_PLAN).read_start(2**16))
-    if changed := [name for name in plan if earlier.get(name) != plan[name]]:
+    try:
+        earlier = dict(json.loads(staging.child(_PLAN).read_start(2**16)))
+    except (ValueError, TypeError):  # Cut by a power failure.
+        earlier = {}
+    changed = " and the ".join(name for name in plan if earlier.get(name) != plan[name])
+    if untold or changed:
+        cause = why if untold else f"the {changed} changed since the interrupted write"
         raise TFRecordError(
-            f"cannot resume: the {' and the '.join(changed)} changed since the interrupted write. "
-            "Write without resume to start again.",
-            path=output,
+            f"cannot resume: {cause}. Write without resume to start again.", path=output
         )
     return True
 

@@ -1,4 +1,9 @@
-"""One file of a dataset: reading it through, and finding its records by number."""
+"""One file of a dataset: reading it through, and finding its records by number.
+
+The manifest's checksum covers every record, so only a reader of them all can test it. Any other
+reader first compares the file's size and its two ends. If those differ, the file is read through,
+which tells another shard from the right one with a damaged record.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +16,17 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from .._codec.buffers import Array, new_buffer, offsets_of
+from .._codec.checksum import crc
 from .._codec.framing import HEADER_BYTES
 from .._storage.compression import Compression, detect_compression
-from .._storage.location import Location
+from .._storage.location import Location, Stamp
 from .._storage.offsets import Offsets, bounds_of, hop_through, read_index
 from .._storage.reader import Block, Damage, FrameReader, ReadOptions, error_for
-from .._storage.sink import add_to_checksum
+from .._storage.sink import END_BYTES, add_to_checksum
 from .manifest import BadManifest, Manifest
 
 _STALE = "If another tool changed it on purpose, remove the manifest."
+_SMALL_SHARD_BYTES = 2**23  # With no checksum of its ends, a shard up to this size is read through.
 
 
 class Contents(NamedTuple):
@@ -46,6 +53,9 @@ class Shard:
         self.entry = manifest.by_name[name] if manifest else None
         self._scanned: Contents | None = None
         self._scanned_stamp: object = None
+        # The stamps of the file when its ends, and all its records, were found to be right.
+        self._confirmed: Stamp | None = None
+        self._checked: Stamp | None = None
 
     @cached_property
     def location(self) -> Location:
@@ -87,6 +97,60 @@ class Shard:
             raise
         return file
 
+    def open_confirmed(self, options: ReadOptions) -> IO[bytes]:
+        """Open it to read some of its records, once it is known to be the manifest's shard."""
+        file = self.open()
+        try:
+            if self._is_vouched_for(options):
+                stamp = self.location.stamp_of(file)
+                if stamp not in (self._confirmed, self._checked) and not self._ends_match(file):
+                    self.check_records(options)
+                self._confirmed = stamp
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def _is_vouched_for(self, options: ReadOptions) -> bool:
+        """Salvage reads every shard through, and reports what it finds."""
+        return self.entry is not None and options.checks != "none" and not options.salvage
+
+    def _ends_match(self, file: IO[bytes]) -> bool:
+        entry = self.entry
+        if entry is None or self.location.stamp_of(file).size != entry.bytes:
+            return False
+        if entry.ends is None:
+            return entry.bytes > _SMALL_SHARD_BYTES
+        return crc(self.read_ends(file)) == entry.ends
+
+    def read_ends(self, file: IO[bytes]) -> bytes:
+        """The first and the last `END_BYTES`, which overlap in a small file."""
+        size = self.location.stamp_of(file).size
+        count = min(size, END_BYTES)
+        ends = np.zeros(2 * count, np.uint8)
+        if count:
+            where = np.array([0, size - count])
+            self.present_location().read_ranges(file, where, np.full(2, count), ends)
+        return ends.tobytes()
+
+    def is_unchecked(self, options: ReadOptions) -> bool:
+        """Whether its records are still to be compared with the manifest's checksum."""
+        known = self._checked is not None and self._confirmed in (None, self._checked)
+        return self._is_vouched_for(options) and not known
+
+    def check_footers(self, footers: Array, options: ReadOptions) -> None:
+        """Compare the footers of all its records, gathered by a reader that had them anyway."""
+        if self.entry and crc(footers) == self.entry.checksum:
+            self._checked = self._confirmed
+        else:
+            self.check_records(options)
+
+    def check_records(self, options: ReadOptions) -> None:
+        """Read it through. A damaged record is left for whoever reads that one."""
+        for item in self._read(options, None, with_damage=bool(self.size_fault())):
+            if isinstance(item, Damage):
+                raise error_for(item)
+
     def _fault(self, cause: str, record: int | None = None, offset: int | None = None) -> Damage:
         return Damage(str(self.location), record, offset, 0, cause)
 
@@ -105,15 +169,22 @@ class Shard:
         self, options: ReadOptions, block_bytes: int | None = None
     ) -> Generator[Block | Damage]:
         """All the blocks and damage, and then any disagreement with the manifest."""
+        return self._read(options, block_bytes, with_damage=True)
+
+    def _read(
+        self, options: ReadOptions, block_bytes: int | None, *, with_damage: bool
+    ) -> Generator[Block | Damage]:
         records = offset = checksum = 0
         damaged = False
         with self.open() as file:
+            stamp = self.location.stamp_of(file)
             for item in self._reader(file, options, block_bytes):
                 if isinstance(item, Block):
                     records, offset = records + len(item.frames), item.end
                     checksum = add_to_checksum(checksum, item.frames) if self.entry else 0
                 damaged |= isinstance(item, Damage)
-                yield item
+                if with_damage or isinstance(item, Block):
+                    yield item
                 del item  # Its buffer can serve the next read.
         entry = self.entry
         if entry is None or damaged:
@@ -125,7 +196,9 @@ class Shard:
             )
             lost = max((entry.raw_bytes or entry.bytes) - offset, 0)
             yield Damage(str(self.location), records, offset, lost, f"{cause} {_STALE}")
-        elif checksum != entry.checksum and options.checks != "none":
+        elif checksum == entry.checksum:
+            self._checked = stamp
+        elif options.checks != "none":
             yield self._fault(f"these are not the records that the manifest describes. {_STALE}")
 
     def _reader(
@@ -163,7 +236,7 @@ class Shard:
         offsets: Offsets | None
         if entry and entry.frame_bytes:
             offsets = Offsets.between(np.arange(entry.records + 1) * entry.frame_bytes)
-        elif (offsets := read_index(self.location)) is None:
+        elif (offsets := read_index(self.present_location())) is None:
             with self.open() as file:
                 offsets = hop_through(file, self.location, options.max_record_bytes)
         if offsets is None or (entry and len(offsets.starts) != entry.records):
@@ -213,8 +286,8 @@ class Shard:
         bounds = members.byte_bounds[index : index + 2]
         size, first = int(bounds[1] - bounds[0]), int(members.record_bounds[index])
         stored, record = new_buffer(size), first
-        with self.open() as file:
-            self.location.read_ranges(file, bounds[:1], np.diff(bounds), stored)
+        with self.open_confirmed(options) as file:
+            self.present_location().read_ranges(file, bounds[:1], np.diff(bounds), stored)
         for item in FrameReader(
             io.BytesIO(stored[:size].data), str(self.location), options, "gzip"
         ):

@@ -18,13 +18,14 @@ from .._columns.feature import Feature
 from .._errors import SchemaError
 from .._storage.compression import Compression
 from .._storage.location import Location
-from .._storage.sidecars import is_hidden
+from .._storage.sidecars import is_harmless_name, is_hidden
 from .._storage.sink import FrameSink
 from .._storage.staging import unique_name
 from .manifest import ShardEntry, is_plain_name
 
 DEFAULT_SHARD_BYTES = 256 * 10**6
 DEFAULT_NAME = re.compile(r"part-\d{5,}-of-\d{5,}\.tfrecord(\.gz|\.zlib)?")
+_MOST_NAME_BYTES = 255
 _SUFFIXES = {None: "", "gzip": ".gz", "zlib": ".zlib"}
 
 
@@ -40,9 +41,14 @@ class ShardOptions:
     def name_fields(self) -> list[str]:
         """The features that the name is made from."""
         try:
-            fields = [field for _, field, _, _ in string.Formatter().parse(self.name or "")]
+            parsed = list(string.Formatter().parse(self.name or ""))
         except ValueError as error:
             raise ValueError(f"shard_name {self.name!r} is not a format string: {error}") from None
+        fields, specs = [each[1] for each in parsed], " ".join(each[2] or "" for each in parsed)
+        if "{" in specs or any(float(n) > _MOST_NAME_BYTES for n in re.findall(r"\d+", specs)):
+            raise ValueError(
+                f"shard_name {self.name!r} needs widths that are numbers up to {_MOST_NAME_BYTES}"
+            )
         if any(field is not None and re.search(r"^\d*$|[.\[]", field) for field in fields):
             raise ValueError(f"shard_name {self.name!r} may hold only names, such as {{index}}")
         return [field for field in fields if field not in (None, "index", "count") and field]
@@ -53,14 +59,16 @@ class ShardOptions:
         )
         try:
             name = template.format_map({**values, "index": index, "count": count})
-        except (KeyError, ValueError, TypeError) as error:
+        except (KeyError, ValueError, TypeError, OverflowError) as error:
             raise SchemaError(
                 f"shard_name {template!r} fails for shard {index}: {error!r}"
             ) from None
-        if not is_plain_name(name) or is_hidden(name) or len(name.encode()) > 255:
+        usable = is_plain_name(name) and is_harmless_name(name) and not is_hidden(name)
+        if not usable or len(name.encode()) > _MOST_NAME_BYTES:
             raise SchemaError(
-                f"shard_name gives {name!r}. A shard needs a plain file name inside its folder, "
-                "of at most 255 bytes, that does not look like a hidden or side file."
+                f"shard_name gives {name[:300]!r}. A shard needs a plain file name inside its "
+                f"folder, of at most {_MOST_NAME_BYTES} bytes, that has no control character and "
+                "does not look like a hidden or side file."
             )
         return name
 
@@ -131,6 +139,7 @@ class ShardWriter:
             records=sink.records,
             bytes=sink.stored_bytes,
             checksum=sink.checksum,
+            ends=sink.ends_checksum(),
             raw_bytes=sink.raw_bytes if compressed else None,
             frame_bytes=None if compressed else sink.frame_bytes,
             members=" ".join(f"{size}:{records}" for size, records in sink.members) or None,

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.casting import kind_of, to_array
+from .._columns.arrays import to_array
+from .._columns.casting import cast, kind_of
+from .._columns.chunks import chunk_rows
 from .._columns.columns import (
     Column,
     Columns,
@@ -18,12 +22,16 @@ from .._columns.columns import (
     named_columns,
     only_present,
     present_rows,
+    without_nan,
 )
+from .._columns.infer_values import profile_column
 from .._columns.ragged import Ragged
-from .._columns.source import as_source, chunk_rows
+from .._columns.source import as_source
 from .._errors import SchemaError, located
 from .._storage.file_columns import reopenable
 from .dataset import Dataset
+
+_VALUES_AT_ONCE = 2**19  # Each becomes a float64, several times over.
 
 
 class _Moments:
@@ -36,18 +44,21 @@ class _Moments:
         self._mean = self._squares = 0.0
 
     def add_column(self, column: Column) -> None:
+        if isinstance(column, list) and not {str, bytes}.isdisjoint(map(type, column)):
+            column = without_nan(column)
         present = only_present(column, present_rows(column))
         self.absent += len(column) - len(present)
         for values in _arrays(present):
-            self._add(values)
+            values = values.reshape(-1)
+            for start in range(0, len(values), _VALUES_AT_ONCE):
+                self._add(values[start : start + _VALUES_AT_ONCE])
 
     def _add(self, values: Array) -> None:
         if np.ma.isMaskedArray(values):
             self.absent += int(np.ma.getmaskarray(values).sum())
             values = np.ma.compressed(values)
-        values = values.reshape(-1)
-        if values.dtype.kind == "O" and set(map(type, values)) <= {int, float}:
-            values = values.astype(np.float64)
+        if values.dtype.kind == "O":
+            values = _typed(values)
         kind = kind_of(values.dtype)
         if kind in "fMm":
             known = values[values == values]
@@ -82,6 +93,17 @@ class _Moments:
             "mean": self._mean if self._numbers else None,
             "std": math.sqrt(self._squares / self._numbers) if self._numbers else None,
         }
+
+
+def _typed(objects: Array) -> Array:
+    """Numbers and times in the dtype that they have in common. Anything else stays as it is."""
+    cells = objects.tolist()
+    try:
+        dtype = profile_column(cells).dtype
+    except SchemaError:
+        is_number = all(isinstance(cell, numbers.Real | Decimal) for cell in cells)
+        dtype = np.dtype(np.float64) if is_number else None
+    return objects if dtype is None or isinstance(dtype, str) else cast(objects, dtype)
 
 
 def _arrays(column: Column) -> Iterator[Array]:

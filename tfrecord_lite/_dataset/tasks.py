@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,21 +15,24 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._codec.framing import FRAME_OVERHEAD, build_frames
+from .._columns.batch_forms import BatchForms
+from .._columns.chunks import chunk_bytes, chunk_rows
 from .._columns.columns import Columns, as_columns
 from .._columns.draft import Draft
 from .._columns.feature import Feature, feature_to_json
-from .._columns.infer_values import UNTYPED
+from .._columns.infer_values import UNTYPED, Profile
 from .._columns.schema import features_from_json
-from .._columns.source import Source, chunk_bytes, chunk_rows
+from .._columns.source import Source
 from .._errors import SchemaError, TFRecordError, located
 from .._storage.location import Location
 from .._storage.staging import unique_name
+from .as_source import DatasetSource
 from .manifest import ShardEntry
 from .shard_writer import ShardOptions, ShardWriter, StagedShard
-from .view import DatasetSource
 
 Transform = Callable[[Columns], Any]
 
+_FIRST_ROWS = 8
 _SAMPLE_PLACES = 8
 _SAMPLE_BYTES = 2**17  # From each place.
 
@@ -39,6 +41,26 @@ class Task(NamedTuple):
     number: int
     first_row: int
     source: Source
+
+
+class TaskGroup(NamedTuple):
+    """Neighbouring tasks, from `first` on and of `rows` each, that go to one worker.
+
+    They share its open files, so that none goes again through what the one before has read.
+    """
+
+    first: Task
+    rows: int
+
+    def tasks(self) -> Iterator[Task]:
+        number, first_row, source = self.first
+        if not self.rows:
+            yield self.first
+            return
+        assert source.length is not None
+        bounds = [*range(0, source.length, self.rows), source.length]
+        for index, part in enumerate(source.parts(bounds)):
+            yield Task(number + index, first_row + bounds[index], part)
 
 
 class Receipt(NamedTuple):
@@ -72,7 +94,10 @@ def receipt_name(number: int) -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """What all the tasks of a conversion share. `declared` and `hints` are as in `Draft`."""
+    """What all the tasks of a conversion share.
+
+    `declared` and `hints` are as in `Draft`, and `profiles` as in `BatchForms`.
+    """
 
     output: str
     staging: Location
@@ -80,6 +105,7 @@ class Job:
     durable: bool
     declared: Mapping[str, Feature]
     hints: Mapping[str, Feature] = field(default_factory=dict)
+    profiles: Mapping[str, Profile | None] = field(default_factory=dict)
     transform: Transform | None = None
     copying: bool = False
     keep_receipts: bool = False
@@ -87,13 +113,17 @@ class Job:
     def draft(self) -> Draft:
         return Draft(self.declared, self.hints)
 
+    def inputs(self, source: Source) -> Iterator[Columns]:
+        """The chunks as they go into `transformed`."""
+        chunks = source.chunks()
+        return chunks if self.transform is None else map(BatchForms(self.profiles).of, chunks)
+
     def transformed(self, chunk: Columns) -> tuple[Columns, int]:
         """The chunk after the transform, and the number of rows that went in."""
         rows = chunk_rows(chunk)
         if self.transform is None or not rows:
             return chunk, rows
-        # The transform may work in place, and the caller's data must not change.
-        result = self.transform({name: _own_copy(column) for name, column in chunk.items()})
+        result = self.transform(chunk)
         if result is None:
             raise TypeError("transform must return a mapping of columns, and returned None")
         return as_columns(result), rows
@@ -114,7 +144,7 @@ class Job:
                     advance(len(frames))
             else:
                 record = task.first_row
-                for chunk, rows_in in chunks or map(self.transformed, task.source.chunks()):
+                for chunk, rows_in in chunks or map(self.transformed, self.inputs(task.source)):
                     rows = chunk_rows(chunk)
                     writer.write(build_frames(draft.lay_out(chunk, rows, record)), draft.features)
                     record += rows
@@ -130,12 +160,10 @@ class Job:
             temporary.rename(self.staging.child(receipt_name(task.number)))
         return receipt
 
-
-def _own_copy(column: Any) -> Any:
-    if not isinstance(column, list):
-        return deepcopy(column)
-    plain = set(map(type, column)) <= {str, bytes, int, float, bool, type(None)}
-    return column.copy() if plain else deepcopy(column)
+    def run_group(
+        self, group: TaskGroup, advance: Callable[[int], None] = lambda rows: None
+    ) -> dict[int, Receipt]:
+        return {task.number: self.run(task, advance) for task in group.tasks()}
 
 
 def rows_per_task(job: Job, source: Source) -> int | None:
@@ -160,7 +188,8 @@ def _sample_sizes(job: Job, source: Source) -> Array:
     if job.copying and isinstance(source, DatasetSource):
         return source.frame_sizes()
     assert source.length is not None and job.options.bytes is not None
-    first_bytes = chunk_bytes(source.read(0, 1)) + FRAME_OVERHEAD
+    first = _first_chunk(source, 0, min(_FIRST_ROWS, source.length))
+    first_bytes = chunk_bytes(first) // max(chunk_rows(first), 1) + FRAME_OVERHEAD
     if first_bytes * source.length < job.options.bytes:
         return np.array([first_bytes])  # Likely one shard, so a closer look would not pay.
     return np.concatenate(list(_encoded_sizes(job, source, first_bytes)))
@@ -172,9 +201,15 @@ def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array
     rows = min(max(_SAMPLE_BYTES // first_bytes, 1), 64, source.length)
     starts = np.linspace(0, source.length - rows, min(_SAMPLE_PLACES, source.length // rows))
     for start in starts.astype(int).tolist():
-        chunk = source.read(start, start + rows)
+        chunk = _first_chunk(source, start, start + rows)
+        count = max(chunk_rows(chunk), 1)
         try:
             draft = job.draft() if job.transform is None else Draft(job.hints)
-            yield draft.lay_out(chunk, rows, start).sizes + FRAME_OVERHEAD
+            yield draft.lay_out(chunk, count, start).sizes + FRAME_OVERHEAD
         except TFRecordError:  # The task will report it, or the transform will mend it.
-            yield np.full(rows, chunk_bytes(chunk) // rows + FRAME_OVERHEAD)
+            yield np.full(count, chunk_bytes(chunk) // count + FRAME_OVERHEAD)
+
+
+def _first_chunk(source: Source, start: int, stop: int) -> Columns:
+    """No more than a chunk, however much larger these rows are than was thought."""
+    return next(source.part(start, stop).chunks())

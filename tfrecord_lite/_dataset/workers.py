@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._limits import limits
-from .tasks import Job, Receipt, Task
+from .tasks import Job, Receipt, Task, TaskGroup
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -64,20 +64,21 @@ def _submitter(job: Job, workers: int | Executor) -> Iterator[Callable[[str, Any
             futures.wait([future for future in outstanding.copy() if not future.cancel()])
 
 
-def run_tasks(
-    job: Job, tasks: Iterable[Task], workers: int | Executor, advance: Callable[[int], None]
+def run_groups(
+    job: Job, groups: Iterable[TaskGroup], workers: int | Executor, advance: Callable[[int], None]
 ) -> dict[int, Receipt]:
+    receipts = {}
     if workers == 1:
-        return {task.number: job.run(task, advance) for task in tasks}
+        for group in groups:
+            receipts.update(job.run_group(group, advance))
+        return receipts
     from concurrent.futures import as_completed
 
-    receipts = {}
     with _submitter(job, workers) as submit:
-        submitted = {submit("run", task): task for task in tasks}
-        for future in as_completed(submitted):
-            task = submitted[future]
-            receipts[task.number] = future.result()
-            advance(task.source.length or 0)
+        rows = {submit("run_group", group): group.first.source.length for group in groups}
+        for future in as_completed(rows):
+            receipts.update(future.result())
+            advance(rows[future] or 0)
     return receipts
 
 
@@ -92,7 +93,7 @@ def run_stream(
 
         def in_order() -> Iterator[Any]:
             waiting: deque[Future[Any]] = deque()
-            for chunk in task.source.chunks():
+            for chunk in job.inputs(task.source):
                 waiting.append(submit("transformed", chunk))
                 if len(waiting) > most_waiting:
                     yield waiting.popleft().result()

@@ -1,4 +1,7 @@
-"""HDF5 datasets and memory maps as columns that pickle, so that each worker reads its own rows."""
+"""The user's open h5py datasets and memory maps, as columns that a worker can open for itself.
+
+A name is trusted only if it still leads to the open file. Otherwise the rows are sent instead.
+"""
 
 from __future__ import annotations
 
@@ -10,117 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import SchemaError, TFRecordError
-from .location import Location
+from .._columns.source import FileColumn
+from .._errors import TFRecordError
+from .hdf5_array import Hdf5Array
+from .location import Location, Stamp
+from .stored_array import ArrayColumn
 
-# Holds the chunks under a slice, so that none is inflated again for the next slice.
-_CHUNK_CACHE_BYTES = 2**26
-
-
-def open_hdf5(location: Location) -> Any:
-    import h5py
-
-    try:
-        if location.is_remote:
-            return h5py.File(location.open(), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES)
-        return h5py.File(location.path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES)
-    except OSError as error:
-        if error.errno:
-            raise
-        raise TFRecordError(f"not a readable HDF5 file: {error}", path=str(location)) from None
-
-
-class Hdf5Column:
-    """One dataset, or one field of a compound one. `opened` is used in this process, if given."""
-
-    def __init__(
-        self,
-        location: Location,
-        name: str,
-        length: int,
-        field: str | None = None,
-        opened: Any = None,
-    ) -> None:
-        self._location, self._name, self._length, self._field = location, name, length, field
-        self._opened, self._process = opened, os.getpid()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Hdf5Column, (self._location, self._name, self._length, self._field)
-
-    def __len__(self) -> int:
-        return self._length
-
-    def fingerprint(self) -> str:
-        return repr((self._location.path, self._name, self._field, self._location.stamp()))
-
-    def _dataset(self) -> Any:
-        if self._opened is None or self._process != os.getpid():
-            self._opened, self._process = open_hdf5(self._location)[self._name], os.getpid()
-        return self._opened
-
-    def _dtype(self) -> Any:
-        dtype = self._dataset().dtype
-        return dtype if self._field is None else dtype[self._field]
-
-    @property
-    def is_uniform(self) -> bool:
-        import h5py
-
-        return h5py.check_vlen_dtype(self._dtype().base) in (None, str, bytes)
-
-    def __getitem__(self, rows: slice) -> Any:
-        import h5py
-
-        dataset = self._dataset()
-        try:
-            values = dataset[rows] if self._field is None else dataset[self._field, rows]
-        except OSError as error:
-            raise TFRecordError(
-                f"HDF5 cannot read it: {error}",
-                path=str(self._location),
-                record=rows.start,
-                feature=self._name,
-            ) from None
-        text = h5py.check_string_dtype(self._dtype().base)
-        if text is None or text.encoding != "utf-8":
-            return values
-        try:
-            strings = values.astype(object)
-            strings.flat = [item.decode() for item in values.flat]
-        except UnicodeDecodeError as error:
-            raise SchemaError(
-                f"it is marked as UTF-8, but holds {error.object[:40]!r}.",
-                path=str(self._location),
-                feature=self._name,
-            ) from None
-        return strings
-
-
-class MappedColumn:
-    """A whole memory map. Another process maps the file for itself."""
-
-    is_uniform = True
-
-    def __init__(self, array: Any) -> None:
-        self._array = array
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        array = self._array
-        order = "C" if array.flags.c_contiguous else "F"
-        return _map_again, (array.filename, array.dtype, "r", array.offset, array.shape, order)
-
-    def __len__(self) -> int:
-        return len(self._array)
-
-    def __getitem__(self, rows: slice) -> Any:
-        return self._array[rows]
-
-    def fingerprint(self) -> str:
-        return repr((self.__reduce__()[1], Location(str(self._array.filename)).stamp()))
-
-
-def _map_again(*arguments: Any) -> MappedColumn:
-    return MappedColumn(np.memmap(*arguments))
+_SAMPLED_PLACES = 64
 
 
 def reopenable(data: Any) -> Any:
@@ -133,9 +32,81 @@ def reopenable(data: Any) -> Any:
 def _reopenable_column(column: Any) -> Any:
     h5py = sys.modules.get("h5py")
     if h5py is not None and isinstance(column, h5py.Dataset) and column.shape:
-        return Hdf5Column(Location(column.file.filename), column.name, len(column), opened=column)
+        return ArrayColumn(_OpenHdf5Array(column))
     # A view does not know its offset, and a copy-on-write map may differ from its file.
     whole_map = isinstance(column, np.memmap) and isinstance(column.base, mmap.mmap)
-    if whole_map and column.ndim and column.mode != "c" and os.path.exists(column.filename or ""):
-        return MappedColumn(column)
+    if whole_map and column.ndim and column.mode != "c" and _is_named_file(column):
+        return _MappedColumn(column, Location(str(column.filename)).stamp())
     return column
+
+
+def _check_unchanged(location: Location, then: Stamp | None) -> None:
+    """By size and time, since another machine may number the same file differently."""
+    now = location.stamp()
+    if now is None or then is None or now[:2] != then[:2]:
+        cause = "a worker found another file under this name than the one that is open."
+        raise TFRecordError(cause, path=str(location))
+
+
+class _OpenHdf5Array(Hdf5Array):
+    def __init__(self, dataset: Any) -> None:
+        file = dataset.file
+        super().__init__(Location(file.filename), dataset.name or "", dataset)
+        self._opened, self._stamp = dataset, self.location.stamp()
+        self._is_in_named_file = True
+        # What is written to an open file may not have reached the disk.
+        self.travels = (
+            (file.mode, file.driver) == ("r", "sec2")
+            and self._stamp is not None
+            and os.path.samestat(os.fstat(file.id.get_vfd_handle()), os.stat(self.location.path))
+            and file.get(self._name or "/") == dataset
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_opened": None}
+
+    def _open(self) -> Any:
+        if self._opened is not None:
+            return self._opened
+        _check_unchanged(self.location, self._stamp)
+        return super()._open()
+
+
+def _mapping_of(array: Any) -> tuple[Any, ...]:
+    order = "C" if array.flags.c_contiguous else "F"
+    return array.filename, array.dtype, "r", array.offset, array.shape, order
+
+
+def _is_named_file(array: Any) -> bool:
+    """A map does not tell which file it is of, so it is compared with the named one in places."""
+    try:
+        again = np.memmap(*_mapping_of(array))
+    except (OSError, ValueError, TypeError, AttributeError):
+        return False
+    ours, theirs = (np.ravel(each, "K").view(np.uint8) for each in (array, again))
+    starts = np.linspace(0, max(len(ours) - 512, 0), _SAMPLED_PLACES).astype(np.int64).tolist()
+    return all(np.array_equal(ours[n : n + 512], theirs[n : n + 512]) for n in starts)
+
+
+class _MappedColumn(FileColumn):
+    def __init__(self, array: Any, stamp: Stamp | None) -> None:
+        self._array, self._stamp, self.row_bytes = array, stamp, array[:1].nbytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Writes through a map change the file's time whenever the kernel sees fit.
+        return _map_again, (_mapping_of(self._array), self._array.mode == "r" and self._stamp)
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self._array[rows]
+
+    def fingerprint(self) -> object:
+        return self._array.mode == "r" and repr((_mapping_of(self._array), self._stamp))
+
+
+def _map_again(mapping: tuple[Any, ...], stamp: Stamp | None) -> _MappedColumn:
+    if stamp:
+        _check_unchanged(Location(str(mapping[0])), stamp)
+    return _MappedColumn(np.memmap(*mapping), stamp)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from .._codec.wire import varint
+
 _SIGNATURES = {
     b"version https://git-lfs": "a Git LFS pointer",
     b"PK\x03\x04": "a zip archive",
@@ -22,6 +24,13 @@ _SIGNATURES = {
     b"\x28\xb5\x2f\xfd": "Zstandard data",
     b"BZh": "bzip2 data",
     b"\xfd7zXZ\x00": "xz data",
+    b"\xff\x06\x00\x00sNaPpY": "Snappy data",
+    b"\x04\x22\x4d\x18": "LZ4 data",
+    b"CDF\x01": "a NetCDF-3 file",
+    b"CDF\x02": "a NetCDF-3 file",
+    b"CDF\x05": "a NetCDF-3 file",
+    b"\x0e\x03\x13\x01": "an HDF4 file",
+    b"MATLAB 5.0 MAT-file": "a MATLAB file from before version 7.3",
     b"ARROW1": "an Arrow file",
     b"Obj\x01": "an Avro file",
     b"SQLite format 3\x00": "an SQLite database",
@@ -41,6 +50,14 @@ _PATTERNS = {
     rb"[\t\n\r\x20-\x7e\x80-\xff]*[\x20-\x7e]{3}[\t\n\r\x20-\x7e\x80-\xff]*\Z": "text",
 }
 
+_UNPACK = "Decompress it first: only gzip and zlib are read."
+_FIXES = {
+    "a Git LFS pointer": "Run `git lfs pull` to fetch the data.",
+    "a NetCDF-3 file": "Save it as NetCDF-4, as `nccopy -k nc4` does.",
+    "a MATLAB file from before version 7.3": "Save it with `save -v7.3`.",
+    **{f"{name} data": _UNPACK for name in ("Snappy", "LZ4", "Zstandard", "bzip2", "xz")},
+}
+
 SNIFF_BYTES = 512
 
 
@@ -50,4 +67,17 @@ def looks_like(start: bytes) -> str | None:
     for signature, words in _SIGNATURES.items():
         if start.startswith(signature):
             return words
+    if _is_snappy_block(start):
+        return "Snappy data"
     return next((words for pattern, words in _PATTERNS.items() if re.match(pattern, start)), None)
+
+
+def fix_for(kind: str | None) -> str:
+    """A sentence to follow the refusal of such a file, with a space before it, or nothing."""
+    return f" {_FIXES[kind]}" if kind in _FIXES else ""
+
+
+def _is_snappy_block(start: bytes) -> bool:
+    """Hadoop's blocks have no magic, but give their plain size twice: as an int, then a varint."""
+    plain, packed = int.from_bytes(start[:4], "big"), int.from_bytes(start[4:8], "big")
+    return 0 < packed < 2 * plain + 32 < 2**28 and plain > 0 and start.startswith(varint(plain), 8)

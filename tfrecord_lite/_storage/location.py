@@ -24,6 +24,10 @@ class Stamp(NamedTuple):
     identity: str
 
 
+def _stamp(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_size, status.st_mtime, f"{status.st_ino}-{status.st_mtime_ns}")
+
+
 class Location:
     """A local file or folder. It prints as it was given, and survives a change of directory."""
 
@@ -55,10 +59,16 @@ class Location:
     def stamp(self) -> Stamp | None:
         """None if there is no such file."""
         try:
-            status = os.stat(self.path)
+            return _stamp(os.stat(self.path))
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return Stamp(status.st_size, status.st_mtime, f"{status.st_ino}-{status.st_mtime_ns}")
+
+    def stamp_of(self, file: IO[bytes]) -> Stamp:
+        """The stamp of an open file, whatever has its name by now."""
+        return _stamp(os.fstat(file.fileno()))
+
+    def fingerprint(self) -> str:
+        return repr((self.path, self.stamp()))
 
     def listing(self) -> dict[str, bool]:
         """The names in this folder, and whether each is a folder. Empty if there is none."""
@@ -69,8 +79,9 @@ class Location:
             return {}
 
     def glob(self) -> list[Location]:
+        pattern = with_literal_folders(os.path.expanduser(self.shown), os.path.isdir)
         return [
-            Location(match) for match in glob.glob(os.path.expanduser(self.shown), recursive=True)
+            Location(match, os.path.abspath(match)) for match in glob.glob(pattern, recursive=True)
         ]
 
     def open(self) -> IO[bytes]:
@@ -130,15 +141,33 @@ class Location:
         except FileNotFoundError:
             return
 
-    def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> None:
+    def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> list[object]:
         """Independent calls on this file system, in whatever way suits it."""
-        for item in items:
-            action(item)
+        return [action(item) for item in items]
+
+    def remove_children(self, listing: Mapping[str, bool]) -> None:
+        def remove(name: str) -> None:
+            (self.child(name).remove_tree if listing[name] else self.child(name).remove)()
+
+        self.for_each(remove, listing)
 
     def remove_tree(self) -> None:
         import shutil  # Late: it is slow to import.
 
         shutil.rmtree(self.path)
+
+
+def is_pattern(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
+def with_literal_folders(pattern: str, is_folder: Callable[[str], bool]) -> str:
+    """Escape the leading folders that exist, so that `run[1]/*` does not look in `run1`."""
+    folder = pattern
+    while is_pattern(folder := folder.rpartition("/")[0]):
+        if is_folder(folder):
+            return glob.escape(folder) + pattern[len(folder) :]
+    return pattern
 
 
 def fill(file: Any, view: memoryview) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -59,19 +60,21 @@ def hop_through(file: IO[bytes], location: Location, most_bytes: int) -> Offsets
     return Offsets.between(np.array(bounds, np.int64)) if bounds[-1] == size else None
 
 
-def write_index(file: Location, offsets: Offsets) -> Location:
-    """DALI's format: a line of `offset size` for each frame."""
-    pairs = zip(offsets.starts.tolist(), (offsets.stops - offsets.starts).tolist(), strict=True)
-    index, temporary = (
-        file.parent.child(index_name(file.name)),
-        file.parent.child(f"_{unique_name()}"),
-    )
+def write_indexes(files: Iterable[tuple[Location, Offsets]]) -> list[Location]:
+    """DALI's format: a line of `offset size` for each frame. All are made before any appears."""
+    indexes: list[tuple[Location, Location]] = []
     try:
-        temporary.write_bytes("".join(f"{start} {size}\n" for start, size in pairs).encode())
-        temporary.rename(index)
+        for file, (starts, stops) in files:
+            temporary = file.parent.child(f"_{unique_name()}")
+            indexes.append((temporary, file.parent.child(index_name(file.name))))
+            pairs = zip(starts.tolist(), (stops - starts).tolist(), strict=True)
+            temporary.write_bytes("".join(f"{start} {size}\n" for start, size in pairs).encode())
+        for temporary, index in indexes:
+            temporary.rename(index)
     finally:
-        temporary.remove()
-    return index
+        for temporary, _ in indexes:
+            temporary.remove()
+    return [index for _, index in indexes]
 
 
 def read_index(file: Location) -> Offsets | None:

@@ -12,7 +12,7 @@ from .._codec.spans import Spans
 from .._errors import CorruptionWarning, CorruptRecordError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size, parse_size
 from .compression import Stream
-from .formats import SNIFF_BYTES, looks_like
+from .formats import SNIFF_BYTES, fix_for, looks_like
 from .salvage import Echoes, skip_damage, skip_to_header
 from .window import Window
 
@@ -160,8 +160,7 @@ class FrameReader:
         if whole and framing.length_but_for_one_bit(start) is not None:
             return _LENGTH_FAULT
         if window.offset == 0 and (kind := looks_like(start)):
-            fix = " Run `git lfs pull` to fetch the data." if "LFS" in kind else ""
-            return f"not a TFRecord file: it looks like {kind}.{fix}"
+            return f"not a TFRecord file: it looks like {kind}.{fix_for(kind)}"
         if start and not any(start[:HEADER_BYTES]) and (whole or len(start) > 1):
             where = "after the last record" if window.offset else "at the start of the file"
             return f"found zeros {where}, in place of a header."

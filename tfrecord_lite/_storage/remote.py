@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import io
 import os
@@ -16,7 +17,7 @@ import numpy as np
 
 from .._codec.buffers import Array, view_of
 from .._extras import require
-from .location import Location, PathLike, Stamp, StorageOptions
+from .location import Location, PathLike, Stamp, StorageOptions, with_literal_folders
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
 _FIRST_READ_BYTES = 2**16  # A look at a file's start should not fetch megabytes.
@@ -93,6 +94,9 @@ class RemoteLocation(Location):
         version = info.get("ETag") or info.get("etag") or changed
         return Stamp(info["size"], seconds if isinstance(seconds, float) else 0.0, str(version))
 
+    def stamp_of(self, file: IO[bytes]) -> Stamp:
+        return cast(_RangedFile, file).stamp
+
     def listing(self) -> dict[str, bool]:
         if self._is_web:
             return {}
@@ -109,7 +113,9 @@ class RemoteLocation(Location):
 
     def glob(self) -> list[Location]:
         filesystem, path = self._fresh()
-        matches = [] if self._is_web else filesystem.glob(path)
+        if self._is_web:
+            return []
+        matches = filesystem.glob(with_literal_folders(path, filesystem.isdir))
         return [
             RemoteLocation(filesystem.unstrip_protocol(each), self._options) for each in matches
         ]
@@ -143,7 +149,7 @@ class RemoteLocation(Location):
         return self.read_ranges(file, np.array([offset]), np.array([len(target)]), target)
 
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
-        stamp = cast(_RangedFile, file).stamp
+        stamp = self.stamp_of(file)
         if (offsets + sizes).max(initial=0) > stamp.size:
             return False
         (filesystem, path), view, position = self._resolve(), view_of(target), 0
@@ -165,7 +171,7 @@ class RemoteLocation(Location):
 
     def create(self) -> IO[bytes]:
         filesystem, path = self._resolve()
-        if not hasattr(filesystem, "split_path"):  # Object stores have no folders to make.
+        if _has_folders(filesystem):
             filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
         return cast(IO[bytes], filesystem.open(path, "wb"))
 
@@ -188,16 +194,24 @@ class RemoteLocation(Location):
         except FileNotFoundError:
             return
 
-    def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> None:
+    def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> list[object]:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            list(threads.map(action, items))
+            return list(threads.map(action, items))
 
     def remove_tree(self) -> None:
+        """File by file, because fsspec's `rm` takes a name for a pattern."""
+        self.remove_children(self.listing())
         filesystem, path = self._fresh()
-        if filesystem.exists(path):
-            filesystem.rm(path, recursive=True)
+        if _has_folders(filesystem):
+            with contextlib.suppress(FileNotFoundError):
+                filesystem.rmdir(path)
+
+
+def _has_folders(filesystem: Any) -> bool:
+    """An object store has only names with slashes in them."""
+    return not hasattr(filesystem, "split_path")
 
 
 class _RangedFile(io.RawIOBase):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 
 from .._codec.checksum import crc
 from .._codec.framing import HEADER_BYTES, sound_length
@@ -16,13 +17,23 @@ from .location import Location
 
 FOLDER_MANIFEST = "_manifest.json"
 FOLDER_STAGING = "_manifest.staging"
+PREPARED_MANIFEST = "prepared.json"  # In the staging folder.
+DECISION = re.compile(r"_commit-[0-9a-f]{16}\.staging")
 
+_JOINERS = "\u200c\u200d"  # Part of the spelling of Persian and other scripts.
 _NEVER_RECORDS = (".crc", ".idx", ".index", ".tfindex", ".md5", ".sha256", ".staging", ".lock")
 _SELDOM_RECORDS = (
     *(".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".md", ".rst", ".pbtxt", ".log"),
     *(".csv", ".tsv", ".py", ".ipynb", ".sh", ".png", ".jpg", ".pdf", ".ini", ".db", ".cfg"),
     *(".npy", ".npz", ".h5", ".hdf5", ".parquet", ".pkl", "readme", "license", "licence"),
 )
+
+
+def is_harmless_name(name: str) -> bool:
+    """Whether a name that we are to create shows in a terminal as what it is."""
+    return name.isprintable() or all(
+        c.isprintable() or unicodedata.category(c) == "Zs" or c in _JOINERS for c in name
+    )
 
 
 def names_one_file(name: str) -> bool:

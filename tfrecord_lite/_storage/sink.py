@@ -17,6 +17,7 @@ from .._codec.spans import Spans
 from .compression import WINDOW_BITS, Compression, fast_zlib
 
 MEMBER_BYTES = 2**20
+END_BYTES = 2**14  # So much of each end of a file is enough to tell it from another.
 _WRITE_BYTES = 2**20  # A larger write takes huge pages, which a virtual machine can be slow to get.
 
 
@@ -31,6 +32,7 @@ class FrameSink:
         self.records = self.raw_bytes = self.stored_bytes = self.checksum = 0
         self.frame_bytes: int | None = None  # The size of every frame, while all have one size.
         self.members: list[tuple[int, int]] = []  # The stored bytes and the records of each.
+        self._head = self._tail = b""
         self._waiting = bytearray()
         self._waiting_records = 0
         self._deflater = fast_zlib().compressobj(wbits=15) if compression == "zlib" else None
@@ -73,6 +75,9 @@ class FrameSink:
         if self._deflater:
             self._put(self._deflater.flush())
 
+    def ends_checksum(self) -> int:
+        return crc(self._head + self._tail)
+
     def _deflate_waiting(self) -> None:
         if self._deflater:
             self._put(self._deflater.compress(self._waiting))
@@ -85,6 +90,8 @@ class FrameSink:
 
     def _put(self, data: bytes | memoryview) -> None:
         self.stored_bytes += len(data)
+        self._head += data[: END_BYTES - len(self._head)]
+        self._tail = (self._tail + data[-END_BYTES:])[-END_BYTES:]
         while len(data):  # A raw file may take only part.
             piece = data[:_WRITE_BYTES]
             written = self._file.write(piece)

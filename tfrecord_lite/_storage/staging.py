@@ -10,7 +10,7 @@ import weakref
 
 from .location import Location
 
-_LOCK = "lock"
+LOCK = "lock"
 _HELD: weakref.WeakSet[Staging] = weakref.WeakSet()
 
 
@@ -28,7 +28,7 @@ class Staging:
     def __init__(self, folder: Location, output: Location) -> None:
         self._descriptor: int | None = None
         self.folder, self._output = folder, output
-        self._lock = folder.child(_LOCK)
+        self._lock = folder.child(LOCK)
         self._token = unique_name().encode()
         self._made: list[str] = []
         self._process = os.getpid()
@@ -79,8 +79,9 @@ class Staging:
             raise OSError(errno.EBUSY, "another writer has taken over", str(self._output))
 
     def clear(self) -> None:
-        names = self.folder.listing().keys() - {_LOCK}
-        self.folder.for_each(lambda name: self.folder.child(name).remove(), names)
+        listing = self.folder.listing()
+        listing.pop(LOCK, None)
+        self.folder.remove_children(listing)
 
     def release(self, *, keep_files: bool = False) -> None:
         """Remove the folder unless it has files to keep, and any empty folder made for it."""

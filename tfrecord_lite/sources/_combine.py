@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._codec.buffers import offsets_of
-from .._columns.columns import Column, Columns, cells_of, row_count
+from .._columns.columns import Columns, row_count
 from .._columns.feature import Feature, renamed_features
 from .._columns.infer_values import UNTYPED, Profile, widened
 from .._columns.schema import infer_features
 from .._columns.source import Source, as_source
+from .._dataset.metadata import metadata_to_write
 from .._errors import SchemaError, located
 from .._storage.file_columns import reopenable
+from ._pairing import check_pairing
 
 
 def concat(sources: Iterable[Any]) -> Source:
@@ -35,25 +37,6 @@ def join(sources: Mapping[str, Any]) -> Source:
     if not sources:
         raise ValueError("there are no sources to join")
     return _Joined({name: as_source(reopenable(source)) for name, source in sources.items()})
-
-
-def _merged_metadata(sources: Iterable[Source]) -> dict[str, Any]:
-    """An entry on which the sources differ becomes the list of their values."""
-    values: dict[str, list[Any]] = {}
-    for source in sources:
-        for key, value in source.metadata().items():
-            values.setdefault(key, []).append(value)
-    agreed = {key for key, each in values.items() if each.count(each[0]) == len(each)}
-    if "class_names" in values.keys() - agreed:
-        raise SchemaError(
-            f"the sources number different classes: {values['class_names']}.", feature="label"
-        )
-    return {key: each[0] if key in agreed else each for key, each in values.items()}
-
-
-def _fingerprints(sources: Iterable[Source]) -> str | None:
-    prints = [source.fingerprint() for source in sources]
-    return None if None in prints else repr(prints)
 
 
 def _rereadable(source: Source) -> Source:
@@ -76,10 +59,6 @@ class _Concatenated(Source):
             if max(start, first) < min(stop, last)
         ]
         return ranges or [(self._parts[0], 0, 0)]
-
-    def read(self, start: int, stop: int) -> Columns:
-        chunks = [part.read(first, last) for part, first, last in self._ranges(start, stop)]
-        return {name: _one_after_another([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
     def chunks(self) -> Iterator[Columns]:
         for part in self._parts:
@@ -118,10 +97,17 @@ class _Concatenated(Source):
         return sum(counts) if len(counts) == len(self._parts) else None
 
     def metadata(self) -> dict[str, Any]:
-        return _merged_metadata(self._parts)
+        return metadata_to_write([part.metadata() for part in self._parts])
 
-    def fingerprint(self) -> str | None:
-        return _fingerprints(self._parts)
+    def seek_rows(self) -> int:
+        return max(part.seek_rows() for part in self._parts)
+
+    def file_names(self) -> list[str] | None:
+        lists = [part.file_names() for part in self._parts]
+        return None if None in lists else [name for names in lists for name in names or ()]
+
+    def fingerprint(self) -> object:
+        return [part.fingerprint() for part in self._parts]
 
 
 def _common_feature(first: Feature, second: Feature) -> Feature:
@@ -130,15 +116,6 @@ def _common_feature(first: Feature, second: Feature) -> Feature:
     # Nothing is written yet, so the encoding is still free to change.
     profiles = [Profile(each.dtype, each.shape, each.optional) for each in (first, second)]
     return profiles[0].merged(profiles[1]).feature()
-
-
-def _one_after_another(pieces: list[Column]) -> Column:
-    if len(pieces) == 1:
-        return pieces[0]
-    forms = {(p.dtype, p.shape[1:]) if type(p) is np.ndarray else None for p in pieces}
-    if len(forms) == 1 and None not in forms:
-        return np.concatenate(pieces)
-    return [cell for piece in pieces for cell in cells_of(piece)]
 
 
 class _Joined(Source):
@@ -153,6 +130,7 @@ class _Joined(Source):
             raise SchemaError(f"sources side by side must have equally many rows, but {rows}.")
         self._rows = next(iter(counts.values()), None)
         self.length = None if any(part.length is None for part in parts.values()) else self._rows
+        check_pairing(parts)
 
     def _new_names(self) -> dict[str, dict[str, str]]:
         """For each source, the new name of each of its features."""
@@ -184,8 +162,8 @@ class _Joined(Source):
         )
 
     def chunks(self) -> Iterator[Columns]:
-        if self.length is not None:
-            yield from super().chunks()
+        if self.length == 0:
+            yield self.read(0, 0)
             return
         streams = {name: filter(row_count, part.chunks()) for name, part in self._parts.items()}
         held: dict[str, Columns] = {name: {} for name in streams}
@@ -206,10 +184,19 @@ class _Joined(Source):
             )
 
     def part(self, start: int, stop: int) -> Source:
-        part = copy.copy(self)
-        part._parts = {name: each.part(start, stop) for name, each in self._parts.items()}
-        part.length = part._rows = stop - start
-        return part
+        return self._of([each.part(start, stop) for each in self._parts.values()])
+
+    def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
+        return map(self._of, zip(*(p.parts(bounds) for p in self._parts.values()), strict=True))
+
+    def _of(self, parts: Sequence[Source]) -> Source:
+        joined = copy.copy(self)
+        joined._parts = dict(zip(self._parts, parts, strict=True))
+        joined.length = joined._rows = parts[0].length
+        return joined
+
+    def names(self) -> list[str]:
+        return [name for names in self._names.values() for name in names.values()]
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         features = {}
@@ -227,7 +214,10 @@ class _Joined(Source):
         return self._rows
 
     def metadata(self) -> dict[str, Any]:
-        return _merged_metadata(self._parts.values())
+        return metadata_to_write([part.metadata() for part in self._parts.values()])
 
-    def fingerprint(self) -> str | None:
-        return _fingerprints(self._parts.values())
+    def seek_rows(self) -> int:
+        return max(part.seek_rows() for part in self._parts.values())
+
+    def fingerprint(self) -> object:
+        return {name: part.fingerprint() for name, part in self._parts.items()}

@@ -7,7 +7,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from .._errors import SchemaError
+from .._columns.columns import uniquely_named
+from .._errors import SchemaError, located
 from .._storage.location import Location, PathLike, StorageOptions
 from .._storage.remote import locate
 
@@ -23,22 +24,22 @@ def existing_file(path: PathLike, storage_options: StorageOptions) -> Location:
     return location
 
 
-def file_fingerprint(location: Location) -> str:
-    return repr((location.path, location.stamp()))
-
-
-def chosen(available: Mapping[str, _Value], columns: Names, path: object) -> dict[str, _Value]:
-    """The named columns in the order given, or all of them."""
-    names = (
-        list(available) if columns is None else [columns] if isinstance(columns, str) else columns
+def chosen(
+    available: Mapping[str, _Value] | Iterable[tuple[str, _Value]], columns: Names, path: object
+) -> dict[str, _Value]:
+    """The named columns in the order given, or all of them. No two of those may share a name."""
+    pairs = list(available.items() if isinstance(available, Mapping) else available)
+    there = dict.fromkeys(name for name, _ in pairs)
+    names = dict.fromkeys(
+        there if columns is None else [columns] if isinstance(columns, str) else columns
     )
-    selected = {}
-    for name in names:
-        if name not in available:
-            raise SchemaError(
-                f"there is no such column. There are {list(available)}.",
-                path=None if path is None else str(path),
-                feature=name,
-            )
-        selected[name] = available[name]
-    return selected
+    try:
+        for name in names:
+            if name not in there:
+                raise SchemaError(
+                    f"there is no such column. There are {list(there)}.", feature=name
+                )
+        selected = uniquely_named(pair for pair in pairs if pair[0] in names)
+    except SchemaError as error:
+        raise located(error, path=None if path is None else str(path)) from None
+    return {name: selected[name] for name in names}

@@ -10,6 +10,7 @@ from .._columns.columns import Columns
 from .._columns.feature import Feature, array_dtype, is_text
 from .._columns.source import CHUNK_BYTES, Source
 from .._errors import SchemaError
+from .._limits import whole_number
 from .._storage.location import PathLike, StorageOptions
 from ._common import Names, chosen, existing_file
 from ._csv_cells import DATE_ORDERS
@@ -40,8 +41,10 @@ def csv(
     """
     if decimal not in (None, ".", ",") or date_order not in (None, *DATE_ORDERS):
         raise ValueError(f"decimal must be '.' or ',', and date_order one of {DATE_ORDERS}")
-    if separator is not None and len(separator) != 1:
-        raise ValueError(f"separator must be one character, not {separator!r}")
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n\0'):
+        raise ValueError(f"separator must be one character that can part cells, not {separator!r}")
+    if header_line is not None:
+        header_line = min(whole_number(header_line, "header_line", least=1), 2**31)
     location = existing_file(path, storage_options)
     table = find_table(location, find_encoding(location, encoding), separator, header_line, names)
     declared = {name: Feature(dtype) for name, dtype in (dtypes or {}).items()}
@@ -96,8 +99,14 @@ class _Csv(Source):
             return evidence.decide(wanted, decimal, guess)
         except Unclear as unclear:
             line = self._table.line_of(self._positions[name], unclear.cell)
+            why = unclear.why.replace("NAME", name)
+            if line == self._table.first_line > 1 and unclear.is_word:
+                why += (
+                    f" If that line gives units, pass header_line={line} (--header-line) and "
+                    "names= (--names)."
+                )
             raise SchemaError(
-                f"line {line} has {unclear.cell[:60]!r}. {unclear.why.replace('NAME', name)}",
+                f"line {line} has {unclear.cell[:60]!r}. {why}",
                 path=str(self._table.location),
                 feature=name,
             ) from None

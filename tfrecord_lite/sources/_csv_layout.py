@@ -17,6 +17,9 @@ from ._text import open_text
 
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins, since commas also turn up inside values.
 _SAMPLE_ROWS = 200
+_RULE = re.compile(
+    r"[\s:=]*-[-\s:=]*"
+)  # Under a header: a ruled line, or units where there are none.
 _HEADER_FIX = (
     "Give the header's line with header_line= (--header-line), or name the columns with "
     "names= (--names)."
@@ -109,7 +112,10 @@ def find_table(
         )
     index = 0 if header_line else _header_index(table, sample)
     cells = sample[index][1][: max(_width(sample), _used(sample[index][1]))]
-    data_line = sample[index + 1][0] if index + 1 < len(sample) else 2**31
+    below = sample[index + 1 :]
+    if below and len(cells) > 1 and _RULE.fullmatch("".join(below[0][1])):
+        warn(UserWarning(f"{location}: line {below.pop(0)[0]} has only dashes, so it is left out."))
+    data_line = below[0][0] if below else 2**31
     header = tuple(names or (cell.strip().lstrip("\ufeff") for cell in cells))
     return Table(
         location, encoding, table.separator, data_line, header, _is_padded(table, sample[index][0])

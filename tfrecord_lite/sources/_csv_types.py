@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.buffers import Array
+from .._columns.arrays import EXACT_IN_EVERY_FLOAT
 from .._columns.columns import Column
 from .._columns.feature import Feature
 from .._columns.infer_values import UNTYPED, Profile
@@ -17,15 +19,16 @@ from . import _csv_cells as spelled
 
 _INTEGER = re.compile(r"[-+]?\d+")
 _CODE = re.compile(r"[-+]?0\d+|\+\d{7,}")  # Leading zeros, or a telephone number.
+_MANY_WORDS = 10
 _KEEP_AS_TEXT = "To keep the column as text, declare it as str (--cast NAME=str)."
 
 
 class Unclear(Exception):
     """A cell that cannot be read with certainty, and why."""
 
-    def __init__(self, cell: str, why: str) -> None:
+    def __init__(self, cell: str, why: str, *, is_word: bool = False) -> None:
         super().__init__(cell, why)
-        self.cell, self.why = cell, why
+        self.cell, self.why, self.is_word = cell, why, is_word
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,26 @@ class ColumnType:
         return Profile("str" if self.dtype is None else self.dtype, (), self.optional).feature()
 
     def read(self, cells: list[str]) -> Column:
+        column = self._read(cells)
+        is_float = self.dtype is not None and self.dtype.kind == "f"
+        return self._with_integers(column, cells) if is_float else column
+
+    def _with_integers(self, floats: Array, cells: list[str]) -> Column:
+        """An integer among floats stays one, so that any rounding of it is noticed."""
+        values, integers = np.asarray(floats), {}
+        large = (np.abs(values) > EXACT_IN_EVERY_FLOAT) & (values == np.floor(values))
+        for row in np.flatnonzero(large).tolist():
+            whole, point, places = spelled.plain_number(cells[row].strip(), self.point).partition(
+                "."
+            )
+            past_floats = not places.strip("0") and abs(values[row]) >= 2**53
+            if _INTEGER.fullmatch(whole) and (not point or past_floats):
+                integers[row] = int(whole)
+        if not integers:
+            return floats
+        return [integers.get(row, value) for row, value in enumerate(floats.tolist())]
+
+    def _read(self, cells: list[str]) -> Column:
         if self.dtype is None:
             return [cell if cell.strip() else None for cell in cells] if self.optional else cells
         lines = "\n".join([*cells, ""])
@@ -84,6 +107,7 @@ class ColumnEvidence:
         self._date_order = date_order
         self._kinds: Counter[str] = Counter()
         self._first: dict[str, str] = {}
+        self._words: set[str] = set()  # The first few distinct cells that are text.
         self._time_unit: np.dtype[Any] = np.dtype("M8[D]")
 
     def add(self, cells: list[str]) -> None:
@@ -102,6 +126,8 @@ class ColumnEvidence:
                 kind = self._examine(cell)
                 self._kinds[kind] += count
                 self._first.setdefault(kind, cell)
+                if kind == "text" and len(self._words) < _MANY_WORDS:
+                    self._words.add(cell)
 
     def _examine(self, cell: str) -> str:
         if not cell or cell.lower() in spelled.MISSING_WORDS:
@@ -164,7 +190,9 @@ class ColumnEvidence:
                 None, text.optional, has_values=bool(declared or kinds["missing word"])
             )
         kind, count = values.most_common(1)[0]
-        mostly_text = 2 * kinds["text"] >= values.total() or (
+        # A few words among numbers are slips or gaps. Many different ones make a column of codes.
+        share = 0.1 if len(self._words) == _MANY_WORDS else 0.5
+        mostly_text = kinds["text"] >= share * values.total() or (
             kind == "number" and "code" in self._first
         )
         if declared == "number" and kind != "boolean":
@@ -175,7 +203,9 @@ class ColumnEvidence:
             raise Unclear(self._first[kind], f"Save the amounts as plain numbers. {_KEEP_AS_TEXT}")
         if odd := [other for other in values if other != kind]:
             raise Unclear(
-                self._first[odd[0]], f"{count:,} other cells are {kind}s. {_KEEP_AS_TEXT}"
+                self._first[odd[0]],
+                f"{count:,} other cells are {kind}s. {_KEEP_AS_TEXT}",
+                is_word=odd[0] == "text",
             )
         optional = bool(kinds["blank"] or kinds["missing word"])
         if kind == "boolean":

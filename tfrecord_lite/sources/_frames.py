@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import io
-import pickle
-import zipfile
 from typing import Any
 
 import numpy as np
@@ -45,14 +43,7 @@ def pickled(
     with io.BufferedReader(location.open()) as file:  # type: ignore[type-var]
         try:
             data = _load(file, location.name.rpartition(".")[0] or location.name)
-        except (
-            pickle.PickleError,
-            EOFError,
-            ImportError,
-            AttributeError,
-            ValueError,
-            zipfile.BadZipFile,
-        ) as error:
+        except Exception as error:  # A pickle is a program, and can raise anything.
             raise TFRecordError(f"it cannot be unpickled: {error!r}", path=str(location)) from None
     try:
         if is_pandas(data, "DataFrame"):

@@ -7,6 +7,7 @@ import copy
 import errno
 import io
 import os
+import re
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.columns import Columns
+from .._columns.columns import Columns, approximate_bytes
 from .._columns.feature import Feature
-from .._columns.source import Source, digest
-from .._errors import DecodeError, SchemaError
+from .._columns.source import OnDemand, Source, chunk_budget
+from .._errors import DecodeError, SchemaError, warn
 from .._extras import require
-from .._limits import whole_number
+from .._limits import check_limit, whole_number
 from .._storage.formats import looks_like
 from .._storage.location import Location, PathLike, StorageOptions
 from .._storage.remote import locate
@@ -30,6 +31,8 @@ ImageSize = tuple[int, int]
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 _NOT_SNIFFED = (".ppm", ".pgm", ".avif", ".heic", ".jp2")
+IMAGE_SUFFIXES = _SUFFIXES + _NOT_SNIFFED
+_SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "test", "testing", "dev", "eval"}
 _DEEP_MODES = {"I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16", "I": "int32", "F": "float32"}
 _COLORS = {"grey": 1, "gray": 1, "rgb": 3}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -53,13 +56,24 @@ def images(
     has the shape (height, width, depth), which is also stored as `x_height`, and so on.
     """
     named = dict(folders) if isinstance(folders, Mapping) else {"image": folders}
-    sizes = dict(size) if isinstance(size, Mapping) else dict.fromkeys(named if size else (), size)
+    sizes: dict[str, Any] = (
+        dict(size) if isinstance(size, Mapping) else dict.fromkeys(named if size else (), size)
+    )
     if color is not None and color.lower() not in _COLORS:
         raise ValueError(f"color must be 'grey' or 'rgb', not {color!r}")
     if not named or not sizes.keys() <= named.keys() or named.keys() & {"name", "label"}:
-        raise ValueError(f"cannot use the folders {list(named)} with sizes for {list(sizes)}")
+        raise ValueError(
+            f"the image folders are {list(named)}, and sizes are given for {list(sizes)}. Each "
+            "size needs a folder, and no folder may be called 'name' or 'label'."
+        )
     roots = {name: locate(folder, storage_options) for name, folder in named.items()}
     files = _paired({name: (root, list_images(root)) for name, root in roots.items()})
+    for name, sides in sizes.items():
+        height, width = sizes[name] = tuple(whole_number(side, "size", least=1) for side in sides)
+        # Pillow works in four bytes a pixel.
+        check_limit(
+            "expanded_bytes", 4 * height * width, f"{height}x{width} pixels take {{}} bytes"
+        )
     depth = None if color is None else _COLORS[color.lower()]
     decoding = {
         name: _Decoding.find(
@@ -72,7 +86,7 @@ def images(
 
 def is_image(file: Location) -> bool:
     """A file with an image's suffix counts whatever it holds, so that a damaged one is noticed."""
-    if file.name.lower().endswith(_SUFFIXES + _NOT_SNIFFED):
+    if file.name.lower().endswith(IMAGE_SUFFIXES):
         return True
     return (looks_like(file.read_start(32)) or "").endswith(" image")
 
@@ -166,8 +180,7 @@ class _Decoding:
                 path=str(others[0][1]),
             )
         if size is not None:
-            height, width = (whole_number(side, "size", least=1) for side in size)
-            return _Decoding(dtype, depth or deepest, (height, width), resized=True)
+            return _Decoding(dtype, depth or deepest, size, resized=True)
         return _Decoding(dtype, depth or deepest, sizes.pop() if len(sizes) == 1 else None, False)
 
     def pixels(self, file: Location) -> Array:
@@ -213,39 +226,52 @@ class _Images(Source):
                 "it lies beside the class folders, so it has no label.",
                 path=str(root.child(loose[0])),
             )
+        self._labels = {name: label for label, name in enumerate(self._classes)}
         self._features = chosen(self._all_features(), columns, root)
+        if "label" in self._features:
+            _check_classes(self._classes, first, root)
         for name, feature in self._features.items():
             if not all(isinstance(size, int) or size in self._features for size in feature.shape):
                 self._features[name] = Feature(feature.dtype, (None, None, feature.shape[2]))
 
-    def _all_features(self) -> dict[str, Feature]:
+    def _all_features(self) -> list[tuple[str, Feature]]:
         features = {name: Feature("bytes") for name in self._roots}
+        others = []
         for name, form in self._decoding.items():
             sizes = [f"{name}_{dimension}" for dimension in _DIMENSIONS]
             features[name] = Feature(form.dtype, (*(form.size or sizes[:2]), form.depth))
-            features.update(dict.fromkeys(sizes, Feature("int64")))
-        return {
-            **features,
-            "name": Feature("str"),
-            **({"label": Feature("int64")} if self._classes else {}),
-        }
+            others += [(size, Feature("int64")) for size in sizes]
+        others += [("name", Feature("str")), *[("label", Feature("int64"))] * bool(self._classes)]
+        return [*features.items(), *others]
 
-    def read(self, start: int, stop: int) -> Columns:
+    def _load(self, name: str, row: int) -> Any:
+        file = self._roots[name].child(self._files[name][row])
+        if name in self._decoding:
+            return self._decoding[name].pixels(file)
+        return _encoded(file) if name in self._features else None
+
+    def read_some(self, start: int, stop: int) -> Columns:
+        loaded: dict[str, list[Any]] = {name: [] for name in self._roots}
+        end, budget = start, chunk_budget(len(self._features))
+        while end < stop and budget > 0:
+            for name, cells in loaded.items():
+                cells.append(self._load(name, end))
+                budget -= approximate_bytes(cells[-1]) + 256
+            end += 1
         columns: Columns = {}
-        for name, root in self._roots.items():
-            files = [root.child(file) for file in self._files[name][start:stop]]
-            if name not in self._decoding:
-                columns[name] = list(map(_encoded, files)) if name in self._features else None
-                continue
-            arrays = list(map(self._decoding[name].pixels, files))
-            columns[name] = np.stack(arrays) if self._decoding[name].size and arrays else arrays
+        for name, form in self._decoding.items():
+            arrays = loaded[name]
             for axis, dimension in enumerate(_DIMENSIONS):
                 columns[f"{name}_{dimension}"] = np.array([a.shape[axis] for a in arrays], np.int64)
-        paths = next(iter(self._files.values()))[start:stop]
-        columns["name"] = [_stem(path.rpartition("/")[2]) for path in paths]
-        labels = {name: label for label, name in enumerate(self._classes)}
-        columns["label"] = np.array([labels.get(p.partition("/")[0], 0) for p in paths], np.int64)
+            loaded[name] = np.stack(arrays) if form.size and arrays else arrays  # type: ignore[assignment]
+        paths = self.file_names()[start:end]
+        labels = [self._labels.get(path.partition("/")[0], 0) for path in paths]
+        names = [_stem(path.rpartition("/")[2]) for path in paths]
+        columns.update(loaded, name=names, label=np.array(labels, np.int64))
         return {name: columns[name] for name in self._features}
+
+    def file_names(self) -> list[str]:
+        return next(iter(self._files.values()))
 
     def part(self, start: int, stop: int) -> Source:
         part = copy.copy(self)
@@ -270,10 +296,26 @@ class _Images(Source):
             if value
         }
 
-    def fingerprint(self) -> str:
-        stamps = [
-            (file, root.is_remote or root.child(file).stamp())  # A request for each is too slow.
-            for name, root in self._roots.items()
-            for file in self._files[name]
-        ]
-        return digest(repr([stamps, self._decoding, [root.path for root in self._roots.values()]]))
+    def fingerprint(self) -> object:
+        return [OnDemand(self._stamps), repr([self._decoding, self._features])]
+
+    def _stamps(self) -> Iterator[object]:
+        for name, root in self._roots.items():
+            files = self._files[name]
+            for start in range(0, len(files), 1024):
+                some = map(root.child, files[start : start + 1024])
+                yield root.for_each(lambda file: file.fingerprint(), some)
+
+
+def _check_classes(classes: list[str], files: list[str], root: Location) -> None:
+    """Folders such as `train` and `val` are splits, and one class may well be called "train"."""
+    splits = [name for name in classes if _SPLIT_WORDS & set(re.findall("[a-z]+", name.lower()))]
+    if 2 * len(splits) <= len(classes):
+        return
+    cause = (
+        f"its folders {classes[:5]} look like splits, and not like classes. Convert each by "
+        f"itself, as in {root.child(splits[0])}, or leave the label out with columns= (--select)."
+    )
+    if any(file.count("/") > 1 for file in files):  # Then the real classes would be lost.
+        raise SchemaError(cause, path=str(root))
+    warn(UserWarning(f"{root}: {cause}"))

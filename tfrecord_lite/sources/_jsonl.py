@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 from collections.abc import Container, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
+from .._columns.arrays import MAX_RANK
+from .._columns.chunks import chunk_rows, chunks_of_rows
 from .._columns.columns import Columns, Row
 from .._columns.feature import Feature
 from .._columns.infer_values import Survey
-from .._columns.source import CHUNK_BYTES, Source, chunk_rows, table_of
-from .._errors import DecodeError, SchemaError, located
+from .._columns.source import CHUNK_BYTES, Source
+from .._errors import DecodeError, SchemaError, located, warn
 from .._storage.location import Location, PathLike, StorageOptions
 from ._common import Names, chosen, existing_file
+from ._csv_cells import MISSING_WORDS
 from ._text import find_encoding, open_text
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+_MOST_NAME_CHARACTERS = 1024  # An outer key is repeated in the name of each of its fields.
+_MISSING_WORDS = {"", *MISSING_WORDS}
+_MOST_ROWS = 2**16
 
 
 def jsonl(
@@ -29,7 +37,8 @@ def jsonl(
 ) -> Source:
     """A JSON Lines file, typed from all its lines. Nested objects become `outer/inner`.
 
-    As `export` writes them, `{"base64": ...}` is bytes, and `"NaN"` among numbers is NaN.
+    As `export` writes them, `{"base64": ...}` is bytes, and `"NaN"` among numbers is NaN. As in
+    a table, `"n/a"` and the like are missing among numbers.
     """
     location = existing_file(path, storage_options)
     return _JsonLines(location, find_encoding(location, encoding), columns)
@@ -41,6 +50,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Any:
     row: Row = {}
     for name, value in pairs:
         inner = value.items() if isinstance(value, dict) else None
+        if inner and len(name) + max(map(len, value)) > _MOST_NAME_CHARACTERS:
+            raise ValueError(
+                f"its nested keys make a name of over {_MOST_NAME_CHARACTERS} characters"
+            )
         for key, item in (
             [(name, value)] if inner is None else [(f"{name}/{k}", v) for k, v in inner]
         ):
@@ -50,18 +63,28 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Any:
     return row
 
 
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"no float can hold {text[:60]}")
+    return number
+
+
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
+    level = [value]
+    while level:
+        yield from (item for item in level if type(item) is not list)
+        level = list(chain.from_iterable(item for item in level if type(item) is list))
 
 
-def _with_floats(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_with_floats(item) for item in value]
-    return float(value) if value in _NOT_FINITE else value
+def _with_floats(value: Any, depth: int = MAX_RANK) -> Any:
+    """Lists that are too deep stay as they are, to be refused when they are stored."""
+    if isinstance(value, list) and depth:
+        return [_with_floats(item, depth - 1) for item in value]
+    return float(value) if type(value) is str and value in _NOT_FINITE else value
+
+
+def _is_missing_word(value: Any) -> bool:
+    return type(value) is str and len(value) < 8 and value.strip().lower() in _MISSING_WORDS
 
 
 class _JsonLines(Source):
@@ -73,7 +96,7 @@ class _JsonLines(Source):
         self._rows: int | None = None
 
     def _lines(self) -> Iterator[tuple[str, Row]]:
-        decode = json.JSONDecoder(object_pairs_hook=_without_repeats).decode
+        decode = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=_finite).decode
         with open_text(self._location, self._encoding) as file:
             for number, line in enumerate(file, 1):
                 if not (line := line.strip().strip("\ufeff\x1a")):
@@ -86,6 +109,8 @@ class _JsonLines(Source):
                     reason = (
                         f"{error.msg} at column {error.colno}"
                         if isinstance(error, json.JSONDecodeError)
+                        else "it nests too deep"
+                        if isinstance(error, RecursionError)
                         else error
                     )
                     raise DecodeError(
@@ -93,29 +118,54 @@ class _JsonLines(Source):
                     ) from None
                 yield line, row
 
+    def _rows_chosen(self) -> Iterator[tuple[str, Row]]:
+        for line, row in self._lines():
+            names = self._columns
+            yield line, row if names is None else {name: row[name] for name in names if name in row}
+
     @cached_property
-    def _text_columns(self) -> set[str]:
-        return {
-            name
-            for _, row in self._lines()
-            for name, value in row.items()
-            if any(isinstance(leaf, str) and leaf not in _NOT_FINITE for leaf in _leaves(value))
-        }
+    def _number_columns(self) -> set[str]:
+        """Those whose strings all stand for numbers or for gaps among them. This takes a pass."""
+        numbers, text, gaps, not_finite = (set[str]() for _ in range(4))
+        for _, row in self._rows_chosen():
+            for name, value in row.items():
+                if _is_missing_word(value):
+                    gaps.add(name)
+                    continue
+                for leaf in _leaves(value) if name not in text else ():
+                    if type(leaf) in (int, float):
+                        numbers.add(name)
+                    elif isinstance(leaf, str | bytes):
+                        (not_finite if leaf in _NOT_FINITE else text).add(name)
+        if unsure := not_finite - numbers - text - gaps:
+            cause = (
+                f'{sorted(unsure)} hold nothing but "NaN" or "Infinity", and are read as floats.'
+            )
+            warn(UserWarning(f"{self._location}: {cause}"))
+        return (numbers - text) | unsure
+
+    def _sized_rows(self) -> Iterator[tuple[Row, int]]:
+        for line, row in self._rows_chosen():
+            if '"NaN"' in line or 'Infinity"' in line:
+                row = {
+                    n: _with_floats(v) if n in self._number_columns else v for n, v in row.items()
+                }
+            yield row, len(line) + 64
 
     def chunks(self) -> Iterator[Columns]:
-        rows: list[Row] = []
-        size = 0
-        for line, row in self._lines():
-            if self._columns is not None:
-                row = {name: row[name] for name in self._columns if name in row}
-            if '"NaN"' in line or 'Infinity"' in line:
-                row = {n: v if n in self._text_columns else _with_floats(v) for n, v in row.items()}
-            rows.append(row)
-            size += len(line) + 64
-            if size > CHUNK_BYTES:
-                yield table_of(rows, 0)
-                rows, size = [], 0
-        yield table_of(rows, 0)
+        try:
+            for chunk in chunks_of_rows(self._sized_rows(), CHUNK_BYTES, _MOST_ROWS):
+                for name, cells in chunk.items():
+                    strings = [cell for cell in cells if type(cell) is str]
+                    if (
+                        strings
+                        and all(map(_is_missing_word, strings))
+                        and name in self._number_columns
+                    ):
+                        chunk[name] = [None if type(cell) is str else cell for cell in cells]
+                yield chunk
+        except SchemaError as error:
+            raise located(error, path=str(self._location)) from None
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         survey, seen = Survey(), {}
@@ -128,6 +178,8 @@ class _JsonLines(Source):
                 chosen(
                     dict.fromkeys(n for _, row in self._lines() for n in row), self._columns, None
                 )
+            if not survey.rows and self._rows is None:
+                warn(UserWarning(f"{self._location}: it holds no lines, so there are no records."))
             self._rows = survey.rows
             return survey.features()
         except SchemaError as error:

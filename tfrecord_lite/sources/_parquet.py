@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-import os
+from collections import Counter
 from collections.abc import Container, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._codec.buffers import offsets_of
-from .._columns.columns import Column, Columns
-from .._columns.feature import Feature
-from .._columns.infer_values import Survey
-from .._columns.ragged import ragged_of
-from .._columns.source import Source
-from .._errors import TFRecordError
+from .._columns.columns import Columns
+from .._columns.export_note import NOTE_KEY, noted_feature
+from .._columns.feature import Feature, replace
+from .._columns.infer_values import Profile, Survey
+from .._columns.source import CHUNK_BYTES, Source
+from .._errors import SchemaError, TFRecordError, located
 from .._extras import require
 from .._storage.location import Location, PathLike, StorageOptions
-from ._common import Names, chosen, existing_file, file_fingerprint
+from .._storage.stored_array import Held
+from ._arrow import decoded, flattened, is_wide_decimal, leaf_fields, shape_of, times_in, to_column
+from ._common import Names, chosen, existing_file
 
-_BATCH_BYTES = 2**22
+_MOST_ROWS = 2**15
+_BLIND_ROWS = 256  # Strings and lists may take far more room than their pages do.
 
 
 def parquet(
@@ -34,31 +38,89 @@ class _Parquet(Source):
     length: int
 
     def __init__(self, location: Location, columns: Names) -> None:
-        self._location = location
-        self._cursor: tuple[int, Iterator[Any], int, Any] | None = None
+        self._location, self._held = location, Held()
+        self._int96_unit = "ns"
         with self._as_format_error():
             file = self._open()
-            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-            self._empty = file.schema_arrow.empty_table()
+            fields = [f for f in file.schema_arrow if not f.name.startswith("__index_level_")]
+            found = [(name, top.name) for top in fields for name, _ in leaf_fields(top.name, top)]
+            self._tops = chosen(found, columns, location)
+            self._top_names = list(dict.fromkeys(self._tops.values()))
+            for name, count in Counter(field.name for field in fields).items():
+                if count > 1 and name in self._top_names:
+                    raise SchemaError(
+                        "two columns have this name.", path=str(location), feature=name
+                    )
+            self._survey_groups(file.metadata)
+            if self._has_int96:
+                self._int96_unit = self._unit_for_int96()
+            schema = self._open().schema_arrow
+        self._fields = {
+            name: field
+            for top in self._top_names
+            for name, field in leaf_fields(top, schema.field(top))
+        }
+
+    def _survey_groups(self, metadata: Any) -> None:
+        """Find the row groups' bounds, the columns with no nulls, and the rows for a batch."""
+        tops = set(self._top_names)
+        leaves = {
+            index: leaf
+            for index, leaf in enumerate(map(metadata.schema.column, range(metadata.num_columns)))
+            if any(
+                ".".join(leaf.path.split(".")[:n]) in tops
+                for n in range(1, leaf.path.count(".") + 2)
+            )
+        }
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         self._bounds = offsets_of(np.array([group.num_rows for group in groups], np.int64))
         self.length = int(self._bounds[-1])
-        row_bytes = sum(group.total_byte_size for group in groups) // max(self.length, 1)
-        self._batch_rows = min(_BATCH_BYTES // (row_bytes + 1) + 1, 2**15)
-        tops = {
-            name: top
-            for top in self._empty.column_names
-            if not top.startswith("__index_level_")  # An unnamed pandas index.
-            for name in _flattened(top, self._empty[top].combine_chunks())
-        }
-        self._tops = chosen(tops, columns, location)
+        self._complete, row_bytes = {leaf.path for leaf in leaves.values()}, 1
+        for group in groups:
+            chunks = list(map(group.column, leaves))
+            size = sum(max(each.total_uncompressed_size, 8 * each.num_values) for each in chunks)
+            row_bytes = max(row_bytes, size // max(group.num_rows, 1))
+            for chunk in chunks:
+                counted = chunk.is_stats_set and chunk.statistics.has_null_count
+                if not counted or chunk.statistics.null_count:
+                    self._complete.discard(chunk.path_in_schema)
+        varies = any(
+            leaf.max_repetition_level or leaf.physical_type.endswith("BYTE_ARRAY")
+            for leaf in leaves.values()
+        )
+        self._batch_rows = min(CHUNK_BYTES // row_bytes + 1, _BLIND_ROWS if varies else _MOST_ROWS)
+        self._has_int96 = any(leaf.physical_type == "INT96" for leaf in leaves.values())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_cursor": None}
+    def _unit_for_int96(self) -> str:
+        """Spark's and Hive's old times wrap in nanoseconds outside the years 1678 to 2262."""
+        far = fine = False
+        readers = (
+            self._open(unit).iter_batches(self._batch_rows, columns=self._top_names)
+            for unit in ("ns", "us")
+        )
+        for batches in zip(*readers, strict=True):
+            for columns in zip(*(batch.columns for batch in batches), strict=True):
+                for nanos, micros in zip(*map(times_in, columns), strict=True):
+                    if nanos.dtype != micros.dtype:
+                        nanos, micros = nanos.view(np.int64), micros.view(np.int64)
+                        far |= bool((np.abs(micros) >= 2**63 // 1000).any())
+                        fine |= bool((nanos != micros * 1000).any())  # Both wrap alike.
+        if far and fine:
+            raise SchemaError(
+                "its INT96 times have both nanoseconds and years outside 1678 to 2262, and no "
+                "unit holds both. Choose other columns with columns= (--select).",
+                path=str(self._location),
+            )
+        return "us" if far else "ns"
 
-    def _open(self) -> Any:
+    def _open(self, int96_unit: str | None = None) -> Any:
         location = self._location
-        reader = require("pyarrow.parquet", "Parquet").ParquetFile
-        return reader(location.open() if location.is_remote else location.path, buffer_size=2**20)
+        return require("pyarrow.parquet", "Parquet").ParquetFile(
+            location.open() if location.is_remote else location.path,
+            buffer_size=2**20,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=int96_unit or self._int96_unit,
+        )
 
     @contextlib.contextmanager
     def _as_format_error(self) -> Iterator[None]:
@@ -71,94 +133,89 @@ class _Parquet(Source):
                 f"not a readable Parquet file: {error}", path=str(self._location)
             ) from None
 
-    def read(self, start: int, stop: int) -> Columns:
+    def read_some(self, start: int, stop: int) -> Columns:
         import pyarrow
 
         with self._as_format_error():
-            batches = list(self._batches(start, stop))
-        table = pyarrow.Table.from_batches(batches) if batches else self._empty
-        arrays: dict[str, Any] = {}
-        for top in dict.fromkeys(self._tops.values()):
-            arrays.update(_flattened(top, table[top].combine_chunks()))
-        return {name: _to_column(arrays[name]) for name in self._tops}
+            batches = self._batches(start, min(stop, start + _MOST_ROWS)) if start < stop else []
+        arrays = {name: pyarrow.nulls(0, field.type) for name, field in self._fields.items()}
+        for top in self._top_names if batches else ():
+            arrays.update(flattened(top, pyarrow.concat_arrays([each[top] for each in batches])))
+        columns = {}
+        for name in self._tops:
+            try:
+                columns[name] = to_column(arrays[name])
+            except pyarrow.ArrowException as error:
+                cause = f"its type, {arrays[name].type}, cannot be read: {error}"
+                raise SchemaError(cause, path=str(self._location), feature=name) from None
+            except SchemaError as error:
+                raise located(error, path=str(self._location), feature=name) from None
+        return columns
 
-    def _batches(self, start: int, stop: int) -> Iterator[Any]:
+    def _batches(self, start: int, stop: int) -> list[Any]:
         """Goes on from the last read where it can, since a row group is read from its start."""
         group = int(np.searchsorted(self._bounds, start, side="right")) - 1
-        cursor, self._cursor = self._cursor, None
-        if (
-            cursor
-            and cursor[0] == os.getpid()
-            and self._bounds[group] - self._batch_rows <= cursor[2] <= start
-        ):
-            _, batches, first, batch = cursor
+        cursor = self._held.values.pop("cursor", None)
+        if cursor and self._bounds[group] - self._batch_rows <= cursor[1] <= start:
+            batches, first, batch = cursor
         else:
-            groups, tops = (
-                range(group, len(self._bounds) - 1),
-                list(dict.fromkeys(self._tops.values())),
+            groups = range(group, len(self._bounds) - 1)
+            batches = self._open().iter_batches(
+                self._batch_rows, groups, self._top_names, use_threads=False
             )
-            batches = self._open().iter_batches(self._batch_rows, groups, tops, use_threads=False)
             first, batch = int(self._bounds[group]), ()
-        while start < stop:
+        pieces, size = [], 0
+        while start < stop and size < CHUNK_BYTES:
             while start >= first + len(batch):
                 first, batch = first + len(batch), next(batches)
             piece = batch.slice(start - first, stop - start)
+            pieces.append({top: decoded(piece.column(top)) for top in self._top_names})
+            size += sum(array.nbytes for array in pieces[-1].values())
             start += len(piece)
-            yield piece
-        self._cursor = (os.getpid(), batches, first, batch) if stop < self.length else None
+        if start < self.length:
+            self._held.values["cursor"] = batches, first, batch
+        return pieces
+
+    def seek_rows(self) -> int:
+        return int(np.diff(self._bounds).max(initial=1))
+
+    @cached_property
+    def _noted(self) -> dict[str, Feature]:
+        """The features that `export` noted. It writes NaT as null, which makes a time optional."""
+        notes = {n: (self._fields[n].metadata or {}).get(NOTE_KEY.encode()) for n in self._tops}
+        noted = {name: feature for name, note in notes.items() if (feature := noted_feature(note))}
+        return {
+            name: feature
+            if feature.shape or name in self._complete
+            else replace(feature, optional=True)
+            for name, feature in noted.items()
+        }
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         """Those of plain columns. What nested lists hold shows only as they are read."""
-        columns = {n: c for n, c in self.read(0, 0).items() if n not in declared}
-        metadata = self._open().metadata
-        complete = {metadata.schema.column(index).path for index in range(metadata.num_columns)}
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            for chunk in map(group.column, range(group.num_columns)):
-                counted = chunk.is_stats_set and chunk.statistics.has_null_count
-                if not counted or chunk.statistics.null_count:
-                    complete.discard(chunk.path_in_schema)
-        known = {n: c for n, c in columns.items() if n in complete and isinstance(c, np.ndarray)}
-        return Survey().including(known, self.length).features()
+        known = {
+            name: column
+            for name, column in self.read(0, 0).items()
+            if name in self._complete and isinstance(column, np.ndarray)
+            if name not in declared and not is_wide_decimal(self._fields[name].type)
+        }
+        return {**Survey().including(known, self.length).features(), **self._noted}
 
-    def fingerprint(self) -> str:
-        return file_fingerprint(self._location) + repr(self._tops)
+    def hints(self) -> dict[str, Feature]:
+        return self._noted
 
+    def profiles(self) -> dict[str, Profile | None]:
+        """A column's type tells its form, whatever lengths and nulls a chunk happens to have."""
+        by_type = {
+            name: Profile(
+                shape=shape_of(self._fields[name].type) or None,
+                optional=name.replace("/", ".") not in self._complete
+                and name not in self._complete
+                and not shape_of(self._fields[name].type),
+            )
+            for name in self._tops
+        }
+        return {**by_type, **super().profiles()}
 
-def _flattened(name: str, array: Any) -> dict[str, Any]:
-    import pyarrow
-
-    if not pyarrow.types.is_struct(array.type):
-        return {name: array}
-    fields = zip(array.type, array.flatten(), strict=True)
-    return {
-        n: a
-        for field, inner in fields
-        for n, a in _flattened(f"{name}/{field.name}", inner).items()
-    }
-
-
-def _to_column(array: Any) -> Column:
-    import pyarrow
-
-    types, kind = pyarrow.types, array.type
-    if types.is_dictionary(kind):
-        return _to_column(array.dictionary_decode())
-    if types.is_decimal(kind):
-        return _to_column(array.cast(pyarrow.float64()))
-    missing = array.is_null().to_numpy(zero_copy_only=False)
-    if types.is_fixed_size_list(kind) or types.is_list(kind) or types.is_large_list(kind):
-        values = _to_column(array.flatten())
-        if type(values) is not np.ndarray:
-            return array.to_pylist()
-        if types.is_fixed_size_list(kind) and not array.null_count:
-            return values.reshape(len(array), kind.list_size, *values.shape[1:])
-        lengths = array.value_lengths().fill_null(0).to_numpy()
-        return ragged_of(values, offsets_of(lengths), missing if array.null_count else None)
-    if not types.is_primitive(kind) or types.is_time(kind) or types.is_null(kind):
-        return array.to_pylist()
-    values = array.drop_null().to_numpy(zero_copy_only=False)
-    if not array.null_count:
-        return values
-    spread = np.zeros(len(array), values.dtype)
-    spread[~missing] = values
-    return np.ma.MaskedArray(spread, missing)
+    def fingerprint(self) -> object:
+        return [self._location.fingerprint(), self._tops]

@@ -66,6 +66,7 @@ def marked_encoding(start: bytes) -> str | None:
 def find_encoding(location: Location, given: str | None) -> str:
     if given is not None:
         try:
+            "".encode(given)  # Unlike `lookup`, this refuses such codecs as "hex".
             name = codecs.lookup(given).name
         except LookupError:
             raise ValueError(f"unknown text encoding {given!r}") from None

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from .._dataset.dataset import Dataset
+from .._dataset.manifest import Manifest
 from .._dataset.picking import as_numbers
+from .._dataset.shard import Shard
+from .._errors import CorruptRecordError
+from .._storage.reader import ReadOptions
+from .._storage.sink import END_BYTES
 from ._parsing import parser
 
 _READ_BUFFER_BYTES = 2**22
 _SHUFFLE_BUFFER_BYTES = 2**30
 _FILTERED_AT_ONCE = 256
 _FILES_AT_ONCE = 16
+_REPLACED = b"it was replaced after it was opened. Open it again."
 
 
 def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool) -> Any:
@@ -28,16 +35,19 @@ def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None,
     used = (
         counts > 0 if chosen is None else np.diff(np.append(0, chosen.cumsum())[files.bounds]) > 0
     )
+    ends = [_ends_of(shard, files.options) for shard in compress(files.shards, used)]
     described = (
         np.array([shard.present_location().path for shard in files.shards])[used],
         np.array([(contents.compression or "").upper() for contents in files.contents])[used],
         files.bounds[:-1][used],
         counts[used],
+        *map(np.array, zip(*ends, strict=True)),
     )
     mask = None if chosen is None else tf.constant(chosen)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def read(path: Any, compression: Any, first: Any, count: Any) -> Any:
+    def read(path: Any, compression: Any, first: Any, count: Any, *ends: Any) -> Any:
+        path = _if_same_file(path, *ends)
         records = tf.data.TFRecordDataset(path, compression, _READ_BUFFER_BYTES)
         # TensorFlow takes some cuts for the end of the file. The count turns them into errors.
         records = records.apply(tf.data.experimental.assert_cardinality(count))
@@ -50,6 +60,8 @@ def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None,
         return groups.map(tf.boolean_mask).unbatch()
 
     sources = tf.data.Dataset.from_tensor_slices(described)
+    if manifests := [each for each in files.manifests if each.location.stamp()]:
+        sources = _none_unless_replaced(manifests, sources).concatenate(sources)
     if shuffle:
         seed = None if seed is None else seed % 2**63
         buffer = min(len(dataset), max(_SHUFFLE_BUFFER_BYTES // int(files.frame_sizes.max()), 1))
@@ -64,6 +76,56 @@ def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None,
         return {name: parsed[name] for name in names}
 
     return records.batch(size, drop_remainder=drop).map(parse_chosen, tf.data.AUTOTUNE)
+
+
+def _hash(content: Any) -> Any:
+    return tf.strings.to_hash_bucket_fast(content, 2**63 - 1)
+
+
+def _ends_of(shard: Shard, options: ReadOptions) -> tuple[int, int, bytes]:
+    """A shard's size, a hash of its ends, and what to say if the graph finds others.
+
+    One that is not the manifest's gets a hash that nothing has, and so fails when it is reached.
+    """
+    try:
+        with shard.open_confirmed(options) as file:
+            size = shard.location.stamp_of(file).size
+            return size, int(_hash(shard.read_ends(file))), _REPLACED
+    except CorruptRecordError as error:
+        stamp = shard.present_location().stamp()
+        return stamp.size if stamp else 0, -1, error.args[0].encode()
+
+
+def _if_same_file(path: Any, size: Any, expected: Any, complaint: Any) -> Any:
+    """The graph cannot ask a file's time, so it compares the ends whenever it opens one."""
+    count = tf.clip_by_value(size, 1, END_BYTES)
+    head, tail = (
+        tf.data.FixedLengthRecordDataset(path, count, before, size - count - before, count).reduce(
+            b"", lambda earlier, piece: earlier + piece
+        )
+        for before in (tf.zeros_like(size), size - count)
+    )
+    return _checked_path(path, _hash(head + tail) == expected, complaint)
+
+
+def _checked_path(path: Any, is_same: Any, complaint: Any = _REPLACED) -> Any:
+    with tf.control_dependencies([tf.debugging.Assert(is_same, [path, complaint])]):
+        return tf.identity(path)
+
+
+def _none_unless_replaced(manifests: list[Manifest], like: Any) -> Any:
+    """An empty dataset with the elements of `like`, which raises if a manifest has changed."""
+    paths = [manifest.location.path for manifest in manifests]
+    hashes = [_hash(tf.io.read_file(path)) for path in paths]
+    for manifest in manifests:
+        manifest.check_current()
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def nothing(path: Any, expected: Any) -> Any:
+        path = _checked_path(path, _hash(tf.io.read_file(path)) == expected)
+        return like.take(tf.cast(path == "", tf.int64))
+
+    return tf.data.Dataset.from_tensor_slices((paths, hashes)).flat_map(nothing)
 
 
 def _chosen(dataset: Dataset, shuffle: bool) -> Any:

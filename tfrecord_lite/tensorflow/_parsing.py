@@ -15,6 +15,7 @@ from .._columns.casting import to_bytes_items
 from .._columns.feature import (
     Feature,
     default_array,
+    filled_bytes,
     fixed_shape,
     has_ragged_steps,
     list_kind,
@@ -22,6 +23,7 @@ from .._columns.feature import (
 )
 from .._columns.storing import Rounding, to_stored
 from .._errors import SchemaError
+from .._limits import check_limit
 from . import _forms
 
 _WIRE_DTYPES = {BYTES: tf.string, FLOATS: tf.float32, INTS: tf.int64}
@@ -75,6 +77,9 @@ def _spec(name: str, feature: Feature) -> Any:
 def _wire_default(name: str, feature: Feature) -> Any:
     if feature.default is None:
         return None
+    check_limit(
+        "expanded_bytes", filled_bytes(feature), f"the default of {name!r} takes {{}} bytes"
+    )
     values = default_array(feature)
     if isinstance(feature.dtype, str):
         values = np.array(to_bytes_items(values, feature.dtype), object).reshape(values.shape)

@@ -1,0 +1,181 @@
+"""A view of a dataset as a source for `write`."""
+
+from __future__ import annotations
+
+import copy
+from bisect import bisect_right
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._codec.buffers import Array
+from .._codec.framing import FRAME_OVERHEAD, frames_between, whole_frames
+from .._codec.spans import Spans
+from .._columns.assemble import rebatch
+from .._columns.columns import Columns, as_columns
+from .._columns.feature import Feature
+from .._columns.source import Source
+from .._errors import DecodeError
+from .collection import Collection, Piece
+from .metadata import metadata_to_write
+from .picking import Picker, as_numbers, window_records
+from .reading import Reading
+from .view import View
+
+
+class DatasetSource(Source):
+    def __init__(self, view: View, reading: Reading) -> None:
+        self._view, self._unsettled = view, reading
+        self._metadata = [manifest.metadata for manifest in view.files.manifests]
+        self._is_scattered = not view.is_ascending()
+        self._is_part = False
+        self._held: list[Piece] | None = None  # Its records, if they were read with a neighbour's.
+        # Each part of a compressed stream would have to inflate all that comes before it.
+        salvaging_all = view.files.options.salvage and view.selection is None
+        if not salvaging_all and view.files.is_seekable():
+            self.length = len(view.numbers)
+        self._window_records = window_records(view.files) if self._is_scattered else 0
+
+    @cached_property
+    def _reading(self) -> Reading:
+        return self._unsettled.settled()
+
+    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
+        return dict(self._reading.schema)
+
+    def hints(self) -> dict[str, Feature]:
+        return self.features()
+
+    def expected_rows(self) -> int | None:
+        return len(self._view.numbers) if self._view.files.is_counted() else None
+
+    def metadata(self) -> dict[str, Any]:
+        return metadata_to_write(self._metadata, self._unsettled.columns)
+
+    def can_be_copied(self) -> bool:
+        """Whether the records as they are stored are the rows as they are read."""
+        return not self._unsettled.declared and self._unsettled.columns is None
+
+    def copied_features(self) -> dict[str, Feature] | None:
+        """None for records that are not Examples, which can be copied all the same."""
+        try:
+            return self.features()
+        except DecodeError:
+            return None
+
+    def _pieces(self) -> Iterator[Piece]:
+        yield from self._view.pieces() if self._held is None else self._held
+        # A copy gets new checksums, which would hide a wrong shard for good. Where no task reads
+        # a shard whole, the one that reads its last record checks it.
+        options = self._view.files.options
+        for shard in self._view.shards_ended() if self._view.selection is not None else ():
+            if shard.is_unchecked(options):
+                shard.check_records(options)
+
+    def frames(self) -> Iterator[Spans]:
+        """The frames as they are stored, end to end."""
+        return _end_to_end(self._pieces())
+
+    def frame_sizes(self) -> Array:
+        """The sizes of some frames from across the view."""
+        count = len(self._view.numbers)
+        sample = self._view.chosen(slice(None, None, count // 64 + 1))
+        return np.concatenate([frames.lengths + FRAME_OVERHEAD for frames, _ in sample.pieces()])
+
+    def batch(self, start: int, stop: int) -> Columns:
+        blocks = self._reading.decode(self._view.chosen(slice(start, stop)).pieces())
+        batches = list(rebatch(blocks, max(stop - start, 1), drop_remainder=False))
+        return batches[0] if batches else self._reading.decoder.empty()
+
+    def read(self, start: int, stop: int) -> Columns:
+        return as_columns(self.batch(start, stop))
+
+    def chunks(self) -> Iterator[Columns]:
+        empty = True
+        for decoded in self._reading.decode(self._pieces()):
+            empty = False
+            yield as_columns(decoded.finished())
+        if empty:
+            yield as_columns(self._reading.decoder.empty())
+
+    def seek_rows(self) -> int:
+        """A plain shard is scanned for its offsets, and scattered records lie in all of them."""
+        if self._is_scattered:
+            return len(self._view.numbers)
+        return max((contents.records for contents in self._view.files.contents), default=1)
+
+    def part(self, start: int, stop: int) -> DatasetSource:
+        view = self._view.chosen(slice(start, stop))
+        if self._is_part:  # Its parts stay in this process, so they share what it finds out.
+            options = view.files.options
+            for shard in view.shards():
+                if not shard.contents(options).compression:
+                    shard.scan(options)
+                shard.open_confirmed(options).close()
+        return self._with(view.trimmed())
+
+    def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
+        """Scattered records cost a sweep of the files, so one window serves several parts."""
+        first = 0
+        while first < len(bounds) - 1:
+            last = bisect_right(bounds, bounds[first] + self._window_records) - 1
+            if last > first:
+                yield from self._parts_of_window(bounds[first : last + 1])
+            else:
+                yield self.part(bounds[first], bounds[first + 1])
+            first = max(last, first + 1)
+
+    def _parts_of_window(self, bounds: Sequence[int]) -> Iterator[Source]:
+        numbers = as_numbers(self._view.numbers[bounds[0] : bounds[-1]])
+        picker = Picker(self._view.files, len(numbers))
+        held = picker.pieces_between(numbers, [bound - bounds[0] for bound in bounds])
+        for start, stop, pieces in zip(bounds, bounds[1:], held, strict=False):
+            part = self._with(self._view.chosen(slice(start, stop)))
+            part._held = pieces
+            yield part
+
+    def _with(self, view: View) -> DatasetSource:
+        part = copy.copy(self)
+        part._view, part.length, part._is_part = view, len(view.numbers), True
+        part._metadata = []  # Less to pickle.
+        if "_reading" in vars(self):
+            part._unsettled = self._reading
+        return part
+
+    def needs_plain_copy(self) -> bool:
+        """Whether it would inflate the same data again for window after window."""
+        return (
+            self._is_scattered
+            and self._view.files.is_compressed
+            and len(self._view.numbers) > 2 * self._window_records
+        )
+
+    def frames_in_file_order(self) -> Iterator[Spans]:
+        return self._with(View(self._view.files, np.unique(self._view.numbers))).frames()
+
+    def read_from(self, copy: Collection) -> DatasetSource:
+        """The same rows, from files that hold its `frames_in_file_order`."""
+        positions = np.unique(self._view.numbers, return_inverse=True)[1]
+        moved = self._with(View(copy, positions))
+        moved.length, moved._is_part = self.length, False
+        return moved
+
+    def fingerprint(self) -> object:
+        files = self._view.files
+        ours = [s.entry for s in files.shards if s.entry]
+        return [
+            np.array([(entry.records, entry.bytes, entry.checksum) for entry in ours], np.int64),
+            [(n, s.location.fingerprint()) for n, s in enumerate(files.shards) if not s.entry],
+            self._view.numbers,
+            f"{self._unsettled}{files.options}",
+        ]
+
+
+def _end_to_end(pieces: Iterable[Piece]) -> Iterator[Spans]:
+    for frames, _ in pieces:
+        if (frames.starts[1:] - frames.ends[:-1] != FRAME_OVERHEAD).any():
+            packed = whole_frames(frames).packed()
+            frames = frames_between(packed.data, np.append(0, packed.ends))
+        yield frames

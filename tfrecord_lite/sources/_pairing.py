@@ -1,0 +1,88 @@
+"""Sources side by side pair up by position. This notices when their file names say otherwise."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._columns.chunks import chunk_rows
+from .._columns.columns import Columns, cells_of
+from .._columns.source import Source
+from .._errors import SchemaError, warn
+from ._images import IMAGE_SUFFIXES
+
+_FIX = "Rows pair up by position, so put them in the order of the images, where 2 comes before 10."
+
+
+def check_pairing(parts: Mapping[str, Source]) -> None:
+    files = {name: names for name, part in parts.items() if (names := part.file_names())}
+    if not files:
+        return
+    first, paths = next(iter(files.items()))
+    for name, part in parts.items():
+        if name not in files:
+            _check_table(name, part.chunks(), _Images(paths))
+        elif name != first:
+            _check_table(name, iter([{"name": files[name]}]), _Images(paths))
+
+
+class _Images:
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = paths
+        self._stems = [os.path.splitext(path)[0] for path in paths]
+        self._known = {key for stem in self._stems for key in _keys(stem)}
+
+    def compare(self, cell: Any, row: int) -> str | None:
+        """Whether a cell names the row's "own" image, an "other" one, or an "unknown" one."""
+        text = (os.fsdecode(cell) if isinstance(cell, bytes) else str(cell)).replace("\\", "/")
+        is_file = text.lower().endswith(IMAGE_SUFFIXES)
+        for key in _keys(os.path.splitext(text)[0] if is_file else text):
+            if key in self._known and row < len(self._stems):
+                return "own" if key in _keys(self._stems[row]) else "other"
+        return "unknown" if is_file else None
+
+
+def _keys(stem: str) -> list[str]:
+    """With its folder, since two classes may each have a file of this name, and then without."""
+    steps = stem.split("/")
+    return ["/".join(steps[-2:]), steps[-1]]
+
+
+def _check_table(source: str, chunks: Iterator[Columns], images: _Images) -> None:
+    """A column names files if all of its values do. One that is right throughout settles it."""
+    faults: dict[str, dict[str, tuple[int, Any]]] | None = None
+    distinct: dict[str, set[Any]] = {}
+    first_row = 0
+    for chunk in chunks:
+        faults = {name: {} for name in chunk} if faults is None else faults
+        for name in [name for name in faults if name in chunk]:
+            for row, cell in enumerate(cells_of(chunk[name]), first_row):
+                is_name = isinstance(cell, str | int | np.integer) or (
+                    isinstance(cell, bytes) and len(cell) < 4096
+                )
+                verdict = images.compare(cell, row) if is_name else None
+                if verdict is None and cell is not None:
+                    del faults[name]
+                    break
+                faults[name].setdefault(verdict or "unknown", (row, cell))
+                if not isinstance(cell, str | bytes):
+                    distinct.setdefault(name, set()).add(cell)
+        first_row += chunk_rows(chunk)
+        if not faults:
+            return
+    if not faults or any(found.keys() == {"own"} for found in faults.values()):
+        return
+    for name, found in faults.items():
+        row, cell = found.get("other") or found.get("unknown") or (0, None)
+        cause = (
+            f"row {row} of {source!r} has {cell!s:.80} as its {name!r}, but lies beside the image "
+            f"{images.paths[min(row, len(images.paths) - 1)]}. {_FIX}"
+        )
+        if "other" in found and isinstance(cell, str | bytes):
+            raise SchemaError(cause)
+        # Numbers may be labels and not names, unless no two are equal.
+        if cell is not None and (isinstance(cell, str | bytes) or len(distinct[name]) == first_row):
+            warn(UserWarning(cause))
