@@ -22,7 +22,7 @@ _CORPUS_FILES = {
     "tetrominoes": "google-deepmind__deepmind-research__tetrominoes_mini.tfrecords",
 }
 _CORPUS_BYTES = 40e6
-_PARTS = ("reading", "writing", "corpus", "cliffs", "scaling")
+_PARTS = ("reading", "writing", "corpus", "cliffs", "scaling", "conversions")
 
 Ratios = dict[str, Ratio]
 
@@ -178,6 +178,13 @@ def scaling(options: argparse.Namespace, folder: str) -> None:
         ["Opening a manifest of 40,000 shards", call_alone("scaling", "large_manifest", folder)]
     )
     show("Scale", ["Measure", "Result"], rows)
+
+
+def conversions(options: argparse.Namespace, folder: str) -> None:
+    from .conversions import measure
+
+    header = ["", "CPU seconds", "CPU at 10×", "MB (1×, 10×)"]
+    show("Sources and exports", header, measure(folder))
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 import copy
 import os
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -49,3 +50,35 @@ def run(tmp_path, monkeypatch, capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="module")
+def store():
+    """An object store that runs on loopback."""
+    pytest.importorskip("s3fs")
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("NO_PROXY", "127.0.0.1")
+        server.start()
+        yield server
+        server.stop()
+
+
+@pytest.fixture
+def options(store):
+    url = f"http://127.0.0.1:{store.get_host_and_port()[1]}"
+    return {"key": "test", "secret": "test", "endpoint_url": url}
+
+
+@pytest.fixture
+def s3(options):
+    import s3fs
+
+    return s3fs.S3FileSystem(**options, use_listings_cache=False)
+
+
+@pytest.fixture
+def bucket(s3):
+    s3.mkdir(name := uuid.uuid4().hex)
+    return f"s3://{name}"

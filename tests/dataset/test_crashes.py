@@ -1,6 +1,6 @@
 """Whatever strikes at whichever step, a reader sees all the old data or all the new."""
 
-import errno
+import functools
 import itertools
 import os
 import signal
@@ -10,74 +10,15 @@ import sys
 import pytest
 
 import tfrecord_lite as tfr
+from tests.faults import until_struck
 from tests.helpers import ids, tree
-from tfrecord_lite._storage.location import Location
-from tfrecord_lite._storage.sink import FrameSink
 
 OLD, NEW = list(range(6)), list(range(10, 16))
-STEPS = [
-    *((os, name) for name in ("mkdir", "replace", "unlink", "fsync", "rmdir")),
-    (Location, "create"),
-    (FrameSink, "_put"),
-]
 LAYOUTS = {
     "same names": ("data", {"shard_records": 3}, {"shard_records": 3}),
     "other names": ("data", {"shard_records": 2}, {"shard_records": 3, "compression": "gzip"}),
     "one file": ("data.tfrecord", {}, {}),
 }
-
-
-def strike_at(patch, number, strike, after):
-    """Call `strike` before or after the file-system step of that number."""
-    calls = itertools.count()
-
-    def wrap(function):
-        def step(*arguments, **options):
-            hit = next(calls) == number
-            if hit and not after:
-                strike()
-            result = function(*arguments, **options)
-            if hit:
-                strike()
-            return result
-
-        return step
-
-    for owner, name in STEPS:
-        patch.setattr(owner, name, wrap(getattr(owner, name)))
-    return calls
-
-
-def full_disk():
-    raise OSError(errno.ENOSPC, "No space left on device")
-
-
-def interrupt():
-    raise KeyboardInterrupt
-
-
-def write_until_struck(path, options, number, fault):
-    """Whether the write had that many steps."""
-    if fault == "death":
-        if (child := os.fork()) == 0:
-            try:
-                strike_at(pytest.MonkeyPatch(), number, lambda: os._exit(9), after=False)
-                tfr.write(path, {"id": NEW}, overwrite=True, **options)
-                os._exit(0)
-            finally:
-                os._exit(1)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert code in (0, 9)
-        return code == 9
-    with pytest.MonkeyPatch.context() as patch:
-        calls = strike_at(
-            patch, number, full_disk if fault == "full" else interrupt, fault != "full"
-        )
-        try:
-            tfr.write(path, {"id": NEW}, overwrite=True, **options)
-        except (OSError, KeyboardInterrupt) as error:
-            assert getattr(error, "errno", errno.ENOSPC) == errno.ENOSPC
-        return next(calls) > number
 
 
 def seen_at(path):
@@ -99,7 +40,8 @@ def test_a_fault_at_each_step(tmp_path, fault, layout, replacing):
         path = tmp_path / str(number) / name
         if replacing:
             tfr.write(path, {"id": OLD}, **old_options)
-        if not write_until_struck(path, options, number, fault):
+        write = functools.partial(tfr.write, path, {"id": NEW}, overwrite=True, **options)
+        if not until_struck(write, number, fault):
             break
         outcomes.append(seen_at(path))
         assert outcomes[-1] in (OLD if replacing else None, NEW)

@@ -4,7 +4,6 @@ import functools
 import http.server
 import json
 import threading
-import uuid
 
 import numpy as np
 import pytest
@@ -13,35 +12,6 @@ import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, foreign_file, framed, ids, python
 from tfrecord_lite import sources
 from tfrecord_lite._storage import remote
-
-
-@pytest.fixture(scope="module")
-def options():
-    pytest.importorskip("s3fs")
-    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        server.start()
-        yield {
-            "key": "test",
-            "secret": "test",
-            "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        }
-        server.stop()
-
-
-@pytest.fixture
-def s3(options):
-    import s3fs
-
-    return s3fs.S3FileSystem(**options, use_listings_cache=False)
-
-
-@pytest.fixture
-def bucket(s3):
-    s3.mkdir(name := uuid.uuid4().hex)
-    return f"s3://{name}"
 
 
 @pytest.mark.parametrize("compression", COMPRESSIONS)

@@ -1,4 +1,5 @@
 import runpy
+import shutil
 
 import numpy as np
 import pytest
@@ -217,3 +218,26 @@ def test_every_way_that_an_epoch_can_end(
     for batches in zip(*zip(pipeline, pipeline, strict=True), strict=True):
         found = [{"id": b["id"].numpy().tolist(), "r": b["r"].to_list()} for b in batches]
         assert found == expected
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("change", ["replaced", "swapped before", "swapped later", "no manifest"])
+def test_the_native_engine_reads_only_the_shards_that_were_opened(
+    tf, to_dataset, tmp_path, change, shuffle
+):
+    def write(middle):
+        ids = np.arange(20_000, 26_000)
+        ids[1500] = middle  # Far from both ends of its shard.
+        return tfr.write(tmp_path, {"id": ids}, shard_records=3000, overwrite=True)
+
+    dataset = write(20_000)
+    if change == "swapped before":
+        shutil.copy(*dataset.files)
+    if change == "no manifest":
+        (tmp_path / "_manifest.json").unlink()
+    pipeline = to_dataset(tfr.Dataset(tmp_path), 1000, engine="native", shuffle=shuffle)
+    if change != "swapped before":
+        assert len(list(pipeline)) == 6
+        write(20_001) if change == "replaced" else shutil.copy(*dataset.files)
+    with pytest.raises(tf.errors.OpError, match="replaced|not the records"):
+        list(pipeline)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,8 @@ def row_sizes(column: Column) -> Array:
         sizes = np.full(len(column), column[:1].nbytes)
     elif (types := set(map(type, column))) <= _NUMBERS:
         sizes = np.full(len(column), 8)
-    elif types <= {str, bytes}:
-        sizes = np.fromiter(map(len, column), np.int64, len(column)) + 8
+    elif types <= _IMMUTABLE:
+        sizes = np.fromiter(map(length_hint, column), np.int64, len(column)) + 8
     else:
         sizes = np.fromiter(map(approximate_bytes, column), np.int64, len(column))
     return np.asarray(sizes + VALUE_OVERHEAD)

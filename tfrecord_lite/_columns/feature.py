@@ -193,16 +193,28 @@ def fit_shape(given: tuple[int, ...], feature: Feature) -> tuple[int, ...]:
             if 0 in given and None in shape and feature.encoding in ("list", "raw"):
                 _check_empty_shape(given, feature)
             return given
-    elif fixed is None:
-        if given == (0,) and not isinstance(shape[0], int):
-            return tuple(size if isinstance(size, int) else 0 for size in shape)
-    elif math.prod(given) == math.prod(fixed) and (
-        1 in (len(given), len(fixed))
-        or [size for size in given if size != 1] == [size for size in fixed if size != 1]
+    elif _is_empty_start(given, shape):
+        rest = [size if isinstance(size, int) else 0 for size in shape[len(given) :]]
+        return fit_shape((*given, *rest), feature)
+    elif (
+        fixed is not None
+        and math.prod(given) == math.prod(fixed)
+        and (
+            1 in (len(given), len(fixed))
+            or [size for size in given if size != 1] == [size for size in fixed if size != 1]
+        )
     ):
         return fixed
     found = f"shape {given}" if given else "a scalar"
     raise SchemaError(f"expected {describe(feature.dtype, shape)}, found {found}.")
+
+
+def _is_empty_start(given: tuple[int, ...], shape: Shape) -> bool:
+    """Nested lists cannot show the dimensions that follow an empty one."""
+    fits = all(
+        want == n or not isinstance(want, int) for want, n in zip(shape, given, strict=False)
+    )
+    return given[-1:] == (0,) and len(given) < len(shape) and fits
 
 
 def _check_empty_shape(given: tuple[int, ...], feature: Feature) -> None:

@@ -176,6 +176,7 @@ class FileColumn:
     row_bytes: int | None = None  # None if the rows differ in size.
     is_uniform = True  # Whether one row tells the type of all.
     seek_rows = 1
+    blind_rows = _BLIND_ROWS
     travels = True  # Whether another process can read it for itself.
 
     def __len__(self) -> int:
@@ -330,6 +331,8 @@ def _row_bytes(column: Any) -> int | None:
 
 def _blind_rows(column: Any) -> int:
     """A store such as Zarr decodes a whole chunk for any slice of it."""
+    if isinstance(column, FileColumn):
+        return column.blind_rows
     chunks = getattr(column, "chunks", None)
     return int(max(_BLIND_ROWS, np.max(chunks[0]))) if type(chunks) is tuple else _BLIND_ROWS
 
@@ -339,7 +342,7 @@ class _Window(FileColumn):
 
     def __init__(self, column: Any, start: int, stop: int) -> None:
         self._column, self._rows = column, range(start, stop)
-        self.chunks, self.is_uniform = (_blind_rows(column),), _is_uniform(column)
+        self.blind_rows, self.is_uniform = _blind_rows(column), _is_uniform(column)
         self.travels = not isinstance(column, FileColumn) or column.travels
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -32,6 +32,7 @@ from .shard_writer import ShardOptions, ShardWriter, StagedShard
 
 Transform = Callable[[Columns], Any]
 
+_CHEAP_SEEK_BYTES = 2**25
 _FIRST_ROWS = 8
 _SAMPLE_PLACES = 8
 _SAMPLE_BYTES = 2**17  # From each place.
@@ -199,7 +200,11 @@ def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array
     """Frame sizes from across the source, without the transform: it may have side effects."""
     assert source.length is not None
     rows = min(max(_SAMPLE_BYTES // first_bytes, 1), 64, source.length)
-    starts = np.linspace(0, source.length - rows, min(_SAMPLE_PLACES, source.length // rows))
+    # Where the samples would cost a pass of their own, as in a zip member, the start must do.
+    seek_bytes = source.seek_rows() * first_bytes
+    is_pass = seek_bytes > _CHEAP_SEEK_BYTES and source.seek_rows() * _SAMPLE_PLACES > source.length
+    places = 1 if is_pass else min(_SAMPLE_PLACES, source.length // rows)
+    starts = np.linspace(0, source.length - rows, places)
     for start in starts.astype(int).tolist():
         chunk = _first_chunk(source, start, start + rows)
         count = max(chunk_rows(chunk), 1)

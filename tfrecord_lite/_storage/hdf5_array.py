@@ -54,7 +54,7 @@ class Hdf5Array(StoredArray):
 
     def _dataset(self) -> Any:
         def with_filters() -> Any:
-            if _missing_filters(dataset := self._open()):
+            if not all(_plugin_filters(dataset := self._open()).values()):
                 with contextlib.suppress(ImportError):
                     importlib.import_module("hdf5plugin")  # Importing it registers them.
             return dataset
@@ -63,16 +63,19 @@ class Hdf5Array(StoredArray):
 
     def _read_block(self, index: Index) -> Array:
         dataset = self._dataset()
-        index = (*index, *[slice(None)] * (len(self.shape) - len(index)))[:: self._step]
+        stored = index if self._step == 1 else (..., *index[::-1])
         try:
-            block: Array = (dataset.fields(self.fields) if self.fields else dataset)[index]
+            block: Array = (dataset.fields(self.fields) if self.fields else dataset)[stored]
         except (OSError, TypeError, ValueError) as error:
-            missing = " and ".join(_missing_filters(dataset))
-            cause = f"it needs the HDF5 filter {missing}: pip install hdf5plugin"
+            filters = _plugin_filters(dataset)
+            missing = " and ".join(name for name, available in filters.items() if not available)
+            through = f" through the filter {' and '.join(filters)}" if filters else ""
             raise TFRecordError(
-                cause if missing else f"HDF5 cannot read it: {error}",
+                f"it needs the HDF5 filter {missing}: pip install hdf5plugin"
+                if missing
+                else f"HDF5 cannot read it{through}: {error}",
                 path=str(self.location),
-                record=index[:: self._step][0].start,
+                record=index[0].start,
                 feature=self._name,
             ) from None
         return block if self._step == 1 else block.T
@@ -125,7 +128,7 @@ class Hdf5Array(StoredArray):
         import h5py
 
         dtype = self.dtype if field is None else self.dtype[field]
-        return h5py.check_vlen_dtype(dtype.base) not in (None, str, bytes)
+        return isinstance(h5py.check_vlen_dtype(dtype.base), np.dtype)
 
     def fingerprint(self) -> str | None:
         if not (self.travels and self._holds_its_data and self._is_in_named_file):
@@ -140,16 +143,17 @@ def _unwritten_bytes(dataset: Any) -> int:
     return int(math.prod(dataset.shape) * dataset.dtype.itemsize - written)
 
 
-def _missing_filters(dataset: Any) -> list[str]:
+def _plugin_filters(dataset: Any) -> dict[str, bool]:
+    """The dataset's filters that are not HDF5's own, and whether each is available."""
     import h5py
 
     properties = dataset.id.get_create_plist()
     filters = map(properties.get_filter, range(properties.get_nfilters()))
-    return [
-        f"{number} {name.decode(errors='replace')[:40]}".strip()
+    return {
+        f"{number} {name.decode(errors='replace')[:40]}".strip(): h5py.h5z.filter_avail(number)
         for number, _, _, name in filters
-        if not h5py.h5z.filter_avail(number)
-    ]
+        if number >= h5py.h5z.FILTER_RESERVED
+    }
 
 
 def _blocks(shape: tuple[int, ...], chunks: tuple[int, ...], itemsize: int) -> Iterator[Index]:

@@ -107,6 +107,8 @@ class ArrayColumn(FileColumn):
         self.dtype = array.dtype if field is None else array.dtype[field]
         self.seek_rows, self.travels = array.seek_rows, array.travels
         self.is_uniform = not array.varies(field)
+        if self.dtype.hasobject and self.is_uniform:  # Strings are mostly short.
+            self.blind_rows *= 8
         array.fields += [] if field is None else [field]
 
     @property

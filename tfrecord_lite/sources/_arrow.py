@@ -67,7 +67,8 @@ def times_in(array: Any) -> Iterator[Array]:
         yield from chain.from_iterable(map(times_in, array.flatten()))
 
 
-def to_column(array: Any) -> Column:
+def to_column(array: Any, *, nat: bool = False) -> Column:
+    """With `nat`, a null inside a list of times is NaT."""
     import pyarrow
 
     array = decoded(array)
@@ -76,7 +77,7 @@ def to_column(array: Any) -> Column:
         return _from_decimals(array)
     missing = array.is_null().to_numpy(zero_copy_only=False)
     if _is_list(kind):
-        return _from_lists(array, missing)
+        return _from_lists(array, missing, nat)
     if not types.is_primitive(kind) or types.is_time(kind) or types.is_null(kind):
         return arrow_cells(array)
     values = array.drop_null().to_numpy(zero_copy_only=False)
@@ -99,11 +100,11 @@ def _from_decimals(array: Any) -> Column:
     return to_column(array.cast(pyarrow.string()).cast(pyarrow.float64()))
 
 
-def _from_lists(array: Any, missing: Array) -> Column:
-    values, leaf = to_column(array.flatten()), array.type
+def _from_lists(array: Any, missing: Array, nat: bool) -> Column:
+    values, leaf = to_column(array.flatten(), nat=nat), array.type
     while _is_list(leaf):
         leaf = leaf.value_type
-    if np.ma.isMaskedArray(values) and values.dtype.kind in "Mm":
+    if nat and np.ma.isMaskedArray(values) and values.dtype.kind in "Mm":
         values = values.filled(values.dtype.type("NaT"))
     splits = offsets_of(array.value_lengths().fill_null(0).to_numpy())
     if type(values) is np.ndarray:

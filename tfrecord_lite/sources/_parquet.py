@@ -144,7 +144,7 @@ class _Parquet(Source):
         columns = {}
         for name in self._tops:
             try:
-                columns[name] = to_column(arrays[name])
+                columns[name] = to_column(arrays[name], nat=name in self._noted)
             except pyarrow.ArrowException as error:
                 cause = f"its type, {arrays[name].type}, cannot be read: {error}"
                 raise SchemaError(cause, path=str(self._location), feature=name) from None
