@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import ids, tree
+from tests.helpers import foreign_file, ids, tree
 from tfrecord_lite import Feature, sources
+from tfrecord_lite._cli.recipe import Recipe
 from tfrecord_lite._columns.chunks import chunk_bytes
 from tfrecord_lite._columns.source import as_source
 from tfrecord_lite._dataset.picking import Picker
@@ -83,6 +84,8 @@ def image_folder(cells):
             "x": tfr.Ragged(np.zeros(sum(map(len, cells)), "u1"), np.cumsum([0, *map(len, cells)]))
         },
         lambda cells: {"x": Lazy(cells)},
+        lambda cells: ({"x": [b""] * 100 + [cell]} for cell in cells),
+        lambda cells: Recipe(constants={"k": "x" * LARGE}).applied_to(as_source({"n": range(201)})),
         lambda cells: sources.join(
             {"x": tfr.write("d", {"x": cells}), "n": {"n": range(len(cells))}}
         ),
@@ -236,6 +239,10 @@ def test_the_ways_past_the_limit_on_keys(run):
             tfr.write("out", data)
     assert len(tfr.write("dense", [{f"k{n}": 1 for n in range(40)}] * 40)) == 40
     run("convert in -o chosen --select id")
+    foreign_file(Path("theirs"), rows)
+    assert "sparse_keys" in run("stats theirs --limit sparse_keys=2", 1).err
+    run("stats theirs --limit sparse_keys=2 --select id")
+    run("stats theirs --limit sparse_keys=3")
     run("convert in -o out --limit sparse_keys=41")
 
 

@@ -13,12 +13,21 @@ from .._codec.buffers import Array
 from .._columns.arrays import to_array
 from .._columns.casting import cast, kind_of
 from .._columns.chunks import chunk_rows
-from .._columns.columns import Column, Columns, cells_of, only_present, present_rows, uniquely_named
+from .._columns.columns import (
+    Column,
+    Columns,
+    approximate_bytes,
+    cells_of,
+    only_present,
+    present_rows,
+    row_count,
+    uniquely_named,
+)
 from .._columns.feature import Feature, Shape, array_dtype, renamed_features, replace
 from .._columns.infer_values import Profile, profile_column
 from .._columns.ragged import Ragged, ragged_of
 from .._columns.schema import infer_features
-from .._columns.source import Source, Wrapper
+from .._columns.source import CHUNK_BYTES, Source, Wrapper
 from .._errors import SchemaError, located
 
 EVERY_FLOAT = ""  # Stands in `fill_nan` for all the float features that are not named.
@@ -204,6 +213,16 @@ class _Prepared(Wrapper):
         super().__init__(source)
         self._recipe = recipe
         self._features: dict[str, Feature] | None = None
+
+    def chunks(self) -> Iterator[Columns]:
+        """A constant is repeated in each row, so a large one calls for fewer rows at a time."""
+        most = max(CHUNK_BYTES // max(approximate_bytes(self._recipe.constants), 1), 1)
+        for chunk in self.source.chunks():
+            if row_count(chunk) <= most:
+                yield self.changed(chunk)
+                continue
+            for start in range(0, row_count(chunk), most):
+                yield self.changed({n: column[start : start + most] for n, column in chunk.items()})
 
     def changed(self, chunk: Columns) -> Columns:
         return self._recipe.apply(chunk)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._errors import SchemaError, located, warn
-from .._limits import check_limit
+from .._limits import check_limit, limits
 from .arrays import MAX_RANK, has_nulls
 from .casting import TEXT_TYPES, is_nan, missing_types
 from .ragged import Ragged, missing_rows
@@ -162,9 +162,8 @@ def _from_series(series: Any) -> Column:
     if isinstance(dtype, pandas.ArrowDtype):  # pandas takes a list with a null through floats.
         return arrow_cells(series.array.__arrow_array__())
     cells = series.astype(object).tolist()
-    only_floats = isinstance(dtype, np.dtype) and all(
-        isinstance(c, float) or c is None for c in cells
-    )
+    may_hold_floats = isinstance(dtype, np.dtype | pandas.SparseDtype)
+    only_floats = may_hold_floats and all(isinstance(c, float) or c is None for c in cells)
     if missing.any() and not only_floats:
         # Among anything but floats, NaN is how pandas spells "missing".
         return [None if gone else cell for cell, gone in zip(cells, missing, strict=True)]
@@ -245,9 +244,9 @@ def columns_of(rows: Sequence[Any], first_record: int = 0) -> Columns:
     return {check_name(name): [row.get(name) for row in rows] for name in names}
 
 
-def check_sparsity(keys: int, rows: int, values: int) -> None:
+def check_sparsity(keys: int, rows: int, values: int, *, times: int = 1) -> None:
     """Each key becomes a column, so rows with keys of their own would cost their square."""
-    if keys * rows > 16 * values:
+    if keys * rows > 16 * values and keys > times * limits.sparse_keys:
         what = "the rows have {} distinct keys or more, and each row has few of them"
         fix = "Store such keys as a list, choose some with columns= (--select), or raise"
         check_limit("sparse_keys", keys, what, fix)
@@ -259,7 +258,7 @@ def object_array(cells: Sequence[Any]) -> Array:
 
 
 def approximate_bytes(value: Any, depth: int = MAX_RANK) -> int:
-    """The memory that a column or a value takes, judged from a few of its items."""
+    """The memory that a column or a value takes. A sample of its items would miss a large one."""
     if type(value) in (int, float):
         return 8
     if isinstance(value, Ragged):
@@ -271,9 +270,12 @@ def approximate_bytes(value: Any, depth: int = MAX_RANK) -> int:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple) and depth:
-        sample = value[:: len(value) // 16 + 1]
-        sizes = (approximate_bytes(item, depth - 1) for item in sample)
-        return sum(sizes) * len(value) // max(len(sample), 1)
+        types = set(map(type, value))
+        if types <= {int, float, bool, type(None)}:
+            return 8 * len(value)
+        if types <= {str, bytes}:
+            return sum(map(len, value)) + 8 * len(value)
+        return sum(approximate_bytes(item, depth - 1) for item in value)
     if isinstance(value, TEXT_TYPES):
         return len(value) + 8
     size = getattr(value, "nbytes", 8)

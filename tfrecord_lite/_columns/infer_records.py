@@ -17,11 +17,14 @@ from .._codec.spans import Spans
 from .._codec.tensor import sniff_tensor, tensor_header
 from .._codec.wire import BYTES, FIELD_1, FIELD_2, KIND_NAMES, NO_KIND, STEPS, Irregular, read_field
 from .._errors import DecodeError, SchemaError, located
+from .columns import check_sparsity
 from .decode_row import USUAL_DTYPES, in_both_sections
 from .feature import Feature, Shape
 from .infer_values import UNTYPED, Profile
 
 Place = tuple[str, int | None]  # A file and a record in it.
+
+_KEYS_TIMES = 16  # An absent key costs the decoder far less than it costs a row of Python values.
 
 
 @dataclass
@@ -190,8 +193,13 @@ class RecordSurvey:
         for path, fault in self._faults.items():
             if path not in self._sound_files:
                 raise fault
-        features = {}
-        for name in filter(wanted, self.names()):
+        names, features = list(filter(wanted, self.names())), {}
+        values = sum((self._steps.get(name) or self._context[name]).records for name in names)
+        try:
+            check_sparsity(len(names), self.records, values, times=_KEYS_TIMES)
+        except SchemaError as error:
+            raise located(error, path=min(self._sound_files)) from None
+        for name in names:
             try:
                 features[name] = self._feature(name)
             except SchemaError as error:

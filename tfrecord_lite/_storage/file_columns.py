@@ -52,12 +52,12 @@ class _OpenHdf5Array(Hdf5Array):
     def __init__(self, dataset: Any) -> None:
         file = dataset.file
         super().__init__(Location(file.filename), dataset.name or "", dataset)
-        self._opened, self._stamp = dataset, self.location.stamp()
-        self._is_in_named_file = True
+        self._opened, self._is_in_named_file = dataset, True
         # What is written to an open file may not have reached the disk.
+        is_on_disk = (file.mode, file.driver) == ("r", "sec2")
+        self._stamp = self.location.stamp() if is_on_disk else None
         self.travels = (
-            (file.mode, file.driver) == ("r", "sec2")
-            and self._stamp is not None
+            self._stamp is not None
             and os.path.samestat(os.fstat(file.id.get_vfd_handle()), os.stat(self.location.path))
             and file.get(self._name or "/") == dataset
         )
