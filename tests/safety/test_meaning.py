@@ -1,5 +1,6 @@
 """A file's own meaning is kept or named, and things that only look alike are not merged."""
 
+import gc
 import importlib.util
 import zipfile
 from pathlib import Path
@@ -26,6 +27,13 @@ with netCDF4.Dataset("a.nc", "w") as file:
     level = file.createVariable("level", "i1", ("time",))
     level._Unsigned = "true"
     level[:] = np.uint8([200, 1, 2])
+    file.createVariable("partly", "f4", ("time",))[:2] = [1, 2]
+    ranged = file.createVariable("ranged", "i2", ("time",))
+    ranged[:] = [1, 2, 99]
+    ranged.setncatts({"valid_range": np.int16([0, 9]), "add_offset": 1.7e9})
+    scalar = file.createVariable("scalar", "i2")
+    scalar.scale_factor = 0.5
+    scalar[...] = 10
 """
 
 
@@ -34,16 +42,23 @@ def test_netcdf(run):
         pytest.skip("could not import netCDF4")
     python("-c", NETCDF, check=True)  # Its HDF5 library must not meet h5py's.
     told = run("convert a.nc -o stored").err
-    assert all(word in told for word in ("scale_factor", "_FillValue", "--conventions"))
+    assert all(
+        word in told for word in ("scale_factor", "_FillValue", "unwritten", "--conventions")
+    )
     assert "warning" not in run("convert a.nc -o quiet --no-conventions").err
     assert plain(tfr.Dataset("quiet")) == plain(tfr.Dataset("stored"))
-    assert "warning" not in run("convert a.nc -o meant --conventions --shard-records 2").err
+    assert "'ranged': values were rounded" in run("convert a.nc -o rounded --conventions").err
+    line = "convert a.nc -o meant --conventions --shard-records 2 --cast ranged=float64"
+    assert "warning" not in run(line).err
     meant = tfr.Dataset("meant")
     assert plain(meant.to_numpy()) == {
         "grid": [[10, 12.5], ["nan", 11], [9, 10]],
         "count": [2**60 + 1, None, 5],
         "level": [200, 1, 2],
+        "partly": [1, 2, None],
+        "ranged": [1_700_000_001, 1_700_000_002, None],
     }
+    assert meant.metadata["scalars"] == {"scalar": 10}
     attributes = meant.metadata["attributes"]
     assert (attributes["/"], attributes["grid"]["units"]) == ({"title": "soil"}, "K")
 
@@ -66,7 +81,7 @@ def test_matlab(run):
     assert (len(dataset), dataset.metadata["scalars"]) == (4, {"rate": 2.5})
 
 
-@pytest.mark.parametrize("other", ["time", "nowhere", "references", "huge", "filter"])
+@pytest.mark.parametrize("other", ["time", "nowhere", "references", "huge", "filter", "object"])
 def test_an_hdf5_dataset_stops_a_conversion_only_if_it_is_chosen(run, other):
     with h5py.File("a.h5", "w") as file:
         file["x"] = np.arange(3)
@@ -80,6 +95,8 @@ def test_an_hdf5_dataset_stops_a_conversion_only_if_it_is_chosen(run, other):
             "filter", (3,), "i4", compression=39999, allow_unknown_filter=True
         )
         data.id.write_direct_chunk((0,), bytes(32))
+        file["object"] = np.uint32([3707764736, 2, 1])
+        file["object"].attrs.update(MATLAB_class="string", MATLAB_object_decode=3)
     run("convert a.h5 -o out --select x")
     assert f"feature {other!r}" in run(f"convert a.h5 -o other --select x,{other}", 1).err
 
@@ -181,6 +198,7 @@ def test_split_folders_are_not_classes(run, pictures):
         (r"x\2.JPG x\1.JPG x\10.JPG", 1, "row 0"),
         ("7.png 8.png 9.png", 0, "beside the image 1.png"),
         ("2 1 10", 0, "beside the image 1.png"),
+        ("010 001 002", 1, "row 0"),
         ("2 2 1", 0, ""),
         ("cat dog cat", 0, ""),
     ],
@@ -196,3 +214,44 @@ def test_a_table_tells_equal_names_apart_by_their_folders(pictures):
     pictures("pets/cat/1.png", "pets/dog/1.png")
     with pytest.raises(tfr.SchemaError, match="row 0"):
         sources.join({"": sources.images("pets"), "t": {"path": ["dog/1.png", "cat/1.png"]}})
+
+
+def test_a_label_counts_under_any_name(run):
+    for name, classes in (("a", ["cat", "dog"]), ("b", ["cat", "emu"])):
+        tfr.write(name, {"x": [0.5], "y": [1]}, metadata={"class_names": classes})
+    assert "different classes" in run("convert a b -o out --select y", 1).err
+    run("convert a b -o out --select x")
+    assert tfr.Dataset("out").metadata == {}
+
+
+def test_an_hdf5_file_is_free_again_after_a_write(run):
+    gc.disable()
+    try:
+        for number in range(2):
+            with h5py.File("a.h5", "w") as file:
+                file["g/x"] = [number]
+            assert tfr.write("d", sources.hdf5("a.h5"), overwrite=True)[0] == {"g/x": number}
+    finally:
+        gc.enable()
+
+
+def test_hdf5_links_that_multiply_or_lead_nowhere(run):
+    with h5py.File("a.h5", "w") as file:
+        file["g0/x"] = [1]
+        for level in range(1, 13):
+            file[f"g{level}/a"] = file[f"g{level}/b"] = file[f"g{level - 1}"]
+        layout = h5py.VirtualLayout((1,), "i8")
+        layout[:] = h5py.VirtualSource("gone.h5", "x", (1,))
+        file.create_virtual_dataset("v", layout)
+    assert "256 paths" in run("convert a.h5 -o out", 1).err
+    assert "gone.h5, which is absent" in run("convert a.h5 -o out --select g0/x,v").err
+
+
+def test_what_pandas_keeps_in_a_parquet_files_metadata(run):
+    pytest.importorskip("pyarrow")
+    columns = {"a": [1, 2, 3], "month": pd.period_range("2020-01", periods=3, freq="M")}
+    pd.DataFrame(columns, index=pd.RangeIndex(10, 16, 2, name="id")).to_parquet("a.parquet")
+    assert "pandas.period" in run("convert a.parquet -o out --shard-records 2").err
+    assert [(row["id"], row["a"]) for row in tfr.Dataset("out")] == [(10, 1), (12, 2), (14, 3)]
+    run("convert a.parquet -o alone --select id")
+    assert plain(tfr.Dataset("alone").to_numpy()) == {"id": [10, 12, 14]}

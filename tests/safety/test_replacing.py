@@ -122,6 +122,11 @@ def test_a_part_that_is_left_from_another_split_is_named(run):
     assert "d/val is no part" in run("convert all -o d --split train=.5,test=.5 --overwrite").err
 
 
+def test_a_dataset_that_is_split_into_its_own_folder_is_named(run):
+    tfr.write("d", {"id": ALL})
+    assert "d is no part" in run("convert d -o d --split train=.5,test=.5").err
+
+
 def test_a_scratch_copy_takes_no_ones_folder(run):
     np.save("id.npy", ALL)
     for folder in (".out-scratch", "out/a"):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import os
 import sys
 import threading
@@ -112,9 +113,51 @@ def test_a_fingerprint_is_the_same_in_every_process():
     assert [len(each) for each in found] == [65]
 
 
-def test_what_cannot_be_compared_is_told_at_once_and_refused(resume):
-    lock = threading.Lock()
-    options = {"transform": lambda batch: lock and batch}
+FINGERPRINT = """
+from tfrecord_lite._dataset.fingerprint import fingerprint
+{}
+print(fingerprint(f, thorough=True))
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["from pkg import sub", "import pkg.sub as sub", "import pkg.sub", "from pkg.sub import K"],
+)
+def test_a_module_that_the_transform_imports_counts(tmp_path, line):
+    (tmp_path / "pkg").mkdir()
+    (tmp_path / "pkg/__init__.py").touch()
+    found = []
+    for value in (1, 1, 22):
+        (tmp_path / "pkg/sub.py").write_text(f"K = {value}")
+        found.append(
+            python("-B", "-c", FINGERPRINT.format(f"def f():\n {line}"), cwd=tmp_path).stdout
+        )
+    assert (found[0] == found[1] != found[2], len(found[2])) == (True, 65)
+
+
+def test_a_torch_model_is_known_by_its_weights():
+    pytest.importorskip("torch")
+    code = "import torch; torch.manual_seed({}); f = torch.nn.Linear(2, 2).forward"
+    found = [python("-c", FINGERPRINT.format(code.format(seed))).stdout for seed in (1, 1, 2)]
+    assert (found[0] == found[1] != found[2], len(found[2])) == (True, 65)
+
+
+def holding(value):
+    return lambda batch: value and batch
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        holding(threading.Lock()),
+        holding(np.frompyfunc(lambda v: 1, 1, 1)),
+        lambda batch: eval("batch"),
+        lambda batch: importlib.import_module("os") and batch,
+    ],
+)
+def test_what_cannot_be_compared_is_told_at_once_and_refused(resume, transform):
+    options = {"transform": transform}
     with (
         pytest.warns(UserWarning, match="cannot be resumed"),
         pytest.raises(tfr.TFRecordError, match="cannot be compared"),

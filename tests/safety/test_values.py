@@ -241,3 +241,26 @@ def test_workers_read_the_open_file_and_not_its_name(how):
     with file:
         dataset = tfr.write("d", {"x": column}, workers=2, shard_records=2)
     assert dataset.to_numpy()["x"].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_an_h5py_view_goes_to_workers():
+    with h5py.File("a.h5", "w") as file:
+        file["x"] = ["a", "b", "c"]
+        dataset = tfr.write("d", {"x": file["x"].asstr()}, workers=2, shard_records=2)
+    assert dataset.to_numpy()["x"].tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("number", ["1e999", "-1.5e-400"])
+def test_a_number_that_no_float_holds(number):
+    for content in (f"x\n0.0e-400\n{number}\n", f'{{"x": 0.0e-400}}\n{{"x": {number}}}'):
+        Path("in").write_text(content)
+        with pytest.raises(tfr.TFRecordError, match=f"(?i){number}.*no float|no float.*{number}"):
+            stored(sources.open("in"))
+
+
+def test_arithmetic_on_large_integers_warns(run):
+    np.save("x.npy", 1_700_000_000 + np.arange(3))
+    assert "--cast x=float64" in run("convert x.npy -o a --scale x=1/60").err
+    assert "warning" not in run("convert x.npy -o b --scale x=1/60 --cast x=float64").err
+    assert len(set(tfr.Dataset("b").to_numpy()["x"])) == 3

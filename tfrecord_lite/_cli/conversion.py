@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._columns.feature import Feature, array_dtype, may_be_missing
-from .._columns.source import Source, as_source
+from .._columns.source import as_source
+from .._columns.source_base import Source
 from .._dataset.dataset import Dataset
 from .._dataset.order import permuted
 from .._dataset.output import Output, committed_together
@@ -82,9 +83,10 @@ class Conversion:
             self._warn_of_other_parts(split)
 
     def _warn_of_other_parts(self, written: Container[str]) -> None:
-        for name, is_folder in sorted(self.out.listing().items()):
-            other = self.out.child(name)
-            if is_folder and name not in written and other.child(FOLDER_MANIFEST).stamp():
+        listing = self.out.listing()
+        others = [self.out.child(n) for n in sorted(listing) if listing[n] and n not in written]
+        for other in [self.out, *others]:
+            if other.child(FOLDER_MANIFEST).stamp():
                 cause = "is no part of this split, and may hold the same records as its parts"
                 warn(UserWarning(f"{other} {cause}. It was left as it is."))
 

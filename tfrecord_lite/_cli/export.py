@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import IO
 
-from .._dataset.metadata import metadata_to_write
+from .._dataset.metadata import metadata_of, metadata_to_write
 from .._errors import SchemaError, located
 from .._storage.records import AtomicFile
 from .._storage.remote import locate
@@ -41,7 +41,7 @@ def export(
         raise ValueError(f"--out must end in one of {', '.join(WRITERS)}")
     dataset = open_dataset(paths, schema, select, storage, limit, out)
     try:
-        metadata_to_write([m.metadata for m in dataset._view.files.manifests], names(select))
+        metadata_to_write(metadata_of(dataset._view.files.manifests, names(select)))
         with whole_or_nothing(out, overwrite, storage) as file:
             WRITERS[suffix](dataset, file)
     except SchemaError as error:

@@ -9,7 +9,8 @@ from typing import Any
 from .. import sources
 from .._columns.columns import Columns
 from .._columns.feature import Feature
-from .._columns.source import Source, Wrapper, as_source
+from .._columns.source import as_source
+from .._columns.source_base import Source, Wrapper
 from .._dataset.dataset import Dataset
 from .._storage.location import is_pattern
 from .._storage.remote import locate

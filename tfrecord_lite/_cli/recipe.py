@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,8 +27,9 @@ from .._columns.feature import Feature, Shape, array_dtype, renamed_features, re
 from .._columns.infer_values import Profile, profile_column
 from .._columns.ragged import Ragged, ragged_of
 from .._columns.schema import infer_features
-from .._columns.source import CHUNK_BYTES, Source, Wrapper
-from .._errors import SchemaError, located
+from .._columns.source import CHUNK_BYTES
+from .._columns.source_base import Source, Wrapper
+from .._errors import PrecisionWarning, SchemaError, located, warn
 
 EVERY_FLOAT = ""  # Stands in `fill_nan` for all the float features that are not named.
 
@@ -46,6 +47,7 @@ class Recipe:
     cast: dict[str, Any] = field(default_factory=dict)
     encodings: dict[str, str] = field(default_factory=dict)
     declared: dict[str, Feature] = field(default_factory=dict)
+    warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def applied_to(self, source: Source) -> Source:
         return source if self == Recipe() else _Prepared(source, self)
@@ -135,6 +137,7 @@ class Recipe:
 
     def _numbers(self, name: str, values: Array) -> Array:
         if name in self.standardize or name in self.scale:
+            self._warn_of_large_integers(name, values)
             moments = self.standardize.get(name, {"mean": 0.0, "std": 1.0})
             values = (values.astype(np.float64) - moments["mean"]) / (moments["std"] or 1.0)
             values = values * self.scale.get(name, 1.0)
@@ -143,6 +146,18 @@ class Recipe:
             fills = cast(np.asarray(fill), values.dtype) if values.dtype.kind != "O" else fill
             values = np.where(values != values, fills, values)
         return np.asarray(values)
+
+    def _warn_of_large_integers(self, name: str, values: Array) -> None:
+        """Arithmetic is done in float64, and a scaled value is then rounded to float32."""
+        if values.dtype.kind not in "iu" or not values.size or name in self.warned:
+            return
+        largest = max(-int(values.min()), int(values.max()))
+        narrow = not any(name in each for each in (self.standardize, self.cast, self.declared))
+        if largest > (2**24 if narrow else 2**53):
+            self.warned.add(name)
+            fix = f" --cast {name}=float64 keeps them apart." * (largest <= 2**53)
+            cause = f"integers as large as {largest} are rounded to floats, and may become equal."
+            warn(PrecisionWarning(f"feature {name!r}: {cause}{fix}"))
 
     def metadata(self) -> dict[str, Any]:
         steps = {"standardize": self.standardize, "scale": self.scale, "fill_nan": self.fill_nan}

@@ -18,7 +18,8 @@ from .decode_batch import Decoder
 from .encode_batch import Encoder
 from .feature import Feature, feature_from_json, feature_to_json
 from .infer_values import Survey
-from .source import Source, as_source
+from .source import as_source
+from .source_base import Source
 from .storing import check_dimensions
 
 _RECORDS_BYTES = 2**22  # Long lists of records are decoded in blocks of about this size.

@@ -16,10 +16,10 @@ from .._codec.spans import Spans
 from .._columns.assemble import rebatch
 from .._columns.columns import Columns, as_columns
 from .._columns.feature import Feature
-from .._columns.source import Source
+from .._columns.source_base import Source
 from .._errors import DecodeError
 from .collection import Collection, Piece
-from .metadata import metadata_to_write
+from .metadata import metadata_of, metadata_to_write
 from .picking import Picker, as_numbers, window_records
 from .reading import Reading
 from .view import View
@@ -28,7 +28,7 @@ from .view import View
 class DatasetSource(Source):
     def __init__(self, view: View, reading: Reading) -> None:
         self._view, self._unsettled = view, reading
-        self._metadata = [manifest.metadata for manifest in view.files.manifests]
+        self._metadata = metadata_of(view.files.manifests, reading.columns)
         self._is_scattered = not view.is_ascending()
         self._is_part = False
         self._held: list[Piece] | None = None  # Its records, if they were read with a neighbour's.
@@ -52,7 +52,7 @@ class DatasetSource(Source):
         return len(self._view.numbers) if self._view.files.is_counted() else None
 
     def metadata(self) -> dict[str, Any]:
-        return metadata_to_write(self._metadata, self._unsettled.columns)
+        return metadata_to_write(self._metadata)
 
     def can_be_copied(self) -> bool:
         """Whether the records as they are stored are the rows as they are read."""

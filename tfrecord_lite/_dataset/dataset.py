@@ -22,7 +22,7 @@ from .._storage.reader import ReadOptions
 from .as_source import DatasetSource
 from .collection import Collection
 from .discovery import Discovery, Paths
-from .metadata import merged_metadata, warn_of_class_conflict
+from .metadata import merged_metadata, metadata_of, warn_of_class_conflict
 from .order import split_positions
 from .picking import RecordCache
 from .reading import Reading
@@ -62,7 +62,7 @@ class Dataset:
         self._view = View(files)
         self._reading = Reading(files, schema, columns)
         self._cache = RecordCache()
-        warn_of_class_conflict([each.metadata for each in files.manifests], self._reading.columns)
+        warn_of_class_conflict(metadata_of(files.manifests, self._reading.columns))
 
     @property
     def schema(self) -> Schema:
@@ -76,7 +76,7 @@ class Dataset:
     @property
     def metadata(self) -> dict[str, Any]:
         """What was given to `write`. Where manifests differ, an entry lists their values."""
-        return merged_metadata([each.metadata for each in self._view.files.manifests])
+        return merged_metadata(metadata_of(self._view.files.manifests, self._reading.columns))
 
     def __repr__(self) -> str:
         return f"Dataset({self._view}{self._reading})"

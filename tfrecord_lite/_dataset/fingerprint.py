@@ -23,7 +23,8 @@ from typing import Any
 import numpy as np
 
 from .._columns.ragged import Ragged
-from .._columns.source import CHUNK_BYTES, OnDemand
+from .._columns.source import CHUNK_BYTES
+from .._columns.source_base import OnDemand
 
 _QUICK_BYTES = 2**20
 _OBJECT_BYTES = 128  # What a visit costs, in bytes that could be hashed in the time.
@@ -31,7 +32,8 @@ _ITEMS_AT_ONCE = 1024
 _ATOMS = {type(None), type(...), bool, int, float, complex, range, slice}
 _BUFFERS = {bytes, bytearray, memoryview}
 _BUILT_IN = (types.BuiltinFunctionType, types.MethodDescriptorType, np.ufunc)
-_HIDES_ITS_INPUTS = {"eval", "exec", "globals"}
+_HIDES_ITS_INPUTS = {"eval", "exec", "globals", "__import__"}
+_NAMING_OPERATIONS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "IMPORT_NAME", "IMPORT_FROM"}
 
 
 class _CannotTell(Exception):
@@ -152,7 +154,17 @@ class _Hasher:
             yield value.__name__, _library(value) or _members(value)
         elif issubclass(kind, type):
             library = _library(sys.modules.get(value.__module__))
-            yield value.__qualname__, library or (value.__bases__, _members(value))
+            yield value.__qualname__, library or (kind, value.__bases__, _members(value))
+        elif kind is np.ufunc and not value.__name__.isidentifier():
+            raise _CannotTell  # One from `frompyfunc` does not show its function.
+        elif self._thorough and _is_torch_tensor(value):
+            # Its pickle holds the address of its storage.
+            flat = value.detach().cpu().reshape(-1).contiguous()
+            yield (
+                str(value.dtype),
+                tuple(value.shape),
+                flat.view(sys.modules["torch"].uint8).numpy(),
+            )
         elif self._thorough or issubclass(kind, _BUILT_IN):
             yield from _reduced(value)
         else:
@@ -164,29 +176,37 @@ class _Hasher:
         if library := _library(sys.modules.get(function.__globals__.get("__name__", ""))):
             yield library
             return
+        package = ""
         for operation, name in _names_used(function.__code__):
             self._spend(_OBJECT_BYTES)
-            if operation == "IMPORT_NAME":
-                if name not in sys.modules and not self._thorough:
-                    raise _CannotTell
-                yield importlib.import_module(name)
-            elif name in function.__globals__:
-                yield name, function.__globals__[name]
-            elif name in _HIDES_ITS_INPUTS:
+            if name == "import_module" or (operation != "LOAD_ATTR" and name in _HIDES_ITS_INPUTS):
                 raise _CannotTell
+            if operation == "IMPORT_NAME":
+                self._import(package := name)
+            elif operation == "IMPORT_FROM":
+                # `from a import b` may load a module, and `import a.b as c` also gets here.
+                if not hasattr(sys.modules[package], name) and name not in package.split("."):
+                    self._import(f"{package}.{name}")
+            elif operation != "LOAD_ATTR" and name in function.__globals__:
+                yield name, function.__globals__[name]
+            if operation.startswith("IMPORT"):
+                yield sys.modules[package], sys.modules[package.partition(".")[0]]
+
+    def _import(self, name: str) -> None:
+        if name not in sys.modules and not self._thorough:
+            raise _CannotTell
+        importlib.import_module(name)
 
 
-def _names_used(code: types.CodeType) -> dict[tuple[str, str], None]:
-    """The globals and imports of a function and of those inside it."""
-    used = dict.fromkeys(
-        (each.opname, each.argval)
+def _names_used(code: types.CodeType) -> list[tuple[str, str]]:
+    """The globals, attributes and imports of a function and of those inside it."""
+    used = [
+        (operation, each.argval)
         for each in dis.get_instructions(code)
-        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME", "IMPORT_NAME")
-    )
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            used.update(_names_used(inner))
-    return used
+        if (operation := each.opname.replace("METHOD", "ATTR")) in _NAMING_OPERATIONS
+    ]
+    inner = (const for const in code.co_consts if isinstance(const, types.CodeType))
+    return used + [name for each in inner for name in _names_used(each)]
 
 
 def _members(owner: Any) -> dict[str, Any]:
@@ -197,6 +217,10 @@ def _members(owner: Any) -> dict[str, Any]:
         if name != "_abc_impl"
         if not name.startswith("__") or isinstance(member, types.FunctionType)
     }
+
+
+def _is_torch_tensor(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
 def _reduced(value: Any) -> Iterator[Any]:

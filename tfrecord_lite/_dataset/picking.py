@@ -22,6 +22,7 @@ from .._storage.offsets import Offsets, read_frames
 from .._storage.reader import Block, ReadOptions, block_bytes_for
 from .collection import Collection, Piece
 from .shard import Shard
+from .tally import Tally
 
 _BOOKKEEPING_BYTES = 64  # The arrays that describe a window take this much for each record.
 _POSITION_BITS = 22
@@ -124,42 +125,11 @@ class _Gathered:
         return self.data[start : self.size]
 
 
-class _Tally:
-    """Keeps the footers of the records that a pass reads, to check each shard that it completes."""
-
-    def __init__(self, files: Collection, count: int) -> None:
-        self._files, self._count = files, count
-        self._footers: dict[int, Array] = {}
-        self._unread: dict[int, int] = {}
-        self._complete: list[tuple[int, Array]] = []
-
-    def add(self, frames: Spans, numbers: Array, cuts: Array, touched: list[int]) -> None:
-        """The frames of sorted `numbers`, which `cuts` divides among the shards."""
-        files, footers = self._files, None
-        for index in touched:
-            records = files.contents[index].records
-            if index not in self._footers:
-                if records > self._count or not files.shards[index].is_unchecked(files.options):
-                    continue
-                self._footers[index], self._unread[index] = np.zeros(records, "<u4"), records
-            footers = framing.footers(frames) if footers is None else footers
-            some = slice(cuts[index], cuts[index + 1])
-            self._footers[index][numbers[some] - files.bounds[index]] = footers[some]
-            self._unread[index] -= some.stop - some.start
-            if self._unread[index] <= 0:
-                self._complete.append((index, self._footers.pop(index)))
-
-    def check_complete(self) -> None:
-        while self._complete:
-            index, footers = self._complete.pop()
-            self._files.shards[index].check_footers(footers, self._files.options)
-
-
 class Picker:
     """One pass over `count` records. It keeps its place in a compressed stream between windows."""
 
     def __init__(self, files: Collection, count: int) -> None:
-        self._files, self._options, self._tally = files, files.options, _Tally(files, count)
+        self._files, self._options, self._tally = files, files.options, Tally(files, count)
         self._cursors: dict[int, _Cursor] = {}
 
     def pieces(self, runs: Iterable[Array]) -> Iterator[Piece]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from .._columns.source import Source
+from .._columns.source_base import Source
 from .._errors import TFRecordError, warn
 from .._storage.location import Location
 from .._storage.staging import LOCK, unique_name
@@ -40,7 +40,7 @@ def save_plan(staging: Location, plan: Plan) -> None:
 def has_same_plan(staging: Location, plan: Plan, output: str) -> bool:
     """Whether there is an interrupted write to go on with. One of another plan is an error."""
     untold = " and the ".join(name for name in plan if plan[name] is None)
-    why = f"the {untold} holds something, such as a lock or an open file, that cannot be compared"
+    why = f"the {untold} uses something, such as a lock or eval, that cannot be compared"
     if staging.child(_PLAN).stamp() is None:
         if untold:
             warn(UserWarning(f"{output}: this write cannot be resumed, because {why}."))

@@ -22,7 +22,7 @@ from .._columns.draft import Draft
 from .._columns.feature import Feature, feature_to_json
 from .._columns.infer_values import UNTYPED, Profile
 from .._columns.schema import features_from_json
-from .._columns.source import Source
+from .._columns.source_base import Source
 from .._errors import SchemaError, TFRecordError, located
 from .._storage.location import Location
 from .._storage.staging import unique_name

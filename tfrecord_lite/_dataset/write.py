@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from .._columns.feature import Feature
 from .._columns.infer_values import merge_schemas
 from .._columns.schema import checked_features
-from .._columns.source import Source, as_source
+from .._columns.source import as_source
+from .._columns.source_base import Source
 from .._columns.storing import Rounding
 from .._errors import SchemaError, located
 from .._limits import Size, whole_number

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.source import FileColumn
+from .._columns.source_base import FileColumn
 from .._errors import TFRecordError
 from .hdf5_array import Hdf5Array
 from .location import Location, Stamp

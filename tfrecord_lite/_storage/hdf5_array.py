@@ -17,8 +17,8 @@ from .location import Location, fill
 from .stored_array import Scratch, StoredArray
 
 # The chunks under one row are a band. HDF5's cache holds two, so that no slice inflates one again.
-_BAND_BYTES = 2**25
-_CACHE = {"rdcc_nbytes": 2 * _BAND_BYTES, "rdcc_nslots": 100_003}
+_BAND_BYTES, _BAND_CHUNKS = 2**25, 1024
+_CACHE = {"rdcc_nbytes": 2 * _BAND_BYTES, "rdcc_nslots": 4093}
 _BLOCK_BYTES = 2**23
 
 Index = tuple[slice, ...]
@@ -88,7 +88,9 @@ class Hdf5Array(StoredArray):
     def read(self, start: int, stop: int) -> Array:
         height = self.seek_rows
         band_bytes = height * math.prod(self.shape[1:]) * self.dtype.itemsize
-        if band_bytes <= _BAND_BYTES or height == 1 or self.dtype.hasobject or start == stop:
+        chunks = math.prod(self.shape[1:]) // math.prod(self._chunks[1:]) if self._chunks else 1
+        is_cached = band_bytes <= _BAND_BYTES and chunks <= _BAND_CHUNKS
+        if is_cached or height == 1 or self.dtype.hasobject or start == stop or not band_bytes:
             return self._read_block((slice(start, stop),))
         pieces = [
             self._band(first).rows(max(start - first, 0), stop - first)

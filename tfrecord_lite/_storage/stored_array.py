@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.source import FileColumn
+from .._columns.source_base import FileColumn
 from .._errors import SchemaError, located
 from .._limits import MAX_MESSAGE_BYTES, check_limit
 from .location import Location

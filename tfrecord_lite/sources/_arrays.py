@@ -11,7 +11,8 @@ import numpy as np
 
 from .._columns.export_note import side_arrays
 from .._columns.feature import Feature
-from .._columns.source import ColumnSource, FileColumn, Source
+from .._columns.source import ColumnSource
+from .._columns.source_base import FileColumn, Source
 from .._errors import SchemaError, TFRecordError, located
 from .._storage.location import Location
 from ._common import Names, chosen

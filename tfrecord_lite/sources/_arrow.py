@@ -52,6 +52,12 @@ def is_wide_decimal(kind: Any) -> bool:
     return bool(pyarrow.types.is_decimal(kind) and kind.precision > (15 if kind.scale else 18))
 
 
+def extension_name(field: Any) -> str | None:
+    """The name of a type, such as pandas's periods, that means more than its stored values."""
+    unregistered = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    return getattr(field.type, "extension_name", unregistered) or None
+
+
 def decoded(array: Any) -> Any:
     return array.dictionary_decode() if hasattr(array, "dictionary_decode") else array
 

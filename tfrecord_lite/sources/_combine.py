@@ -13,7 +13,8 @@ from .._columns.columns import Columns, row_count
 from .._columns.feature import Feature, renamed_features
 from .._columns.infer_values import UNTYPED, Profile, widened
 from .._columns.schema import infer_features
-from .._columns.source import Source, as_source
+from .._columns.source import as_source
+from .._columns.source_base import Source
 from .._dataset.metadata import metadata_to_write
 from .._errors import SchemaError, located
 from .._storage.file_columns import reopenable

@@ -8,7 +8,8 @@ from typing import Any
 
 from .._columns.columns import Columns
 from .._columns.feature import Feature, array_dtype, is_text
-from .._columns.source import CHUNK_BYTES, Source
+from .._columns.source import CHUNK_BYTES
+from .._columns.source_base import Source
 from .._errors import SchemaError
 from .._limits import whole_number
 from .._storage.location import PathLike, StorageOptions

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import calendar
+import math
 import re
 
 import numpy as np
@@ -59,6 +60,13 @@ def is_number(cell: str) -> bool:
 def plain_number(cell: str, point: str) -> str:
     """A cell that matches `NUMBERS[point]`, as Python spells it."""
     return cell.translate(_TO_PLAIN[point])
+
+
+def is_past_floats(plain: str, number: float) -> bool:
+    """Whether a number that is spelled with digits became infinity or zero."""
+    if number == 0:
+        return bool(plain.lower().partition("e")[0].strip("+-0."))
+    return math.isinf(number) and not plain[-1].isalpha()
 
 
 def looks_like_date(cell: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -152,7 +151,7 @@ class ColumnEvidence:
             readings.add(plain)
             if not _INTEGER.fullmatch(plain):
                 note(f"fraction with {point}", cell)
-                if math.isinf(float(plain)) and not plain[-1].isalpha():
+                if spelled.is_past_floats(plain, float(plain)):
                     note("overflow", cell)
             elif _CODE.fullmatch(plain) or len(plain) > 20 or not -(2**63) <= int(plain) < 2**63:
                 note("code", cell)

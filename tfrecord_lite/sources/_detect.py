@@ -10,7 +10,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._codec.framing import HEADER_BYTES, sound_length
-from .._columns.source import Source, as_source
+from .._columns.source import as_source
+from .._columns.source_base import Source
 from .._dataset.dataset import Dataset
 from .._errors import TFRecordError, warn
 from .._storage.compression import detect_compression

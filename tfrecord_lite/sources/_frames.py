@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._columns.columns import frame_columns, is_pandas
-from .._columns.source import ColumnSource, Source
+from .._columns.source import ColumnSource
+from .._columns.source_base import Source
 from .._errors import SchemaError, TFRecordError, located
 from .._storage.location import PathLike, StorageOptions
 from ._common import Names, chosen, existing_file

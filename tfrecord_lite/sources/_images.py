@@ -17,7 +17,8 @@ import numpy as np
 from .._codec.buffers import Array
 from .._columns.columns import Columns, approximate_bytes
 from .._columns.feature import Feature
-from .._columns.source import OnDemand, Source, chunk_budget
+from .._columns.source import chunk_budget
+from .._columns.source_base import OnDemand, Source
 from .._errors import DecodeError, SchemaError, warn
 from .._extras import require
 from .._limits import check_limit, whole_number

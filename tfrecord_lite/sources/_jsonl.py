@@ -15,11 +15,12 @@ from .._columns.chunks import chunk_rows, chunks_of_rows
 from .._columns.columns import Columns, Row
 from .._columns.feature import Feature
 from .._columns.infer_values import Survey
-from .._columns.source import CHUNK_BYTES, Source
+from .._columns.source import CHUNK_BYTES
+from .._columns.source_base import Source
 from .._errors import DecodeError, SchemaError, located, warn
 from .._storage.location import Location, PathLike, StorageOptions
 from ._common import Names, chosen, existing_file
-from ._csv_cells import MISSING_WORDS
+from ._csv_cells import MISSING_WORDS, is_past_floats
 from ._text import find_encoding, open_text
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
@@ -64,7 +65,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Any:
 
 
 def _finite(text: str) -> float:
-    if math.isinf(number := float(text)):
+    if not 0 < abs(number := float(text)) < math.inf and is_past_floats(text, number):
         raise ValueError(f"no float can hold {text[:60]}")
     return number
 

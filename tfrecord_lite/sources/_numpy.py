@@ -17,7 +17,7 @@ import numpy as np
 
 from .._codec.buffers import Array, view_of
 from .._columns.export_note import noted_feature
-from .._columns.source import Source
+from .._columns.source_base import Source
 from .._errors import TFRecordError
 from .._storage.location import Location, PathLike, StorageOptions, fill
 from .._storage.stored_array import ArrayColumn, Held, Scratch, StoredArray

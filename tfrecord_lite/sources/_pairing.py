@@ -10,7 +10,7 @@ import numpy as np
 
 from .._columns.chunks import chunk_rows
 from .._columns.columns import Columns, cells_of
-from .._columns.source import Source
+from .._columns.source_base import Source
 from .._errors import SchemaError, warn
 from ._images import IMAGE_SUFFIXES
 
@@ -47,7 +47,7 @@ class _Images:
 
 def _keys(stem: str) -> list[str]:
     """With its folder, since two classes may each have a file of this name, and then without."""
-    steps = stem.split("/")
+    steps = [step.lstrip("0") or "0" if step.isdigit() else step for step in stem.split("/")]
     return ["/".join(steps[-2:]), steps[-1]]
 
 

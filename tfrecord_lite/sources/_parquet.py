@@ -11,16 +11,26 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import offsets_of
-from .._columns.columns import Columns
+from .._columns.columns import Columns, row_count
 from .._columns.export_note import NOTE_KEY, noted_feature
 from .._columns.feature import Feature, replace
 from .._columns.infer_values import Profile, Survey
-from .._columns.source import CHUNK_BYTES, Source
-from .._errors import SchemaError, TFRecordError, located
+from .._columns.source import CHUNK_BYTES
+from .._columns.source_base import Source
+from .._errors import SchemaError, TFRecordError, located, warn
 from .._extras import require
 from .._storage.location import Location, PathLike, StorageOptions
 from .._storage.stored_array import Held
-from ._arrow import decoded, flattened, is_wide_decimal, leaf_fields, shape_of, times_in, to_column
+from ._arrow import (
+    decoded,
+    extension_name,
+    flattened,
+    is_wide_decimal,
+    leaf_fields,
+    shape_of,
+    times_in,
+    to_column,
+)
 from ._common import Names, chosen, existing_file
 
 _MOST_ROWS = 2**15
@@ -44,7 +54,11 @@ class _Parquet(Source):
             file = self._open()
             fields = [f for f in file.schema_arrow if not f.name.startswith("__index_level_")]
             found = [(name, top.name) for top in fields for name, _ in leaf_fields(top.name, top)]
-            self._tops = chosen(found, columns, location)
+            ranges = _range_indexes(file)
+            every = chosen([*ranges.items(), *found], columns, location)
+            self._names = list(every)
+            self._ranges = {name: each for name, each in every.items() if isinstance(each, range)}
+            self._tops = {name: each for name, each in every.items() if isinstance(each, str)}
             self._top_names = list(dict.fromkeys(self._tops.values()))
             for name, count in Counter(field.name for field in fields).items():
                 if count > 1 and name in self._top_names:
@@ -60,6 +74,11 @@ class _Parquet(Source):
             for top in self._top_names
             for name, field in leaf_fields(top, schema.field(top))
         }
+
+        for name in self._tops:
+            if kind := extension_name(self._fields[name]):
+                cause = f"{name!r} is of the type {kind}, and only its stored values are kept."
+                warn(UserWarning(f"{location}: {cause}"))
 
     def _survey_groups(self, metadata: Any) -> None:
         """Find the row groups' bounds, the columns with no nulls, and the rows for a batch."""
@@ -136,8 +155,9 @@ class _Parquet(Source):
     def read_some(self, start: int, stop: int) -> Columns:
         import pyarrow
 
+        stop = min(stop, start + _MOST_ROWS)
         with self._as_format_error():
-            batches = self._batches(start, min(stop, start + _MOST_ROWS)) if start < stop else []
+            batches = self._batches(start, stop) if start < stop and self._tops else []
         arrays = {name: pyarrow.nulls(0, field.type) for name, field in self._fields.items()}
         for top in self._top_names if batches else ():
             arrays.update(flattened(top, pyarrow.concat_arrays([each[top] for each in batches])))
@@ -150,7 +170,10 @@ class _Parquet(Source):
                 raise SchemaError(cause, path=str(self._location), feature=name) from None
             except SchemaError as error:
                 raise located(error, path=str(self._location), feature=name) from None
-        return columns
+        stop = start + row_count(columns) if columns else stop
+        for name, numbers in self._ranges.items():
+            columns[name] = np.array(numbers[start:stop], np.int64)
+        return {name: columns[name] for name in self._names}
 
     def _batches(self, start: int, stop: int) -> list[Any]:
         """Goes on from the last read where it can, since a row group is read from its start."""
@@ -196,8 +219,9 @@ class _Parquet(Source):
         known = {
             name: column
             for name, column in self.read(0, 0).items()
-            if name in self._complete and isinstance(column, np.ndarray)
-            if name not in declared and not is_wide_decimal(self._fields[name].type)
+            if name not in declared and isinstance(column, np.ndarray)
+            if name in self._ranges
+            or (name in self._complete and not is_wide_decimal(self._fields[name].type))
         }
         return {**Survey().including(known, self.length).features(), **self._noted}
 
@@ -218,4 +242,25 @@ class _Parquet(Source):
         return {**by_type, **super().profiles()}
 
     def fingerprint(self) -> object:
-        return [self._location.fingerprint(), self._tops]
+        return [self._location.fingerprint(), self._names]
+
+
+def _range_indexes(file: Any) -> dict[str, range]:
+    """pandas keeps an index of evenly spaced integers in the file's metadata alone."""
+    try:
+        indexes = [
+            each
+            for each in file.schema_arrow.pandas_metadata["index_columns"]
+            if isinstance(each, dict)
+        ]
+        ranges = {
+            each["name"]: range(each["start"], each["stop"], each["step"]) for each in indexes
+        }
+        return {
+            name: numbers
+            for name, numbers in ranges.items()
+            if isinstance(name, str) and name not in file.schema_arrow.names
+            if len(numbers) == file.metadata.num_rows  # Otherwise the rows have changed since.
+        }
+    except (TypeError, ValueError, KeyError, OverflowError):  # It is absent, or not pandas's.
+        return {}

@@ -10,7 +10,7 @@ import numpy as np
 from .._codec.buffers import Array, offsets_of
 from .._columns.columns import Column, object_array
 from .._columns.feature import Feature, array_dtype, is_text
-from .._columns.source import FileColumn
+from .._columns.source_base import FileColumn
 from .._errors import SchemaError
 from .._storage.stored_array import Held
 

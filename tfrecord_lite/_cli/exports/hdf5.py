@@ -27,6 +27,7 @@ def write_hdf5(dataset: Dataset, file: IO[bytes]) -> None:
     check_array_names(schema)
     _check_groups(schema)
     with_nul = _text_with_nul(dataset)
+    records = len(dataset) if dataset._view.files.is_counted() else None
     with local_path(file) as path, _UnfailingFile(path) as target:
         with h5py.File(target, "w") as output:
             datasets: dict[str, Any] = {}
@@ -35,11 +36,12 @@ def write_hdf5(dataset: Dataset, file: IO[bytes]) -> None:
                     arrays = as_arrays(name, feature, batch[name])
                     arrays[name] = _stored(feature, name, arrays, name in with_nul)
                     try:
+                        if name not in datasets:
+                            datasets |= {
+                                n: _create(output, n, a, records) for n, a in arrays.items()
+                            }
+                            datasets[name].attrs[NOTE_KEY] = note_for(feature)
                         for key, array in arrays.items():
-                            if key not in datasets:
-                                datasets[key] = _create(
-                                    output, key, array, feature if key == name else None
-                                )
                             _append(datasets[key], array)
                     except (TypeError, ValueError) as error:
                         raise SchemaError(f"HDF5 cannot hold it: {error}", feature=name) from None
@@ -90,19 +92,17 @@ def _stored(feature: Feature, name: str, arrays: dict[str, Array], with_nul: boo
     return object_array(np.split(values, ends)[:-1]).astype(h5py.vlen_dtype(dtype))
 
 
-def _create(output: Any, name: str, array: Array, feature: Feature | None) -> Any:
+def _create(output: Any, name: str, array: Array, records: int | None) -> Any:
     rest = array.shape[1:]
     rows = max(_CHUNK_BYTES // max(math.prod(rest) * array.itemsize, 1), 1)
-    dataset = output.create_dataset(
+    rows = min(rows, max(records, 256)) if records is not None else rows
+    return output.create_dataset(
         name,
         (0, *rest),
         array.dtype,
         maxshape=(None, *(size or None for size in rest)),
         chunks=(rows, *(max(size, 1) for size in rest)),
     )
-    if feature is not None:
-        dataset.attrs[NOTE_KEY] = note_for(feature)
-    return dataset
 
 
 def _append(dataset: Any, array: Array) -> None:
