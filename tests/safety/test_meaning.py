@@ -95,6 +95,7 @@ def test_an_hdf5_dataset_stops_a_conversion_only_if_it_is_chosen(run, other):
             "filter", (3,), "i4", compression=39999, allow_unknown_filter=True
         )
         data.id.write_direct_chunk((0,), bytes(32))
+        file[b"caf\xe9"] = np.arange(3)
         file["object"] = np.uint32([3707764736, 2, 1])
         file["object"].attrs.update(MATLAB_class="string", MATLAB_object_decode=3)
     run("convert a.h5 -o out --select x")

@@ -92,7 +92,8 @@ class View:
         if isinstance(numbers, range):
             held = [last in numbers for last in lasts.tolist()]
         else:
-            held = np.isin(lasts, numbers).tolist()
+            shards = self.files.shard_numbers(numbers)
+            held = np.bincount(shards[numbers == lasts[shards]], minlength=len(lasts)).tolist()
         return list(compress(self.files.shards, held))
 
     def trimmed(self) -> View:

@@ -80,7 +80,9 @@ class _Contents:
             name = prefix + (key.decode(errors="backslashreplace") if type(key) is bytes else key)
             try:
                 item = group.get(key)
-                if item is None:
+                if type(key) is bytes:
+                    yield self._refuse(name, "its name is not UTF-8.")
+                elif item is None:
                     yield self._refuse(name, "the link leads nowhere.")
                 elif hasattr(item, "shape"):
                     yield from self._in_dataset(name, item)
