@@ -81,7 +81,9 @@ def test_matlab(run):
     assert (len(dataset), dataset.metadata["scalars"]) == (4, {"rate": 2.5})
 
 
-@pytest.mark.parametrize("other", ["time", "nowhere", "references", "huge", "filter", "object"])
+@pytest.mark.parametrize(
+    "other", ["time", "nowhere", "references", "huge", "filter", "blosc", "object"]
+)
 def test_an_hdf5_dataset_stops_a_conversion_only_if_it_is_chosen(run, other):
     with h5py.File("a.h5", "w") as file:
         file["x"] = np.arange(3)
@@ -93,6 +95,10 @@ def test_an_hdf5_dataset_stops_a_conversion_only_if_it_is_chosen(run, other):
         file.create_dataset("huge", (3, 2**40), "u1", chunks=(1, 1024))
         data = file.create_dataset(
             "filter", (3,), "i4", compression=39999, allow_unknown_filter=True
+        )
+        data.id.write_direct_chunk((0,), bytes(32))
+        data = file.create_dataset(
+            "blosc", (3,), "i4", compression=32001, allow_unknown_filter=True
         )
         data.id.write_direct_chunk((0,), bytes(32))
         file[b"caf\xe9"] = np.arange(3)

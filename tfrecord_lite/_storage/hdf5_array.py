@@ -20,6 +20,7 @@ from .stored_array import Scratch, StoredArray
 _BAND_BYTES, _BAND_CHUNKS = 2**25, 1024
 _CACHE = {"rdcc_nbytes": 2 * _BAND_BYTES, "rdcc_nslots": 4093}
 _BLOCK_BYTES = 2**23
+_BLOSC = 32001
 
 Index = tuple[slice, ...]
 
@@ -47,6 +48,9 @@ class Hdf5Array(StoredArray):
         self.seek_rows = min(self._chunks[0], self.shape[0]) if self._chunks else 1
         self._holds_its_data = not (dataset.is_virtual or dataset.external)
         self._is_in_named_file = location.is_remote or dataset.file.filename == location.path
+        if _has_bare_blosc(dataset):
+            cause = "its Blosc filter has no parameters, and hdf5plugin would crash on it."
+            raise TFRecordError(cause, path=str(location), feature=name)
         self.check_header(name, _unwritten_bytes(dataset) if self._holds_its_data else 0)
 
     def _open(self) -> Any:
@@ -145,15 +149,24 @@ def _unwritten_bytes(dataset: Any) -> int:
     return int(math.prod(dataset.shape) * dataset.dtype.itemsize - written)
 
 
+def _filters(dataset: Any) -> list[tuple[int, int, tuple[int, ...], bytes]]:
+    """The number, flags, parameters and name of each."""
+    properties = dataset.id.get_create_plist()
+    return list(map(properties.get_filter, range(properties.get_nfilters())))
+
+
+def _has_bare_blosc(dataset: Any) -> bool:
+    """As in a file whose chunks were written directly, by a program without the plugin."""
+    return any(number == _BLOSC and not values for number, _, values, _ in _filters(dataset))
+
+
 def _plugin_filters(dataset: Any) -> dict[str, bool]:
     """The dataset's filters that are not HDF5's own, and whether each is available."""
     import h5py
 
-    properties = dataset.id.get_create_plist()
-    filters = map(properties.get_filter, range(properties.get_nfilters()))
     return {
         f"{number} {name.decode(errors='replace')[:40]}".strip(): h5py.h5z.filter_avail(number)
-        for number, _, _, name in filters
+        for number, _, _, name in _filters(dataset)
         if number >= h5py.h5z.FILTER_RESERVED
     }
 
