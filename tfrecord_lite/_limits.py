@@ -12,7 +12,7 @@ Size = int | str
 
 MAX_MESSAGE_BYTES = 2**31 - 1  # Protobuf parses nothing larger.
 
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_SIZE = re.compile(r"\s*(\d{1,30}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
 def parse_size(size: Size, option: str) -> int:

@@ -130,12 +130,17 @@ def test_every_flag_against_every_kind_of_source(run, kind):
         ('convert t.csv -o out --separator "', 2, "separator"),
         ("convert t.csv -o out --text-encoding rot13", 2, "unknown text encoding"),
         ("convert x.npy -o out --constant k=" + "[" * 100 + "]" * 100, 1, "nest more than"),
+        ("convert x.npy -o out --shard-bytes " + "9" * 400, 2, "positive size"),
+        ("convert x.npy -o out --constant k=[]", 1, "--cast NAME=int64"),
+        ("convert x.npy -o out --constant k=[] --cast k=int64", 0, "2 records"),
+        ("export bare -o out.parquet", 1, "no features"),
         ("convert x.npy -o out --stats-from d", 1, "no saved statistics"),
     ],
 )
 def test_one_line_for_a_mistake(run, line, code, words):
     np.save("x.npy", np.arange(2))
     Path("t.csv").write_text("x\n1\n")
+    tfr.write("bare", iter([{}]))
     tfr.write("d", {"x": [1, 2]}, metadata={"standardize": {"x": {"mean": "a"}}})
     assert words in run(line, code).err.splitlines()[0]
 

@@ -41,6 +41,8 @@ def export(
         raise ValueError(f"--out must end in one of {', '.join(WRITERS)}")
     dataset = open_dataset(paths, schema, select, storage, limit, out)
     try:
+        if not dataset.schema and suffix != ".jsonl" and len(dataset):
+            raise SchemaError("the records have no features, so only .jsonl can hold them.")
         metadata_to_write(metadata_of(dataset._view.files.manifests, names(select)))
         with whole_or_nothing(out, overwrite, storage) as file:
             WRITERS[suffix](dataset, file)

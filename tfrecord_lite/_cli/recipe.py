@@ -27,7 +27,7 @@ from .._columns.feature import Feature, Shape, array_dtype, renamed_features, re
 from .._columns.infer_values import Profile, profile_column
 from .._columns.ragged import Ragged, ragged_of
 from .._columns.schema import infer_features
-from .._columns.source import CHUNK_BYTES
+from .._columns.source import CHUNK_BYTES, as_source
 from .._columns.source_base import Source, Wrapper
 from .._errors import PrecisionWarning, SchemaError, located, warn
 
@@ -61,9 +61,9 @@ class Recipe:
         names = [self.rename.get(name, name) for name in [*found, *kept]]
         uniquely_named((name, None) for name in [*names, *self.constants])
         features = renamed_features(found, self.rename)
-        features.update(
-            {n: profile_column([value]).feature() for n, value in self.constants.items()}
-        )
+        constants = as_source({name: [value] for name, value in self.constants.items()})
+        typed = {**self._inferred(constants, set(self.declared)), **self.declared}
+        features.update({name: typed[name] for name in self.constants})
         original = dict(features)
         features.update(self.declared)
         changes = (self.reshape, self.standardize, self.scale, self.cast, self.encodings)
