@@ -73,13 +73,14 @@ def _length(name: str, column: Any) -> int:
 
 
 def as_columns(data: Any) -> Columns:
-    columns = {}
-    for name, column in named_columns(data).items():
-        try:
-            columns[name] = as_column(column)
-        except SchemaError as error:
-            raise located(error, feature=name) from None
-    return columns
+    return {name: as_named_column(name, column) for name, column in named_columns(data).items()}
+
+
+def as_named_column(name: str, column: Any) -> Column:
+    try:
+        return as_column(column)
+    except SchemaError as error:
+        raise located(error, feature=name) from None
 
 
 def as_column(column: Any) -> Column:

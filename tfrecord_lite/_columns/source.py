@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import SchemaError, located
+from .._errors import SchemaError
 from .chunks import (
     VALUE_OVERHEAD,
     chunks_of_rows,
@@ -21,6 +21,7 @@ from .columns import (
     Columns,
     approximate_bytes,
     as_column,
+    as_named_column,
     columns_of,
     is_pandas,
     named_columns,
@@ -53,7 +54,7 @@ class ColumnSource(Source):
     ) -> None:
         self._metadata, self._features = metadata or {}, dict(features or {})
         self.columns = {
-            name: _as_column(name, column) if _is_in_memory(column) else _with_text(column)
+            name: as_named_column(name, column) if _is_in_memory(column) else _with_text(column)
             for name, column in named_columns(data).items()
         }
         self.length = row_count(self.columns)
@@ -69,7 +70,9 @@ class ColumnSource(Source):
             stop, fetched = self._read_varying(varying, start, stop, budget, fixed)
         return named_columns(
             {
-                name: fetched[name] if name in fetched else _as_column(name, column[start:stop])
+                name: fetched[name]
+                if name in fetched
+                else as_named_column(name, column[start:stop])
                 for name, column in self.columns.items()
             }
         )
@@ -86,7 +89,7 @@ class ColumnSource(Source):
             rows = slice(start, min(start + step, stop))
             sizes = np.full(rows.stop - start, fixed)
             for name in names:
-                piece = _as_column(name, self.columns[name][rows])
+                piece = as_named_column(name, self.columns[name][rows])
                 if len(piece) != len(sizes):
                     cause = f"a slice of {len(sizes)} rows gave {len(piece)}."
                     raise SchemaError(cause, record=start, feature=name)
@@ -135,13 +138,6 @@ class ColumnSource(Source):
             return known or OnDemand(ColumnSource({name: column}).chunks)
 
         return {name: of(name, column) for name, column in self.columns.items()}
-
-
-def _as_column(name: str, column: Any) -> Any:
-    try:
-        return as_column(column)
-    except SchemaError as error:
-        raise located(error, feature=name) from None
 
 
 def _is_in_memory(column: object) -> bool:

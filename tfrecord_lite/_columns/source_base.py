@@ -8,13 +8,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from .._errors import SchemaError
-from .chunks import (
-    one_after_another,
-)
-from .columns import (
-    Columns,
-    row_count,
-)
+from .chunks import one_after_another
+from .columns import Columns, row_count
 from .feature import Feature
 from .infer_values import UNTYPED, Profile
 

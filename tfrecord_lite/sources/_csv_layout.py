@@ -17,9 +17,8 @@ from ._text import open_text
 
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins, since commas also turn up inside values.
 _SAMPLE_ROWS = 200
-_RULE = re.compile(
-    r"[\s:=]*-[-\s:=]*"
-)  # Under a header: a ruled line, or units where there are none.
+# Under a header: a ruled line, or units where there are none.
+_RULE = re.compile(r"[\s:=]*-[-\s:=]*")
 _HEADER_FIX = (
     "Give the header's line with header_line= (--header-line), or name the columns with "
     "names= (--names)."

@@ -22,11 +22,12 @@ def check_pairing(parts: Mapping[str, Source]) -> None:
     if not files:
         return
     first, paths = next(iter(files.items()))
+    images = _Images(paths)
     for name, part in parts.items():
         if name not in files:
-            _check_table(name, part.chunks(), _Images(paths))
+            _check_table(name, part.chunks(), images)
         elif name != first:
-            _check_table(name, iter([{"name": files[name]}]), _Images(paths))
+            _check_table(name, iter([{"name": files[name]}]), images)
 
 
 class _Images:

@@ -68,7 +68,8 @@ class _Parquet(Source):
             self._survey_groups(file.metadata)
             if self._has_int96:
                 self._int96_unit = self._unit_for_int96()
-            schema = self._open().schema_arrow
+                file = self._open()  # The unit is part of the schema.
+            schema = file.schema_arrow
         self._fields = {
             name: field
             for top in self._top_names

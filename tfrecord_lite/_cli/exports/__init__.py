@@ -1,6 +1,6 @@
 """A writer for each format of `export`.
 
-Each goes through the records once, a chunk at a time. What it writes converts back to the same
+Each goes through the records a chunk at a time. What it writes converts back to the same
 values, or else it says which features do not.
 """
 
