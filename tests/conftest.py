@@ -82,3 +82,8 @@ def s3(options):
 def bucket(s3):
     s3.mkdir(name := uuid.uuid4().hex)
     return f"s3://{name}"
+
+
+def pytest_collection_modifyitems(items):
+    """The tests with TensorFlow go last, because forking after it is imported is not safe."""
+    items.sort(key=lambda item: item.path.parent.name == "tensorflow")

@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from tfrecord_lite._storage.location import Location
-from tfrecord_lite._storage.sink import FrameSink
+from tfrecord_lite._storage.frame_writer import FrameSink
+from tfrecord_lite._storage.fs.local import Location
 
 LOCAL_STEPS = [
     *((os, name) for name in ("mkdir", "replace", "unlink", "fsync", "rmdir")),

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from ._codec.example import decode_example, decode_sequence_example
 from ._codec.tensor import decode_tensor, encode_tensor
+from ._columns.encode.schemaless import encode_example, encode_sequence_example
 from ._columns.feature import Feature
 from ._columns.ragged import Ragged
 from ._columns.schema import Schema
-from ._columns.untyped import encode_example, encode_sequence_example
 from ._dataset.dataset import Dataset
 from ._errors import (
     CorruptionWarning,
@@ -22,23 +22,24 @@ from ._errors import (
     TFRecordError,
 )
 from ._limits import limits
-from ._storage.reader import Damage
+from ._moved import register_old_modules as _register_old_modules
+from ._storage.frame_reader import Damage
 from ._storage.records import RecordWriter, read_records
 
 if TYPE_CHECKING:
-    from ._dataset.check import Report, repair, verify
-    from ._dataset.stats import stats
-    from ._dataset.write import write
-    from ._dataset.writer import Writer
+    from ._tools.check import Report, repair, verify
+    from ._tools.stats import stats
+    from ._write.write import write
+    from ._write.writer import Writer
 else:
     # A reader needs none of these, so they are imported when they are first used.
     _LATE = {
-        "Report": "check",
-        "repair": "check",
-        "verify": "check",
-        "stats": "stats",
-        "write": "write",
-        "Writer": "writer",
+        "Report": "_tools.check",
+        "repair": "_tools.check",
+        "verify": "_tools.check",
+        "stats": "_tools.stats",
+        "write": "_write.write",
+        "Writer": "_write.writer",
     }
 
     def __getattr__(name: str) -> object:
@@ -46,11 +47,13 @@ else:
 
         if name not in _LATE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"._dataset.{_LATE[name]}", __name__), name)
+        return getattr(import_module(f".{_LATE[name]}", __name__), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LATE})
 
+
+_register_old_modules()
 
 __version__ = "0.1.0"
 

@@ -15,13 +15,13 @@ import numpy as _np
 
 from ._codec import messages as _messages
 from ._codec import tensor as _tensor
-from ._columns import arrays as _arrays
 from ._columns import casting as _casting
+from ._columns import to_array as _arrays
 from ._errors import SchemaError as _SchemaError
 from ._storage import compression as _compression
+from ._storage import names as _sidecars
 from ._storage import records as _records
-from ._storage import remote as _remote
-from ._storage import sidecars as _sidecars
+from ._storage.fs import remote as _remote
 
 __all__ = ["compat", "constant", "io", "python_io", "train"]
 

@@ -12,21 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from ._columns.columns import Columns, cells_of, named_columns, object_array
+from ._columns.dataframes import to_frame
 from ._columns.feature import Feature
-from ._columns.frames import to_frame
+from ._columns.forms import Columns, cells_of, named_columns, object_array
 from ._columns.ragged import Ragged
 from ._columns.schema import checked_features
-from ._columns.source import ColumnSource
+from ._columns.source.in_memory import ColumnSource
 from ._dataset.as_source import DatasetSource
 from ._dataset.dataset import Dataset
-from ._dataset.output import Output
-from ._dataset.tasks import Job, Receipt, Task, Transform
-from ._dataset.write import job_for, prepare_receipts
 from ._errors import SchemaError, located
 from ._extras import require
 from ._limits import Size
-from ._storage.location import PathLike, StorageOptions
+from ._storage.fs.local import PathLike, StorageOptions
+from ._write.commit import Output
+from ._write.tasks import Job, Receipt, Task, Transform
+from ._write.write import job_for, prepare_receipts
 
 __all__ = ["to_arrays", "to_dataframe", "write"]
 

@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 
 from ._columns import feature as _feature
-from ._columns.arrays import to_array
 from ._columns.casting import cast
-from ._columns.columns import Columns, Row, as_columns, row_count, rows_of
 from ._columns.feature import Feature
+from ._columns.forms import Columns, Row, as_columns, row_count, rows_of
 from ._columns.ragged import Ragged
 from ._columns.schema import Schema
-from ._dataset.write import write
+from ._columns.to_array import to_array
 from ._extras import require
+from ._write.write import write
 
 require("hypothesis", "tfrecord_lite.testing")
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._columns.columns import Column, cells_of
+from ._columns.forms import Column, cells_of
 from ._columns.ragged import Ragged
 from ._dataset.dataset import Dataset
-from ._dataset.order import permuted
+from ._dataset.shuffle import permuted
 from ._extras import require
 from ._limits import whole_number
 

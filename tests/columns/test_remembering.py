@@ -11,19 +11,19 @@ import tfrecord_lite as tfr
 from tests.fuzz import by_runtime
 from tests.helpers import flipped, plain, refuse, reordered
 from tfrecord_lite import Feature, testing
-from tfrecord_lite._codec import headers, scan
+from tfrecord_lite._codec.scan import any_order, header_cache
 from tfrecord_lite._codec.wire import field
-from tfrecord_lite._columns.columns import rows_of
-from tfrecord_lite._columns.decode_batch import Decoder
+from tfrecord_lite._columns.decode.batch import Decoder
+from tfrecord_lite._columns.decode.locate import Tabulator
 from tfrecord_lite._columns.feature import named_dimensions
-from tfrecord_lite._columns.table import Tabulator
+from tfrecord_lite._columns.forms import rows_of
 
 
 @pytest.fixture(autouse=True, scope="module")
 def learn_at_once():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(headers, "_COST_OF_LEARNING", 0)
-        patch.setattr(headers, "_COST_FOR_EACH_HEADER", 0)
+        patch.setattr(header_cache, "_COST_OF_LEARNING", 0)
+        patch.setattr(header_cache, "_COST_FOR_EACH_HEADER", 0)
         yield
 
 
@@ -56,7 +56,7 @@ def test_known_headers_give_the_same_rows(schema, data, random):
     rows = data.draw(st.lists(testing.rows(schema), min_size=2, max_size=6))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Decoder, "_decode_rows", refuse)
-        patch.setattr(headers, "_MOST_HEADERS", random.choice([3, 1000]))
+        patch.setattr(header_cache, "_MOST_HEADERS", random.choice([3, 1000]))
         for known in range(1, len(rows) + 1):
             records = [schema.encode(row) for row in random.choices(rows[:known], k=30)]
             found = batch_rows(schema, [reordered(record, random) for record in records])
@@ -79,7 +79,7 @@ def test_known_headers_are_not_taken_apart_and_hide_no_changed_bit(monkeypatch):
     neighbours = [reordered(record, random) for _ in range(29)] + [schema.encode({"f": 1.0})]
     expected = batch_rows(schema, neighbours)
     with monkeypatch.context() as patch:
-        patch.setattr(scan, "read_entries", refuse)
+        patch.setattr(any_order, "read_entries", refuse)
         assert batch_rows(schema, neighbours) == expected
     for bit in range(8 * len(record)):
         assert_reads_as_alone(schema, flipped(record, bit), neighbours)

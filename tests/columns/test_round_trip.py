@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, by_protobuf, plain, refuse, reordered
 from tfrecord_lite import Feature, testing
-from tfrecord_lite._codec import scan, varints
+from tfrecord_lite._codec import varints
+from tfrecord_lite._codec.scan import any_order
 from tfrecord_lite._codec.spans import Spans
-from tfrecord_lite._columns.columns import rows_of
-from tfrecord_lite._columns.decode_batch import Decoder
-from tfrecord_lite._columns.encode_batch import Encoder
-from tfrecord_lite._columns.table import Tabulator
+from tfrecord_lite._columns.decode.batch import Decoder
+from tfrecord_lite._columns.decode.locate import Tabulator
+from tfrecord_lite._columns.encode.batch import Encoder
+from tfrecord_lite._columns.forms import rows_of
 from tfrecord_lite.compat import train
 
 
@@ -30,10 +31,10 @@ def test_any_key_order_and_any_block_boundary(schema, data, random, shuffle_keys
     records = [schema.encode(row) for row in random.choices(rows, k=random.randint(7, 70))]
     given = [reordered(record, random) for record in records] if shuffle_keys else records
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scan, "_ENTRIES_AT_ONCE", random.randint(1, 100))
+        patch.setattr(any_order, "_ENTRIES_AT_ONCE", random.randint(1, 100))
         patch.setattr(varints, "_PIECE_BYTES", random.randint(8, 100))
         patch.setattr(Decoder, "_decode_rows", refuse)
-        patch.setattr(scan, "canonical_form", refuse)
+        patch.setattr(any_order, "canonical_form", refuse)
         batch = schema.decode_batch(given)
         encoded = schema.encode_batch(batch)
     expected = [plain(schema.decode(record)) for record in records]

@@ -10,8 +10,8 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import foreign_file, ids, python
 from tfrecord_lite._cli import main
-from tfrecord_lite._dataset.shard import Shard
-from tfrecord_lite._storage import sink
+from tfrecord_lite._dataset.files.shard import Shard
+from tfrecord_lite._storage import frame_writer
 
 COUNT = 1000
 ALL = list(range(COUNT))
@@ -19,7 +19,7 @@ ALL = list(range(COUNT))
 
 @pytest.fixture(params=["plain", "gzip", "zlib", "foreign plain", "foreign gzip"])
 def dataset(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(sink, "MEMBER_BYTES", 1500)
+    monkeypatch.setattr(frame_writer, "MEMBER_BYTES", 1500)
     tfr.limits.window_bytes = 20_000
     compression = request.param.split()[-1].replace("plain", "")
     columns = {"id": ALL, "group": [f"g{n % 37}" for n in ALL]}
@@ -114,7 +114,7 @@ def test_pickles_threads_and_forks(dataset):
 
 
 def test_gzip_members_are_read_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(sink, "MEMBER_BYTES", 1500)
+    monkeypatch.setattr(frame_writer, "MEMBER_BYTES", 1500)
     tfr.limits.window_bytes = 20_000
     dataset = tfr.write(tmp_path / "a.tfrecord.gz", {"id": ALL})
     monkeypatch.setattr(Shard, "read", None)

@@ -13,8 +13,8 @@ import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, feature_values, flipped, foreign_file, framed, ids, plain
 from tfrecord_lite import Feature
 from tfrecord_lite._codec.buffers import new_buffer
-from tfrecord_lite._columns.columns import rows_of
-from tfrecord_lite._storage import reader
+from tfrecord_lite._columns.forms import rows_of
+from tfrecord_lite._storage import frame_reader
 from tfrecord_lite.compat import train
 
 CORPUS = os.environ.get("TFRECORD_LITE_CORPUS")
@@ -23,8 +23,8 @@ CORPUS = os.environ.get("TFRECORD_LITE_CORPUS")
 @pytest.mark.parametrize("compression", COMPRESSIONS)
 @pytest.mark.parametrize("size", [1, 7, 64, 1000])
 def test_batches_cross_blocks_and_shards(tmp_path, monkeypatch, compression, size):
-    monkeypatch.setattr(reader, "_SMALLEST_BLOCK", 30_000)
-    monkeypatch.setattr(reader, "_LARGEST_BLOCK", 30_000)
+    monkeypatch.setattr(frame_reader, "_SMALLEST_BLOCK", 30_000)
+    monkeypatch.setattr(frame_reader, "_LARGEST_BLOCK", 30_000)
     random = np.random.default_rng(0)
     columns = {
         "id": np.arange(200),

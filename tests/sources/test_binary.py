@@ -8,7 +8,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import plain
 from tfrecord_lite import Feature, sources
-from tfrecord_lite._columns import source as source_module
+from tfrecord_lite._columns.source import in_memory
 
 ARRAY = np.arange(60, dtype=np.int16).reshape(10, 3, 2)
 
@@ -16,7 +16,7 @@ ARRAY = np.arange(60, dtype=np.int16).reshape(10, 3, 2)
 @pytest.fixture
 def convert(tmp_path, monkeypatch):
     """Through a pickle, in several chunks and shards."""
-    monkeypatch.setattr(source_module, "_MOST_CHUNK_ROWS", 3)
+    monkeypatch.setattr(in_memory, "_MOST_CHUNK_ROWS", 3)
 
     def convert(source, **options):
         copy = pickle.loads(pickle.dumps(source))

@@ -8,7 +8,8 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import plain
 from tfrecord_lite import sources
-from tfrecord_lite.sources import _csv, _jsonl
+from tfrecord_lite.sources import _jsonl
+from tfrecord_lite.sources._csv import source as _csv
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Windows-1252|header is on line)")
 

@@ -9,7 +9,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, DATA, flipped, framed, load, plain, tree
 from tests.storage.test_records import Trickle, written
-from tfrecord_lite._storage import sink
+from tfrecord_lite._storage import frame_writer
 
 EXPECTED = load("awkward/expected.json")
 RECORDS = [b"first", b"", framed(b"inner", b"frames"), bytes(376), b"last"]
@@ -149,7 +149,7 @@ def test_a_bad_trailer_or_stray_bytes_lose_no_record(compression):
 
 @pytest.mark.parametrize("place", [n / 20 for n in range(18)])
 def test_salvage_goes_on_after_a_damaged_gzip_member(tmp_path, monkeypatch, place):
-    monkeypatch.setattr(sink, "MEMBER_BYTES", 2000)
+    monkeypatch.setattr(frame_writer, "MEMBER_BYTES", 2000)
     path = tmp_path / "a.tfrecord.gz"
     tfr.write(path, {"id": np.arange(1000)})
     data = bytearray(path.read_bytes())

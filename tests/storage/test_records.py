@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, framed, header, tree
 from tfrecord_lite._storage import compression as compression_module
-from tfrecord_lite._storage import reader, sink
+from tfrecord_lite._storage import frame_reader, frame_writer
 
 INFLATE = {None: bytes, "gzip": gzip.decompress, "zlib": zlib.decompress}
 
@@ -41,9 +41,9 @@ def test_known_frames():
 @given(st.lists(st.binary(max_size=300)), st.sampled_from(COMPRESSIONS), st.integers(1, 400))
 def test_records_round_trip_whole_and_in_pieces(records, compression, block):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reader, "_SMALLEST_BLOCK", block)
-        patch.setattr(reader, "_LARGEST_BLOCK", block)
-        patch.setattr(sink, "MEMBER_BYTES", block)
+        patch.setattr(frame_reader, "_SMALLEST_BLOCK", block)
+        patch.setattr(frame_reader, "_LARGEST_BLOCK", block)
+        patch.setattr(frame_writer, "MEMBER_BYTES", block)
         data = written(records, compression)
         assert INFLATE[compression](data) == framed(*records)
         assert list(tfr.read_records(io.BytesIO(data))) == records

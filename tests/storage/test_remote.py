@@ -11,7 +11,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, foreign_file, framed, ids, python
 from tfrecord_lite import sources
-from tfrecord_lite._storage import remote
+from tfrecord_lite._storage.fs import remote
 
 
 @pytest.mark.parametrize("compression", COMPRESSIONS)

@@ -14,7 +14,10 @@ from typing import Annotated, NoReturn
 import typer
 
 from .._errors import TFRecordError
-from . import checking, convert, export, preview, reading
+from .._tools import describe as reading
+from .._tools import preview
+from .._tools.convert import convert
+from . import checking, export
 from .terminal import ClosedPipe, say
 
 app = typer.Typer(

@@ -6,11 +6,11 @@ import dataclasses
 
 import typer
 
-from .._dataset import check
-from .._dataset.shard import Shard
+from .._dataset.files.shard import Shard
 from .._errors import TFRecordError
-from .._storage.location import Location
+from .._storage.fs.local import Location
 from .._storage.offsets import Offsets, write_indexes
+from .._tools import check
 from .options import AsJson, Limit, Out, Overwrite, Paths, Storage, access, open_dataset
 from .terminal import show, show_json
 

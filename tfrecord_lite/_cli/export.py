@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterator
 from typing import IO
 
-from .._dataset.metadata import metadata_of, metadata_to_write
+from .._dataset.files.metadata import metadata_of, metadata_to_write
 from .._errors import SchemaError, located
+from .._storage.fs.remote import locate
 from .._storage.records import AtomicFile
-from .._storage.remote import locate
-from .exports import WRITERS
+from .._tools.export import WRITERS
 from .options import (
     Limit,
     Out,

@@ -13,7 +13,7 @@ from .._columns.schema import features_from_text
 from .._dataset.dataset import Dataset
 from .._errors import SchemaError, located
 from .._limits import limits, parse_size
-from .._storage.remote import locate
+from .._storage.fs.remote import locate
 
 _Value = TypeVar("_Value")
 

@@ -23,8 +23,8 @@ from .buffers import (
     offsets_of,
     view_of,
 )
+from .builder import Layout
 from .checksum import crc, masked_crc, masked_crcs, masked_length_crcs, unmask
-from .layout import Layout
 from .spans import Spans
 
 HEADER_BYTES = 12

@@ -15,8 +15,8 @@ from .._codec.buffers import Array
 from .._codec.tensor import TENSOR_DTYPES, bfloat16
 from .._codec.wire import BYTES, FLOATS, INTS
 from .._errors import SchemaError
-from .arrays import MAX_RANK, to_array
 from .casting import DType, cast, kind_of, to_bytes_items, to_strings
+from .to_array import MAX_RANK, to_array
 
 Encoding = Literal["list", "raw", "tensor", "steps"]
 Dimension = int | str | None

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._codec.buffers import Array, concatenated, offsets_of
 from .._errors import SchemaError
-from .arrays import to_array
+from .to_array import to_array
 
 
 class Ragged:

@@ -11,16 +11,16 @@ from .._codec.buffers import Buffer
 from .._codec.example import as_bytes
 from .._codec.spans import Spans
 from .._errors import SchemaError, TFRecordError, located
-from .assemble import join_columns
-from .chunks import chunk_rows
-from .columns import Columns, Row, as_columns, check_name, row_count
-from .decode_batch import Decoder
-from .encode_batch import Encoder
+from .decode.batch import Decoder
+from .decode.rebatch import join_columns
+from .encode.batch import Encoder
+from .encode.rounding import check_dimensions
 from .feature import Feature, feature_from_json, feature_to_json
-from .infer_values import Survey
-from .source import as_source
-from .source_base import Source
-from .storing import check_dimensions
+from .forms import Columns, Row, as_columns, check_name, row_count
+from .infer.values import Survey
+from .source.base import Source
+from .source.chunks import chunk_rows
+from .source.in_memory import as_source
 
 _RECORDS_BYTES = 2**22  # Long lists of records are decoded in blocks of about this size.
 

@@ -13,15 +13,15 @@ import numpy as np
 from .._codec.buffers import Array
 from .._codec.framing import FRAME_OVERHEAD, frames_between, whole_frames
 from .._codec.spans import Spans
-from .._columns.assemble import rebatch
-from .._columns.columns import Columns, as_columns
+from .._columns.decode.rebatch import rebatch
 from .._columns.feature import Feature
-from .._columns.source_base import Source
+from .._columns.forms import Columns, as_columns
+from .._columns.source.base import Source
 from .._errors import DecodeError
-from .collection import Collection, Piece
-from .metadata import metadata_of, metadata_to_write
-from .picking import Picker, as_numbers, window_records
-from .reading import Reading
+from .decoding import Reading
+from .files.metadata import metadata_of, metadata_to_write
+from .files.shard_set import Collection, Piece
+from .random_access import Picker, as_numbers, window_records
 from .view import View
 
 

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.assemble import Decoded, rebatch
-from .._columns.columns import Columns, Row, cells_of, rows_of
+from .._columns.dataframes import to_frame
+from .._columns.decode.rebatch import Decoded, rebatch
 from .._columns.feature import Feature
-from .._columns.frames import to_frame
+from .._columns.forms import Columns, Row, cells_of, rows_of
 from .._columns.schema import Schema
 from .._errors import SchemaError
 from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
-from .._storage.location import StorageOptions
-from .._storage.reader import ReadOptions
+from .._storage.frame_reader import ReadOptions
+from .._storage.fs.local import StorageOptions
 from .as_source import DatasetSource
-from .collection import Collection
-from .discovery import Discovery, Paths
-from .metadata import merged_metadata, metadata_of, warn_of_class_conflict
-from .order import split_positions
-from .picking import RecordCache
-from .reading import Reading
+from .decoding import Reading
+from .files.discovery import Discovery, Paths
+from .files.metadata import merged_metadata, metadata_of, warn_of_class_conflict
+from .files.shard_set import Collection
+from .random_access import RecordCache
+from .shuffle import split_positions
 from .view import View
 
 if TYPE_CHECKING:

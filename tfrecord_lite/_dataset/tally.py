@@ -7,7 +7,7 @@ import numpy as np
 from .._codec import framing
 from .._codec.buffers import Array
 from .._codec.spans import Spans
-from .collection import Collection
+from .files.shard_set import Collection
 
 
 class Tally:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from .._codec.checksum import crc
-from .._storage.reader import Damage
-from .collection import Collection, Piece
-from .order import shuffled_runs
-from .picking import Picker, Selection, as_numbers, window_bytes, windows
-from .shard import Shard
+from .._storage.frame_reader import Damage
+from .files.shard import Shard
+from .files.shard_set import Collection, Piece
+from .random_access import Picker, Selection, as_numbers, window_bytes, windows
+from .shuffle import shuffled_runs
 
 
 class View:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, Literal
 
 from .._codec.framing import HEADER_BYTES, length_but_for_one_bit, sound_length
-from .location import fill
+from .fs.local import fill
 
 Compression = Literal["gzip", "zlib"] | None
 

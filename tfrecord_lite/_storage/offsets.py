@@ -12,10 +12,10 @@ from .._codec.buffers import ALIGNMENT, Array, new_buffer, offsets_of
 from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES, sound_length, whole_frames
 from .._codec.spans import Spans
 from .._errors import CorruptionWarning, warn
-from .location import Location, fill
-from .reader import Block
-from .sidecars import index_name
-from .staging import unique_name
+from .frame_reader import Block
+from .fs.local import Location, fill
+from .fs.staging import unique_name
+from .names import index_name
 
 # Reading through a gap is cheaper than another read, up to about this many bytes for each record.
 _LOCAL_GAP, _REMOTE_GAP = 2**13, 2**18

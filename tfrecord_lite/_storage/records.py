@@ -11,19 +11,19 @@ from types import TracebackType
 from typing import IO, Any
 
 from .._codec.buffers import Buffer
+from .._codec.builder import Layout
 from .._codec.example import as_bytes
 from .._codec.framing import FRAME_OVERHEAD, build_frames
-from .._codec.layout import Layout
 from .._codec.spans import Spans
 from .._errors import SchemaError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size
 from .compression import Compression, parse_compression
-from .location import Location, PathLike, StorageOptions
-from .reader import Damage, FrameReader, ReadOptions
-from .remote import locate
-from .sidecars import forget_file, staging_name
-from .sink import FrameSink
-from .staging import Staging, unique_name
+from .frame_reader import Damage, FrameReader, ReadOptions
+from .frame_writer import FrameSink
+from .fs.local import Location, PathLike, StorageOptions
+from .fs.remote import locate
+from .fs.staging import Staging, unique_name
+from .names import forget_file, staging_name
 
 _BUFFER_BYTES = 2**20
 

@@ -6,14 +6,14 @@ A source is read a few megabytes at a time, and pickles, so that workers read th
     tfr.write("out", sources.join({"image": sources.npy("x.npy"), "label": sources.npy("y.npy")}))
 """
 
+from ._arrays.hdf5 import hdf5
+from ._arrays.numpy import npy, npz
 from ._combine import concat, join
-from ._csv import csv
+from ._csv.source import csv
+from ._dataframes import dataframe, pickled
 from ._detect import open
-from ._frames import dataframe, pickled
-from ._hdf5 import hdf5
 from ._images import images
 from ._jsonl import jsonl
-from ._numpy import npy, npz
 from ._parquet import parquet
 
 __all__ = [

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array, offsets_of
-from .._columns.columns import Column, arrow_cells, cells_of
 from .._columns.feature import Shape
+from .._columns.forms import Column, arrow_cells, cells_of
 from .._columns.ragged import ragged_of
 from .._extras import require
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import offsets_of
-from .._columns.columns import Columns, row_count
 from .._columns.feature import Feature, renamed_features
-from .._columns.infer_values import UNTYPED, Profile, widened
+from .._columns.forms import Columns, row_count
+from .._columns.infer.values import UNTYPED, Profile, widened
 from .._columns.schema import infer_features
-from .._columns.source import as_source
-from .._columns.source_base import Source
-from .._dataset.metadata import metadata_to_write
+from .._columns.source.base import Source
+from .._columns.source.in_memory import as_source
+from .._dataset.files.metadata import metadata_to_write
 from .._errors import SchemaError, located
-from .._storage.file_columns import reopenable
+from .._write.lazy_columns import reopenable
 from ._pairing import check_pairing
 
 

@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from .._columns.columns import uniquely_named
+from .._columns.forms import uniquely_named
 from .._errors import SchemaError, located
-from .._storage.location import Location, PathLike, StorageOptions
-from .._storage.remote import locate
+from .._storage.fs.local import Location, PathLike, StorageOptions
+from .._storage.fs.remote import locate
 
 _Value = TypeVar("_Value")
 

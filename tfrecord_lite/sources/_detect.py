@@ -10,28 +10,28 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._codec.framing import HEADER_BYTES, sound_length
-from .._columns.source import as_source
-from .._columns.source_base import Source
+from .._columns.source.base import Source
+from .._columns.source.in_memory import as_source
 from .._dataset.dataset import Dataset
 from .._errors import TFRecordError, warn
 from .._storage.compression import detect_compression
-from .._storage.formats import SNIFF_BYTES, fix_for, looks_like
-from .._storage.location import Location, PathLike, StorageOptions
-from .._storage.remote import locate
-from .._storage.sidecars import (
+from .._storage.fs.file_types import SNIFF_BYTES, fix_for, looks_like
+from .._storage.fs.local import Location, PathLike, StorageOptions
+from .._storage.fs.remote import locate
+from .._storage.names import (
     FOLDER_MANIFEST,
     FOLDER_STAGING,
     is_surely_shard,
     names_one_file,
     starts_with_frame,
 )
+from ._arrays.hdf5 import hdf5
+from ._arrays.numpy import npy, npz
 from ._common import Names
-from ._csv import csv
-from ._frames import pickled
-from ._hdf5 import hdf5
+from ._csv.source import csv
+from ._dataframes import pickled
 from ._images import images
 from ._jsonl import jsonl
-from ._numpy import npy, npz
 from ._parquet import parquet
 from ._text import marked_encoding, open_bytes
 

@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.columns import Columns, approximate_bytes
 from .._columns.feature import Feature
-from .._columns.source import chunk_budget
-from .._columns.source_base import OnDemand, Source
+from .._columns.forms import Columns, approximate_bytes
+from .._columns.source.base import OnDemand, Source
+from .._columns.source.in_memory import chunk_budget
 from .._errors import DecodeError, SchemaError, warn
 from .._extras import require
 from .._limits import check_limit, whole_number
-from .._storage.formats import looks_like
-from .._storage.location import Location, PathLike, StorageOptions
-from .._storage.remote import locate
-from .._storage.sidecars import natural_order
+from .._storage.fs.file_types import looks_like
+from .._storage.fs.local import Location, PathLike, StorageOptions
+from .._storage.fs.remote import locate
+from .._storage.names import natural_order
 from ._common import Names, chosen
 
 ImageSize = tuple[int, int]

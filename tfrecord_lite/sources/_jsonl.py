@@ -10,17 +10,17 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from .._columns.arrays import MAX_RANK
-from .._columns.chunks import chunk_rows, chunks_of_rows
-from .._columns.columns import Columns, Row
 from .._columns.feature import Feature
-from .._columns.infer_values import Survey
-from .._columns.source import CHUNK_BYTES
-from .._columns.source_base import Source
+from .._columns.forms import Columns, Row
+from .._columns.infer.values import Survey
+from .._columns.source.base import Source
+from .._columns.source.chunks import chunk_rows, chunks_of_rows
+from .._columns.source.in_memory import CHUNK_BYTES
+from .._columns.to_array import MAX_RANK
 from .._errors import DecodeError, SchemaError, located, warn
-from .._storage.location import Location, PathLike, StorageOptions
+from .._storage.fs.local import Location, PathLike, StorageOptions
 from ._common import Names, chosen, existing_file
-from ._csv_cells import MISSING_WORDS, is_past_floats
+from ._csv.cells import MISSING_WORDS, is_past_floats
 from ._text import find_encoding, open_text
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.chunks import chunk_rows
-from .._columns.columns import Columns, cells_of
-from .._columns.source_base import Source
+from .._columns.forms import Columns, cells_of
+from .._columns.source.base import Source
+from .._columns.source.chunks import chunk_rows
 from .._errors import SchemaError, warn
 from ._images import IMAGE_SUFFIXES
 

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import offsets_of
-from .._columns.columns import Columns, row_count
 from .._columns.export_note import NOTE_KEY, noted_feature
 from .._columns.feature import Feature, replace
-from .._columns.infer_values import Profile, Survey
-from .._columns.source import CHUNK_BYTES
-from .._columns.source_base import Source
+from .._columns.forms import Columns, row_count
+from .._columns.infer.values import Profile, Survey
+from .._columns.source.base import Source
+from .._columns.source.in_memory import CHUNK_BYTES
 from .._errors import SchemaError, TFRecordError, located, warn
 from .._extras import require
-from .._storage.location import Location, PathLike, StorageOptions
-from .._storage.stored_array import Held
+from .._storage.arrays.base import Held
+from .._storage.fs.local import Location, PathLike, StorageOptions
 from ._arrow import (
     decoded,
     extension_name,

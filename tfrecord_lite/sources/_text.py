@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from .._errors import TFRecordError, warn
-from .._storage.location import Location
+from .._storage.fs.local import Location
 
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",

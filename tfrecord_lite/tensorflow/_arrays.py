@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from .._codec.buffers import Array, offsets_of
-from .._columns.columns import Column, Columns, cells_of, only_present, present_rows, row_count
 from .._columns.feature import Feature, array_dtype, has_ragged_steps
+from .._columns.forms import Column, Columns, cells_of, only_present, present_rows, row_count
 from .._columns.ragged import Ragged
 from . import _forms
 

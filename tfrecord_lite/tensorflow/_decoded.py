@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._codec.buffers import Array
-from .._columns.columns import Columns, row_count
+from .._columns.forms import Columns, row_count
 from .._dataset.dataset import Dataset
 from ._arrays import array_types, to_arrays, to_tensors
 

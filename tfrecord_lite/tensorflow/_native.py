@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from .._dataset.dataset import Dataset
-from .._dataset.manifest import Manifest
-from .._dataset.picking import as_numbers
-from .._dataset.shard import Shard
+from .._dataset.files.manifest import Manifest
+from .._dataset.files.shard import Shard
+from .._dataset.random_access import as_numbers
 from .._errors import CorruptRecordError
-from .._storage.reader import ReadOptions
-from .._storage.sink import END_BYTES
+from .._storage.frame_reader import ReadOptions
+from .._storage.frame_writer import END_BYTES
 from ._parsing import parser
 
 _READ_BUFFER_BYTES = 2**22

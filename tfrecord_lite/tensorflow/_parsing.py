@@ -12,6 +12,7 @@ import tensorflow as tf
 from .._codec.tensor import encode_tensor, little_endian_bytes
 from .._codec.wire import BYTES, FLOATS, INTS
 from .._columns.casting import to_bytes_items
+from .._columns.encode.rounding import Rounding, to_stored
 from .._columns.feature import (
     Feature,
     default_array,
@@ -21,7 +22,6 @@ from .._columns.feature import (
     list_kind,
     stored_dtype,
 )
-from .._columns.storing import Rounding, to_stored
 from .._errors import SchemaError
 from .._limits import check_limit
 from . import _forms

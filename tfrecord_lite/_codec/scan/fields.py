@@ -1,0 +1,145 @@
+"""Walk many messages in lockstep: an array of cursors, and one field of each message a step.
+
+Cursors may run wild in a malformed message. Every load is clipped to the buffer, and such a
+message is flagged before any of its spans is used.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..buffers import Array, all_match, offsets_of, view_of
+from ..spans import Spans
+from ..wire import FIELD_1, MAX_LENGTH_BYTES, MORE, Irregular, read_field
+
+# With fewer messages left than this, a Python loop beats NumPy's cost for each call.
+_FEW_MESSAGES = 24
+_LONG_ITEM = 2**10
+_PAST_ANY_END = 2**40
+
+
+def read_fields(data: Array, positions: Array) -> tuple[Array, Array, Array]:
+    """The tag, start and end of the length-delimited field at each position."""
+    return data.take(positions, mode="clip"), *_read_lengths(data, positions)
+
+
+def _read_lengths(data: Array, positions: Array) -> tuple[Array, Array]:
+    first_bytes = data[1:].take(positions, mode="clip")
+    starts, lengths = positions + 2, first_bytes.astype(np.int64)
+    if first_bytes.max(initial=0) >= MORE:
+        goes_on = first_bytes >= MORE
+        for shift in range(7, 7 * MAX_LENGTH_BYTES, 7):
+            next_bytes = data.take(starts, mode="clip")
+            starts += goes_on
+            lengths += (next_bytes.astype(np.int64) - 1) * goes_on << shift  # The 1 clears MORE.
+            goes_on &= next_bytes >= MORE
+            if not goes_on.any():
+                break
+        else:
+            lengths[goes_on] = _PAST_ANY_END
+    lengths += starts
+    return starts, lengths
+
+
+def find_fields(messages: Spans, irregular: Array) -> tuple[Array, Array]:
+    """Where the fields of each message start, message by message, and how many each has.
+
+    Sets `irregular[i]`, and gives no fields, if they do not end at the end of message `i`.
+    """
+    counts = np.zeros(len(messages), np.int64)
+    owners = np.flatnonzero(messages.starts < messages.ends)
+    cursors, limits, steps = messages.starts[owners], messages.ends[owners], []
+    while len(owners) > _FEW_MESSAGES:
+        steps.append((owners, cursors))
+        cursors = _read_lengths(messages.data, cursors)[1]
+        going = cursors < limits
+        if not going.all():
+            counts[owners] = len(steps)
+            irregular[owners[cursors > limits]] = True
+            left = np.flatnonzero(going)
+            owners, cursors, limits = owners.take(left), cursors.take(left), limits.take(left)
+    rests = _walk_singly(messages.data, owners, cursors, limits, irregular)
+    counts[owners] = [len(steps) + len(rest) for rest in rests]
+    splits = offsets_of(counts)
+    positions = np.empty(splits[-1], np.int64)
+    for number, (step_owners, step_cursors) in enumerate(steps):
+        positions[number:][splits.take(step_owners)] = step_cursors
+    for owner, rest in zip(owners.tolist(), rests, strict=True):
+        positions[splits[owner] + len(steps) : splits[owner + 1]] = rest
+    if irregular.any():
+        return positions[~irregular.repeat(counts)], counts * ~irregular
+    return positions, counts
+
+
+def _walk_singly(
+    data: Array, owners: Array, cursors: Array, limits: Array, irregular: Array
+) -> list[list[int]]:
+    view, found = view_of(data), []
+    for owner, cursor, limit in zip(
+        owners.tolist(), cursors.tolist(), limits.tolist(), strict=True
+    ):
+        positions = []
+        try:
+            while cursor < limit:
+                positions.append(cursor)
+                cursor = read_field(view, cursor, limit)[2]
+        except Irregular:
+            irregular[owner] = True
+        found.append(positions)
+    return found
+
+
+def split_repeated(lists: Spans) -> tuple[Spans, Array]:
+    """The items of BytesLists or FeatureLists, in order, and how many each list holds."""
+    data = lists.data
+    tags, starts, ends = read_fields(data, lists.starts)
+    if (ends == lists.ends).all() and (tags == FIELD_1).all():
+        return Spans(data, starts, ends), np.ones(len(lists), np.int64)
+    if equal := equal_items(lists):
+        return equal.spans(), equal.counts
+    irregular = np.zeros(len(lists), bool)
+    positions, counts = find_fields(lists, irregular)
+    tags, starts, ends = read_fields(data, positions)
+    if irregular.any() or (tags != FIELD_1).any():
+        raise Irregular
+    return Spans(data, starts, ends), counts
+
+
+class EqualItems(NamedTuple):
+    """Fields of one size, end to end from the start of `data`, and how many each list has."""
+
+    data: Array
+    header_bytes: int
+    field_bytes: int
+    counts: Array
+
+    def rows(self) -> Array:
+        return self.data[: self.counts.sum() * self.field_bytes].reshape(-1, self.field_bytes)
+
+    def contents(self) -> Array:
+        """Of a void dtype, which casts to `bytes` objects. The dtype `S` would drop zeros."""
+        rows = self.rows()[:, self.header_bytes :]
+        return rows.view((np.void, rows.shape[1]))[:, 0]
+
+    def spans(self) -> Spans:
+        bounds = np.arange(self.counts.sum() + 1) * self.field_bytes
+        return Spans(self.data, bounds[:-1] + self.header_bytes, bounds[1:])
+
+
+def equal_items(lists: Spans) -> EqualItems | None:
+    """Lists of short items of one size, such as pixels as strings, need no walk."""
+    if not len(lists) or lists.starts[0] == lists.ends[0]:
+        return None
+    first, limit = int(lists.starts[0]), int(lists.ends[0])
+    tag, start, end = read_field(view_of(lists.data), first, limit)
+    if tag != FIELD_1 or not start < end < min(limit, first + _LONG_ITEM):
+        return None
+    counts, rests = np.divmod(lists.lengths, end - first)
+    if rests.any():
+        return None
+    equal = EqualItems(lists.packed().data, start - first, end - first, counts)
+    header, content = lists.data[first:start].tobytes(), bytes(end - start)
+    is_equal = all_match(equal.rows(), b"\xff" * len(header) + content, header + content)
+    return equal if is_equal else None

@@ -1,0 +1,190 @@
+"""A block of records to columns: they are sorted into a `table`, whose rows are decoded whole."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ..._codec.buffers import Array
+from ..._codec.spans import Spans
+from ..._codec.varints import decode_short, decode_single
+from ..._codec.wire import BYTES, INTS, NO_KIND, STEPS, Irregular
+from ..._errors import TFRecordError, located
+from ..._limits import limits
+from ..feature import Feature, Shape, array_dtype, list_kind, may_be_missing, named_dimensions
+from ..forms import Column, Columns, Row, approximate_bytes, cells_of, only_present
+from .column import decode_column
+from .locate import KIND_BITS, Cells, Tabulator
+from .rebatch import Decoded, column_of_cells, mark_missing, slicer, with_missing
+from .row import OtherKeys, RowDecoder, from_stored, in_decoding_order, resolve_names
+from .template import FixedLayout
+
+_FEW_RECORDS = 6  # Up to here, the row decoder is the faster one.
+_CELLS_AT_ONCE = 2**15  # Columns of one type are decoded together, up to this many values.
+_BLOCK_BYTES = 2**25  # Bounds the table, and columns that are larger than their records.
+
+
+class Decoder:
+    """Decodes records by one schema. Threads may share it.
+
+    `columns` limits the result to some of the features.
+    """
+
+    def __init__(
+        self,
+        features: Mapping[str, Feature],
+        columns: Sequence[str] | None = None,
+        *,
+        other_keys: OtherKeys = "check",
+    ) -> None:
+        self._names = list(features if columns is None else columns)
+        dimensions = [size for name in self._names for size in named_dimensions(features[name])]
+        self._features = {name: features[name] for name in [*self._names, *dimensions]}
+        alike: dict[Feature, list[str]] = {}
+        for name, feature in in_decoding_order(self._features):
+            alike.setdefault(feature, []).append(name)
+        self._alike = list(alike.items())
+        self._rows = RowDecoder(self._features, other_keys)
+        # Alike features are neighbours in the table.
+        self._tabled = {name: feature for feature, names in self._alike for name in names}
+        self._tabulator = Tabulator(list(self._tabled), other_keys, sequence=self._rows.sequence)
+        self._layout: FixedLayout | None = None
+        self._reads_whole_records = other_keys != "skip"
+        row_bytes = sum(20 + _least_bytes(feature) for feature in self._features.values())
+        self._most_records = max(_BLOCK_BYTES // max(row_bytes, 1), 1)
+
+    def decode_row(self, record: bytes) -> Row:
+        row = self._rows.decode(record)
+        return row if len(row) == len(self._names) else {name: row[name] for name in self._names}
+
+    def empty(self) -> Columns:
+        return self._from_rows([]).columns
+
+    def decode(self, records: Spans) -> Iterator[Decoded]:
+        """The records in one piece or several. A bad one raises after those before it are out."""
+        for first in range(0, len(records), self._most_records):
+            block = records[first : first + self._most_records]
+            try:
+                if len(block) <= _FEW_RECORDS and block.lengths.max() < 2**12:
+                    raise Irregular
+                if self._rows.most_filled_bytes > limits.expanded_bytes:
+                    raise Irregular  # The row decoder holds each record to the limit.
+                decoded: Iterable[Decoded] = [self._decode_block(block)]
+            except (Irregular, TFRecordError):
+                decoded = self._decode_rows(block, first)
+            yield from decoded
+
+    def _decode_rows(self, records: Spans, first: int) -> Iterator[Decoded]:
+        rows: list[Row] = []
+        size = 0
+        for number, record in enumerate(records.views(), first):
+            try:
+                rows.append(self._rows.decode(record.tobytes(), batched=True))
+            except TFRecordError as error:
+                yield self._from_rows(rows)
+                raise located(error, record=number) from None
+            size += sum(map(approximate_bytes, rows[-1].values()))
+            if size > _BLOCK_BYTES:
+                yield self._from_rows(rows)
+                rows, size = [], 0
+        yield self._from_rows(rows)
+
+    def _from_rows(self, rows: list[Row]) -> Decoded:
+        columns = {}
+        for name in self._names:
+            feature = self._features[name]
+            column = column_of_cells(feature, [row[name] for row in rows if row[name] is not None])
+            if feature.optional:
+                present = np.array([row[name] is not None for row in rows], bool)
+                column = with_missing(feature, column, present)
+            columns[name] = column
+        return Decoded(columns, len(rows))
+
+    def _decode_block(self, records: Spans) -> Decoded:
+        layout = self._layout
+        columns = layout.decode(records) if layout else None
+        if columns is None:
+            table = self._tabulator.tabulate(records)
+            columns = self._decode_table(table, len(records))
+            if self._reads_whole_records:  # Otherwise, values that are skipped would differ.
+                self._layout = FixedLayout.of(records, self._tabled, table)
+        return Decoded({name: columns[name] for name in self._names}, len(records))
+
+    def _decode_table(self, table: Cells, count: int) -> Columns:
+        columns: Columns = {}
+        cell = 0
+        for feature, names in self._alike:
+            together = 1 if named_dimensions(feature) else max(_CELLS_AT_ONCE // count, 1)
+            for first in range(0, len(names), together):
+                some = names[first : first + together]
+                cells = slice(cell, cell := cell + count * len(some))
+                column = _decode_cells(feature, table[cells], columns)
+                rows_of = slicer(column)
+                for index, name in enumerate(some):
+                    columns[name] = rows_of(slice(index * count, (index + 1) * count))
+        return columns
+
+
+def _least_bytes(feature: Feature) -> int:
+    """What a row takes in its column, however small its record is."""
+    fixed = math.prod(size for size in feature.shape if isinstance(size, int))
+    return max(fixed, np.size(feature.default)) * array_dtype(feature).itemsize
+
+
+def _decode_cells(feature: Feature, cells: Cells, earlier: Columns) -> Column:
+    if _is_one_number(feature):
+        return _decode_single_numbers(feature, cells)
+    kinds, payloads = cells.kinds, cells.payloads
+    present = kinds == (STEPS if feature.encoding == "steps" else list_kind(feature))
+    if not present.all():
+        expected, present = present, kinds != NO_KIND
+        other_kind = np.flatnonzero(present != expected)
+        # An empty list is empty whatever its kind.
+        if len(other_kind) and (
+            feature.encoding != "list"
+            or payloads[other_kind].lengths.any()
+            or STEPS in kinds[other_kind]
+        ):
+            raise Irregular
+        payloads = payloads[np.flatnonzero(present)]
+        if len(payloads) < len(present) and not may_be_missing(feature):
+            raise Irregular
+    column = decode_column(feature, payloads, _shapes(feature, earlier, present))
+    return with_missing(feature, column, present)
+
+
+def _is_one_number(feature: Feature) -> bool:
+    is_numeric = feature.encoding == "list" and list_kind(feature) != BYTES
+    return is_numeric and all(size == 1 for size in feature.shape)
+
+
+def _decode_single_numbers(feature: Feature, cells: Cells) -> Column:
+    """Floats, and ints under 2**28, come from the table alone."""
+    kind = list_kind(feature)
+    values, sizes = decode_short(cells.heads) if kind == INTS else (cells.heads.view("<f4"), 4)
+    # A payload of five bytes or more loses its kind here, so that it matches nothing.
+    short_details = np.minimum(cells.details, 5 << KIND_BITS).astype(np.uint32)
+    others = np.flatnonzero(short_details != sizes << KIND_BITS | kind)
+    missing = np.zeros(len(values), bool)
+    if len(others):
+        kinds = cells.details[others].astype(np.uint8)
+        absent, wide = others[kinds == NO_KIND], others[kinds == INTS]
+        if len(absent) + len(wide) < len(others) or (len(wide) and kind != INTS):
+            raise Irregular
+        if len(absent) and not may_be_missing(feature):
+            raise Irregular
+        values[absent], missing[absent] = 0, True
+        if len(wide):
+            values[wide] = decode_single(cells[wide].payloads)
+    return mark_missing(feature, from_stored(values, feature).reshape(-1, *feature.shape), missing)
+
+
+def _shapes(feature: Feature, earlier: Columns, present: Array) -> list[Shape] | None:
+    names = named_dimensions(feature)
+    if not names:
+        return None
+    sizes = [cells_of(only_present(earlier[name], present)) for name in names]
+    rows = (dict(zip(names, row, strict=True)) for row in zip(*sizes, strict=True))
+    return [resolve_names(feature.shape, row) for row in rows]

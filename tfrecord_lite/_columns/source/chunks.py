@@ -1,0 +1,114 @@
+"""Measuring, cutting and joining the chunks of columns that sources give."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+
+from ..._codec.buffers import Array
+from ..._errors import SchemaError
+from ..forms import (
+    Column,
+    Columns,
+    approximate_bytes,
+    cells_of,
+    check_sparsity,
+    columns_of,
+    row_count,
+)
+from ..ragged import Ragged
+from ..to_array import MAX_RANK
+
+VALUE_OVERHEAD = 16  # What each value adds on the wire, roughly.
+
+_NUMBERS = {int, float, bool, type(None)}
+_IMMUTABLE = {*_NUMBERS, str, bytes}
+
+
+def chunk_bytes(chunk: Columns) -> int:
+    return int(sum(row_sizes(column).sum() for column in chunk.values()))
+
+
+def row_sizes(column: Column) -> Array:
+    """The bytes of every row, since a sample would miss the few that are large."""
+    sizes: Any
+    if isinstance(column, Ragged):
+        sizes = column.lengths * (approximate_bytes(column.values) // max(len(column.values), 1))
+    elif not isinstance(column, list):
+        sizes = np.full(len(column), column[:1].nbytes)
+    elif (types := set(map(type, column))) <= _NUMBERS:
+        sizes = np.full(len(column), 8)
+    elif types <= _IMMUTABLE:
+        sizes = np.fromiter(map(length_hint, column), np.int64, len(column)) + 8
+    else:
+        sizes = np.fromiter(map(approximate_bytes, column), np.int64, len(column))
+    return np.asarray(sizes + VALUE_OVERHEAD)
+
+
+def one_after_another(pieces: Sequence[Column]) -> Column:
+    if len(pieces) == 1:
+        return pieces[0]
+    forms = {(p.dtype, p.shape[1:]) if type(p) is np.ndarray else None for p in pieces}
+    if len(forms) == 1 and None not in forms:
+        return np.concatenate(pieces)
+    return [cell for piece in pieces for cell in cells_of(piece)]
+
+
+class RowsWithoutValues(dict[str, Any]):
+    """A chunk of rows that are all `{}`, and so have no column to count them by."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
+
+def chunk_rows(chunk: Columns) -> int:
+    return chunk.count if isinstance(chunk, RowsWithoutValues) else row_count(chunk)
+
+
+def chunks_of_rows(
+    sized_rows: Iterable[tuple[Any, int]], most_bytes: int, most_rows: int
+) -> Iterator[Columns]:
+    """Rows, each with its size, as chunks. A key that a row lacks takes room in its column too."""
+    rows: list[Any] = []
+    keys: set[Any] = set()
+    done = size = values = 0
+    for row, row_bytes in sized_rows:
+        rows.append(row)
+        if isinstance(row, Mapping):
+            keys.update(row)
+            values += len(row)
+            size += row_bytes + 8 * (len(keys) - len(row))
+            check_sparsity(len(keys), done + len(rows), values)
+        if size >= most_bytes or len(rows) == most_rows:
+            yield columns_of(rows, done) or RowsWithoutValues(len(rows))
+            done, rows, size = done + len(rows), [], 0
+    yield columns_of(rows, done) or RowsWithoutValues(len(rows))
+
+
+def snapshot(value: Any, depth: int = MAX_RANK + 2) -> Any:
+    """A copy that shares nothing with `value` that could be changed in place."""
+    if type(value) in _IMMUTABLE:
+        return value
+    if depth < 0:
+        raise SchemaError(f"its lists nest more than {MAX_RANK} deep.")
+    if isinstance(value, np.ndarray):
+        value = value.copy()
+        if value.dtype.kind == "O":
+            cells: Any = np.asarray(value)
+            cells.flat = np.fromiter((snapshot(c, depth - 1) for c in cells.flat), object)
+        return value
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if type(value) in (list, tuple):
+        flat = set(map(type, value)) <= _IMMUTABLE
+        return type(value)(value if flat else [snapshot(item, depth - 1) for item in value])
+    if type(value) is dict:
+        return {key: snapshot(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, np.generic):
+        return value.copy() if isinstance(value, np.void) else value  # A void may be a view.
+    return copy.deepcopy(value)

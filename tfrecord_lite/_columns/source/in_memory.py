@@ -1,0 +1,239 @@
+"""Mappings of columns and iterables of rows as sources."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..._errors import SchemaError
+from ..feature import Feature
+from ..forms import (
+    Columns,
+    approximate_bytes,
+    as_column,
+    as_named_column,
+    columns_of,
+    is_pandas,
+    named_columns,
+    row_count,
+)
+from ..infer.values import Survey
+from ..ragged import Ragged
+from .base import BLIND_ROWS, FileColumn, OnDemand, Source
+from .chunks import (
+    VALUE_OVERHEAD,
+    chunks_of_rows,
+    one_after_another,
+    row_sizes,
+    snapshot,
+)
+
+CHUNK_BYTES = 2**22
+_MOST_CHUNK_ROWS = 2**15
+
+
+def chunk_budget(columns: int) -> int:
+    """Each column of a chunk has a fixed cost, so more columns call for more bytes."""
+    return CHUNK_BYTES * min(max(columns // 2, 1), 4)
+
+
+class ColumnSource(Source):
+    """A mapping of columns. Those that are not in memory are read only as they are sliced."""
+
+    length: int
+
+    def __init__(
+        self,
+        data: Any,
+        metadata: dict[str, Any] | None = None,
+        features: Mapping[str, Feature] | None = None,
+    ) -> None:
+        self._metadata, self._features = metadata or {}, dict(features or {})
+        self.columns = {
+            name: as_named_column(name, column) if _is_in_memory(column) else _with_text(column)
+            for name, column in named_columns(data).items()
+        }
+        self.length = row_count(self.columns)
+        self._row_bytes = {name: _row_bytes(column) for name, column in self.columns.items()}
+
+    def read_some(self, start: int, stop: int) -> Columns:
+        budget = chunk_budget(len(self.columns))
+        varying = [name for name, size in self._row_bytes.items() if size is None]
+        fixed = sum(size + VALUE_OVERHEAD for size in self._row_bytes.values() if size is not None)
+        stop = min(stop, start + min(max(budget // max(fixed, 1), 1), _MOST_CHUNK_ROWS))
+        fetched: Columns = {}
+        if varying and start < stop:
+            stop, fetched = self._read_varying(varying, start, stop, budget, fixed)
+        return named_columns(
+            {
+                name: fetched[name]
+                if name in fetched
+                else as_named_column(name, column[start:stop])
+                for name, column in self.columns.items()
+            }
+        )
+
+    def _read_varying(
+        self, names: list[str], start: int, stop: int, budget: int, fixed: int
+    ) -> tuple[int, Columns]:
+        """Measure rows in growing steps until they fill the budget. Returns where they end, and
+        the values of the columns that had to be read for it."""
+        pieces: dict[str, list[Any]] = {n: [] for n in names if not _is_in_memory(self.columns[n])}
+        most = max((_blind_rows(self.columns[name]) for name in pieces), default=_MOST_CHUNK_ROWS)
+        step = 1 if pieces else BLIND_ROWS
+        while start < stop and budget > 0:
+            rows = slice(start, min(start + step, stop))
+            sizes = np.full(rows.stop - start, fixed)
+            for name in names:
+                piece = as_named_column(name, self.columns[name][rows])
+                if len(piece) != len(sizes):
+                    cause = f"a slice of {len(sizes)} rows gave {len(piece)}."
+                    raise SchemaError(cause, record=start, feature=name)
+                sizes += row_sizes(piece)
+                pieces.get(name, []).append(piece)
+            if not pieces:  # Rows in memory can be put back.
+                sizes = sizes[: np.searchsorted(sizes.cumsum(), budget) + 1]
+            start, budget = start + len(sizes), budget - int(sizes.sum())
+            step = min(4 * step, most, budget // int(sizes.mean()) + 1)
+        return start, {name: one_after_another(each) for name, each in pieces.items()}
+
+    def part(self, start: int, stop: int) -> Source:
+        part = copy.copy(self)
+        part.length = stop - start
+        part.columns = {
+            name: column[start:stop] if _is_in_memory(column) else _Window(column, start, stop)
+            for name, column in self.columns.items()
+        }
+        return part
+
+    def seek_rows(self) -> int:
+        own = (each.seek_rows for each in self.columns.values() if isinstance(each, FileColumn))
+        return max(own, default=1)
+
+    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
+        known = {
+            name: column if _is_in_memory(column) else as_column(column[:1])
+            for name, column in self.columns.items()
+            if name not in declared and name not in self._features
+            if _is_in_memory(column) or _is_uniform(column)
+        }
+        found = {**Survey().including(known, self.length).features(), **self._features}
+        return {name: found[name] for name in self.columns if name in found}
+
+    def hints(self) -> dict[str, Feature]:
+        return dict(self._features)
+
+    def metadata(self) -> dict[str, Any]:
+        return self._metadata
+
+    def fingerprint(self) -> object:
+        def of(name: str, column: Any) -> object:
+            if _is_in_memory(column):
+                return column
+            known = column.fingerprint() if isinstance(column, FileColumn) else None
+            return known or OnDemand(ColumnSource({name: column}).chunks)
+
+        return {name: of(name, column) for name, column in self.columns.items()}
+
+
+def _is_in_memory(column: object) -> bool:
+    return isinstance(column, np.ndarray | list | tuple | range | Ragged) or is_pandas(
+        column, "Series", "Index", "Categorical"
+    )
+
+
+def _with_text(column: Any) -> Any:
+    """h5py gives the strings of a text dataset as bytes unless it is asked."""
+    is_text = hasattr(column, "asstr") and (column.dtype.metadata or {}).get("vlen") is str
+    return column.asstr() if is_text else column
+
+
+def _is_uniform(column: Any) -> bool:
+    """Whether one row tells the type of all."""
+    if isinstance(column, FileColumn):
+        return column.is_uniform
+    dtype = getattr(column, "dtype", None)
+    return isinstance(dtype, np.dtype) and not dtype.hasobject
+
+
+def _row_bytes(column: Any) -> int | None:
+    if isinstance(column, FileColumn):
+        return column.row_bytes
+    dtype, shape = getattr(column, "dtype", None), getattr(column, "shape", None)
+    itemsize = getattr(dtype, "itemsize", None)  # Also of torch's dtypes.
+    if itemsize is None or shape is None or getattr(dtype, "kind", "") in ("O", "T"):
+        return None
+    return int(math.prod(shape[1:]) * itemsize)
+
+
+def _blind_rows(column: Any) -> int:
+    """A store such as Zarr decodes a whole chunk for any slice of it."""
+    if isinstance(column, FileColumn):
+        return column.blind_rows
+    chunks = getattr(column, "chunks", None)
+    return int(max(BLIND_ROWS, np.max(chunks[0]))) if type(chunks) is tuple else BLIND_ROWS
+
+
+class _Window(FileColumn):
+    """Some rows of a column that is not in memory."""
+
+    def __init__(self, column: Any, start: int, stop: int) -> None:
+        self._column, self._rows = column, range(start, stop)
+        self.blind_rows, self.is_uniform = _blind_rows(column), _is_uniform(column)
+        is_h5py_view = type(column).__module__.startswith("h5py")  # As from `asstr`. None pickles.
+        self.travels = column.travels if isinstance(column, FileColumn) else not is_h5py_view
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self.travels:
+            return as_column, (self[:],)
+        return _Window, (self._column, self._rows.start, self._rows.stop)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: slice) -> Any:
+        chosen = self._rows[rows]
+        return self._column[chosen.start : chosen.stop]
+
+
+class RowSource(Source):
+    """Rows from an iterator, which can be read only once."""
+
+    is_iterator = True
+
+    def __init__(self, rows: Iterable[Any]) -> None:
+        self._rows = rows
+
+    def chunks(self) -> Iterator[Columns]:
+        return chunks_of_rows(map(_kept, self._rows), CHUNK_BYTES, _MOST_CHUNK_ROWS)
+
+
+def _kept(row: Any) -> tuple[Any, int]:
+    """A copy and its size. A generator may fill the same dict or array again for its next row."""
+    if not isinstance(row, Mapping):
+        return row, 0
+    row = {name: snapshot(value) for name, value in row.items()}
+    return row, sum(map(approximate_bytes, row.values())) + VALUE_OVERHEAD * len(row)
+
+
+def as_source(data: Any) -> Source:
+    if isinstance(data, Source):
+        return data
+    if hasattr(data, "_as_source"):
+        source: Source = data._as_source()
+        return source
+    structured = isinstance(data, np.ndarray) and data.dtype.names
+    if isinstance(data, Mapping) or is_pandas(data, "DataFrame") or structured:
+        return ColumnSource(data)
+    if isinstance(data, list | tuple) and (columns := columns_of(data)):
+        return ColumnSource(columns)
+    if isinstance(data, Iterable) and not isinstance(data, str | bytes | np.ndarray):
+        return RowSource(data)
+    raise TypeError(
+        "data must be a mapping of columns, a DataFrame, an iterable of row dicts, a source or a "
+        f"Dataset, not {type(data).__name__}. Name a lone array, as in {{'x': array}}."
+    )

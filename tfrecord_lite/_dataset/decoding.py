@@ -1,0 +1,104 @@
+"""How a dataset's records are decoded: its schema, found when first needed, and its decoder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from .._codec.checksum import crc
+from .._columns.decode.batch import Decoder
+from .._columns.decode.rebatch import Decoded
+from .._columns.feature import Feature, without_dimensions
+from .._columns.forms import Columns, Row
+from .._columns.schema import Schema, checked_features
+from .._errors import SchemaError, TFRecordError, located
+from .files.shard_set import Collection, Piece, merge_small
+from .find_schema import Resolved, resolve
+
+_SAMPLED = (
+    " The schema was inferred from a sample. To infer it from every record, pass "
+    "schema=Schema.infer(Dataset(paths))."
+)
+
+
+class Reading:
+    def __init__(
+        self,
+        files: Collection,
+        declared: Mapping[str, Feature] | None,
+        columns: Iterable[str] | None,
+    ) -> None:
+        self._files: Collection | None = files
+        self.declared = checked_features(declared)
+        names = [columns] if isinstance(columns, str) else columns
+        self.columns = None if names is None else list(dict.fromkeys(names))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "decoder"}
+
+    def __str__(self) -> str:
+        declared = f", schema={crc(repr(self.declared).encode()):08x}" if self.declared else ""
+        return declared + ("" if self.columns is None else f", columns={self.columns}")
+
+    def _resolve(self, *, exhaustive: bool) -> Resolved:
+        assert self._files is not None
+        return resolve(self._files, self.declared, self.columns, exhaustive=exhaustive)
+
+    @cached_property
+    def resolved(self) -> Resolved:
+        return self._resolve(exhaustive=False)
+
+    def of_columns(self, columns: list[str]) -> Reading:
+        assert self._files is not None
+        return Reading(self._files, self.declared, columns)
+
+    def settled(self) -> Reading:
+        """The same reading with a schema that every record has been seen to fit.
+
+        It no longer refers to the files, so it is small to send to a worker.
+        """
+        settled = self.of_columns([])
+        settled.columns, settled._files = self.columns, None
+        settled.resolved = (
+            self._resolve(exhaustive=True) if self.resolved.sampled else self.resolved
+        )
+        return settled
+
+    @cached_property
+    def schema(self) -> Schema:
+        features = self.resolved.features
+        names = list(features) if self.columns is None else self.columns
+        return Schema({name: without_dimensions(features[name], names) for name in names})
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        other_keys: Any = "refuse" if self.columns is None else "skip"
+        return Decoder(self.resolved.features, self.columns, other_keys=other_keys)
+
+    def decode(self, pieces: Iterable[Piece]) -> Iterator[Decoded]:
+        decoder = self.decoder
+        for piece in merge_small(pieces):
+            try:
+                yield from decoder.decode(piece.frames)
+            except TFRecordError as error:
+                raise self._placed(error, *piece.place(error.record or 0)) from None
+            del piece  # Its buffer can serve the next read.
+
+    def chunks(self, pieces: Iterable[Piece]) -> Iterator[Columns]:
+        """A few megabytes at a time, after an empty chunk that gives the types."""
+        yield self.decoder.empty()
+        yield from map(Decoded.finished, self.decode(pieces))
+
+    def decode_row(self, payload: bytes, path: str, record: int) -> Row:
+        decoder = self.decoder
+        try:
+            return decoder.decode_row(payload)
+        except TFRecordError as error:
+            raise self._placed(error, path, record) from None
+
+    def _placed(self, error: TFRecordError, path: str, record: int) -> TFRecordError:
+        guessed = self.resolved.sampled and error.feature not in self.declared
+        if guessed and isinstance(error, SchemaError):
+            error.args = (error.args[0] + _SAMPLED,)
+        return located(error, path=path, record=int(record))

@@ -1,0 +1,258 @@
+"""The manifest: a dataset's schema, shards and metadata. `docs/format.md` is its specification."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..._codec.framing import FRAME_OVERHEAD
+from ..._columns.feature import Feature, feature_to_json
+from ..._columns.schema import Schema, features_from_json
+from ..._errors import SchemaError, TFRecordError
+from ..._limits import limits
+from ..._storage.compression import Compression, parse_compression
+from ..._storage.fs.local import Location, Stamp
+from ..._storage.names import (
+    DECISION,
+    FOLDER_MANIFEST,
+    FOLDER_STAGING,
+    PREPARED_MANIFEST,
+    manifest_names,
+    staging_name,
+)
+
+FORMAT_VERSION = 1
+
+_UNSAFE_NAME = re.compile(r"[/\\\0]|\A\.{0,2}\Z|\A[A-Za-z]:|::")
+_NEVER_CURRENT = Stamp(-1, 0.0, "")
+_MOST_INFLATION = 1100  # Deflate cannot shrink anything by more than 1,032 times.
+
+
+class BadManifest(TFRecordError):
+    """The manifest is damaged. The shards may still be read without it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ShardEntry:
+    name: str
+    records: int
+    bytes: int
+    checksum: int
+    ends: int | None = None  # A checksum of the file's two ends. The first release wrote none.
+    raw_bytes: int | None = None  # If compressed.
+    frame_bytes: int | None = None  # If all frames have one size.
+    members: str | None = None  # Gzip members as "bytes:records bytes:records ...".
+    staged: str | None = None  # Its name in the staging folder, until it is renamed.
+
+    def to_json(self) -> dict[str, Any]:
+        fields = ((name, getattr(self, name)) for name in self.__slots__)
+        return {name: value for name, value in fields if value is not None}
+
+    @staticmethod
+    def from_json(fields: Any) -> ShardEntry:
+        entry = ShardEntry(*map(fields.get, ShardEntry.__slots__))
+        for name in (entry.name, entry.staged or "staged"):
+            if not is_plain_name(name):
+                raise ValueError(f"the shard name {name!r} is not a plain file name")
+        raw_bytes = entry.bytes if entry.raw_bytes is None else entry.raw_bytes
+        counts = (entry.records, entry.bytes, entry.checksum, raw_bytes, entry.frame_bytes or 0)
+        if (
+            set(map(type, counts)) != {int}
+            or min(counts) < 0
+            or not entry.records * FRAME_OVERHEAD <= raw_bytes <= entry.bytes * _MOST_INFLATION
+            or raw_bytes >= 2**62
+            or (entry.frame_bytes is not None and entry.frame_bytes * entry.records != raw_bytes)
+            or not isinstance(entry.members, str | None)
+            or not isinstance(entry.ends, int | None)
+        ):
+            raise ValueError(f"the counts and sizes of {entry.name!r} do not fit together")
+        return entry
+
+
+def is_plain_name(name: object) -> bool:
+    return isinstance(name, str) and not _UNSAFE_NAME.search(name)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """While `replaced` is not None, the write is committed but its renames are not yet done."""
+
+    location: Location
+    shards: list[ShardEntry]
+    features: Mapping[str, Feature] | None  # None if the records were copied unread.
+    compression: Compression
+    metadata: dict[str, Any] = field(default_factory=dict)
+    replaced: list[str] | None = None
+    stamp: Stamp | None = None
+    decided_by: str | None = None  # The file whose presence commits this and its sister datasets.
+
+    @cached_property
+    def by_name(self) -> dict[str, ShardEntry]:
+        return {entry.name: entry for entry in self.shards}
+
+    @property
+    def staging(self) -> Location:
+        of_folder = self.location.name == FOLDER_MANIFEST
+        name = FOLDER_STAGING if of_folder else staging_name(self.shards[0].name)
+        return self.location.parent.child(name)
+
+    def settled(self) -> Manifest:
+        """This manifest as it will be after the renames."""
+        shards = [dataclasses.replace(entry, staged=None) for entry in self.shards]
+        return dataclasses.replace(self, shards=shards, replaced=None, decided_by=None)
+
+    def to_bytes(self) -> bytes:
+        """JSON with a line for each shard and feature."""
+
+        def block(brackets: str, lines: list[str]) -> str:
+            return brackets[0] + ",".join(f"\n  {line}" for line in lines) + "\n " + brackets[1]
+
+        features = (self.features or {}).items()
+        schema = [f"{json.dumps(name)}: {json.dumps(feature_to_json(f))}" for name, f in features]
+        fields = {
+            "format_version": str(FORMAT_VERSION),
+            "shards": block("[]", [json.dumps(entry.to_json()) for entry in self.shards]),
+            "compression": json.dumps(self.compression),
+            "schema": "null" if self.features is None else block("{}", schema),
+            "metadata": json.dumps(self.metadata),
+        }
+        if self.replaced is not None:
+            fields["replaced"] = json.dumps(self.replaced)
+        if self.decided_by is not None:
+            fields["decided_by"] = json.dumps(self.decided_by)
+        lines = [f' "{name}": {value}' for name, value in fields.items()]
+        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+    def check_current(self) -> None:
+        """A manifest changes before any of its shards does, so this rules out a mixture."""
+        if self.location.stamp() == self.stamp:
+            return
+        current = current_manifest(self.location)
+        if current is None or not set(self.settled().shards) <= set(current.settled().shards):
+            raise TFRecordError(
+                "the dataset was replaced or removed after it was opened. Open it again.",
+                path=str(self.location),
+            )
+        vars(self)["stamp"] = current.stamp
+
+
+def current_manifest(location: Location) -> Manifest | None:
+    """The manifest here or, in a folder, one that is committed but has not yet taken its place."""
+    prepared = prepared_manifest(location.parent) if location.name == FOLDER_MANIFEST else None
+    if prepared is None or not location.parent.parent.child(str(prepared.decided_by)).stamp():
+        return read_manifest(location)
+    return dataclasses.replace(prepared, location=location, stamp=_NEVER_CURRENT)
+
+
+def prepared_manifest(folder: Location) -> Manifest | None:
+    try:
+        return read_manifest(folder.child(FOLDER_STAGING).child(PREPARED_MANIFEST))
+    except (FileNotFoundError, PermissionError, BadManifest):
+        return None  # It has just been moved, is not ours to see, or is still being written.
+
+
+def read_manifest(location: Location) -> Manifest | None:
+    stamp = location.stamp()
+    if stamp is None:
+        return None
+    if stamp.size > limits.manifest_bytes:
+        raise TFRecordError(
+            f"the manifest is {stamp.size:,} bytes, over limits.manifest_bytes "
+            f"({limits.manifest_bytes:,}).",
+            path=str(location),
+        )
+    with location.open() as file:
+        content = file.read()
+    try:
+        return _parse(json.loads(content), location, stamp)
+    except RecursionError:
+        raise _too_deep(str(location)) from None
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        if type(error) is TFRecordError:
+            raise
+        reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise BadManifest(
+            f"the manifest is damaged: {reason}. Remove it to read the shards without it.",
+            path=str(location),
+        ) from None
+
+
+def _parse(fields: Any, location: Location, stamp: Stamp) -> Manifest:
+    version = fields["format_version"]
+    if type(version) is not int or version < 1:
+        raise ValueError(f"its format_version is {version!r}")
+    if version > FORMAT_VERSION:
+        raise TFRecordError(
+            f"its format_version is {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade tfrecord_lite.",
+            path=str(location),
+        )
+    _check_depth({key: value for key, value in fields.items() if key != "shards"}, str(location))
+    manifest = Manifest(
+        location,
+        [ShardEntry.from_json(entry) for entry in fields["shards"]],
+        None if fields["schema"] is None else dict(Schema(features_from_json(fields["schema"]))),
+        parse_compression(fields["compression"]),
+        dict(fields["metadata"]),
+        fields.get("replaced"),
+        stamp,
+        fields.get("decided_by"),
+    )
+    if not manifest.shards or len(manifest.by_name) != len(manifest.shards):
+        raise ValueError("it must list each shard once")
+    if not all(map(is_plain_name, manifest.replaced or ())):
+        raise ValueError("a replaced shard's name is not a plain file name")
+    if manifest.decided_by is not None and not DECISION.fullmatch(manifest.decided_by):
+        raise ValueError(f"it is decided by {manifest.decided_by!r}, which is no file of ours")
+    return manifest
+
+
+def _too_deep(path: str | None) -> TFRecordError:
+    return TFRecordError(
+        f"the manifest nests deeper than limits.manifest_depth ({limits.manifest_depth}).",
+        path=path,
+    )
+
+
+def _check_depth(fields: dict[str, Any], path: str | None) -> None:
+    level: list[Any] = [fields]
+    for _ in range(limits.manifest_depth):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+    if level:
+        raise _too_deep(path)
+
+
+def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A copy of the user's metadata as it will be read back."""
+
+    def plain(value: object) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        raise TypeError(f"it holds a {type(value).__name__}")
+
+    try:
+        copy: dict[str, Any] = json.loads(
+            json.dumps(dict(metadata or {}), default=plain, allow_nan=False)
+        )
+    except (TypeError, ValueError, RecursionError) as error:
+        raise SchemaError(f"metadata must be a mapping that JSON can hold: {error}") from None
+    _check_depth({"metadata": copy}, None)
+    return copy
+
+
+def manifest_of_file(file: Location) -> Manifest | None:
+    """The manifest that was written for this one file."""
+    usual, spare = manifest_names(file.name)
+    for name in (spare, usual):
+        manifest = read_manifest(file.parent.child(name))
+        if manifest is not None and list(manifest.by_name) == [file.name]:
+            return manifest
+    return None

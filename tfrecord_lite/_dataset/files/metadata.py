@@ -1,0 +1,77 @@
+"""The metadata of several datasets or sources that become one."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..._columns.feature import array_dtype
+from ..._errors import SchemaError, warn
+from .manifest import Manifest
+
+_Parts = Sequence[Mapping[str, Any]]
+
+_CLASS_NAMES = "class_names"
+
+
+def merged_metadata(parts: _Parts) -> dict[str, Any]:
+    """Every entry of every part. One on which they differ becomes the list of their values."""
+    values: dict[str, list[Any]] = {}
+    for part in parts:
+        for key, value in part.items():
+            values.setdefault(key, []).append(value)
+    merged = {k: each[0] if _all_equal(each) else each for k, each in values.items()}
+    if _CLASS_NAMES in values and (longest := _covering(values[_CLASS_NAMES])) is not None:
+        merged[_CLASS_NAMES] = longest
+    return copy.deepcopy(merged)
+
+
+def _all_equal(values: list[Any]) -> bool:
+    """As JSON, in which true is not 1."""
+    return len(values) == 1 or len({json.dumps(each, sort_keys=True) for each in values}) == 1
+
+
+def _covering(class_lists: list[Any]) -> Any:
+    """The list of classes that each of the others is the start of, or None."""
+    if not all(isinstance(each, list) for each in class_lists):
+        return class_lists[0] if _all_equal(class_lists) else None
+    longest = max(class_lists, key=len)
+    return longest if all(each == longest[: len(each)] for each in class_lists) else None
+
+
+def metadata_of(manifests: Sequence[Manifest], columns: Sequence[str] | None) -> _Parts:
+    """The metadata of each. Classes that conflict are left out if no label is among `columns`."""
+    parts = [manifest.metadata for manifest in manifests]
+    if columns is None or not _class_conflict(parts):
+        return parts
+    for features in (manifest.features or {} for manifest in manifests):
+        integers = {name for name, each in features.items() if array_dtype(each).kind in "iu"}
+        # A label may have been renamed, and then any integer may be it.
+        if ({"label"} if "label" in features else integers).intersection(columns):
+            return parts
+    return [{key: value for key, value in part.items() if key != _CLASS_NAMES} for part in parts]
+
+
+def _class_conflict(parts: _Parts) -> str | None:
+    """Words for it, if one label would stand for two classes."""
+    lists = [part[_CLASS_NAMES] for part in parts if part.get(_CLASS_NAMES) is not None]
+    if not lists or _covering(lists) is not None:
+        return None
+    shown = " and ".join(list(dict.fromkeys(str(each)[:200] for each in lists))[:3])
+    return (
+        f"the sources number different classes: {shown}. Convert them from one folder that has "
+        "all the classes, or leave the label out with columns= (--select)."
+    )
+
+
+def metadata_to_write(parts: _Parts) -> dict[str, Any]:
+    if conflict := _class_conflict(parts):
+        raise SchemaError(conflict)
+    return merged_metadata(parts)
+
+
+def warn_of_class_conflict(parts: _Parts) -> None:
+    if conflict := _class_conflict(parts):
+        warn(UserWarning(conflict))

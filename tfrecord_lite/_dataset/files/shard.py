@@ -1,0 +1,302 @@
+"""One file of a dataset: reading it through, and finding its records by number.
+
+The manifest's checksum covers every record, so only a reader of them all can test it. Any other
+reader first compares the file's size and its two ends. If those differ, the file is read through,
+which tells another shard from the right one with a damaged record.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+from collections.abc import Generator, Iterator
+from functools import cached_property
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from ..._codec.buffers import Array, new_buffer, offsets_of
+from ..._codec.checksum import crc
+from ..._codec.framing import HEADER_BYTES
+from ..._storage.compression import Compression, detect_compression
+from ..._storage.frame_reader import Block, Damage, FrameReader, ReadOptions, error_for
+from ..._storage.frame_writer import END_BYTES, add_to_checksum
+from ..._storage.fs.local import Location, Stamp
+from ..._storage.offsets import Offsets, bounds_of, hop_through, read_index
+from .manifest import BadManifest, Manifest
+
+_STALE = "If another tool changed it on purpose, remove the manifest."
+_SMALL_SHARD_BYTES = 2**23  # With no checksum of its ends, a shard up to this size is read through.
+
+
+class Contents(NamedTuple):
+    """What a shard holds. `offsets` is None if it is compressed, or has not been scanned."""
+
+    records: int
+    raw_bytes: int
+    compression: Compression
+    offsets: Offsets | None = None
+
+
+class Members(NamedTuple):
+    """Where the gzip members start and end, in stored bytes and in records."""
+
+    byte_bounds: Array
+    record_bounds: Array
+
+
+class Shard:
+    """Holds no open file, so it pickles and forks, and thousands of them cost no descriptors."""
+
+    def __init__(self, folder: Location, name: str, manifest: Manifest | None) -> None:
+        self._folder, self.name, self.manifest = folder, name, manifest
+        self.entry = manifest.by_name[name] if manifest else None
+        self._scanned: Contents | None = None
+        self._scanned_stamp: object = None
+        # The stamps of the file when its ends, and all its records, were found to be right.
+        self._confirmed: Stamp | None = None
+        self._checked: Stamp | None = None
+
+    @cached_property
+    def location(self) -> Location:
+        return self._folder.child(self.name)
+
+    def present_location(self) -> Location:
+        if self.manifest and self.entry and self.entry.staged:
+            staged = self.manifest.staging.child(self.entry.staged)
+            if staged.stamp() is not None:
+                return staged
+        return self.location
+
+    def stored_bytes(self) -> int:
+        if self.entry:
+            return self.entry.bytes
+        stamp = self.location.stamp()
+        return stamp.size if stamp else 0
+
+    def compression(self) -> Compression:
+        if self.manifest and self.manifest.compression:
+            return self.manifest.compression
+        return detect_compression(self.present_location().read_start(HEADER_BYTES))
+
+    def open(self) -> IO[bytes]:
+        location = self.present_location()
+        try:
+            file = location.open()
+        except FileNotFoundError:
+            if self.manifest:
+                self.manifest.check_current()
+            file = self.location.open()  # It may have been renamed into place just now.
+        try:
+            if self.manifest:
+                self.manifest.check_current()
+            elif self._scanned and self.location.stamp() != self._scanned_stamp:
+                raise error_for(self._fault("the file changed after it was opened. Open it again."))
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def open_confirmed(self, options: ReadOptions) -> IO[bytes]:
+        """Open it to read some of its records, once it is known to be the manifest's shard."""
+        file = self.open()
+        try:
+            if self._is_vouched_for(options):
+                stamp = self.location.stamp_of(file)
+                if stamp not in (self._confirmed, self._checked) and not self._ends_match(file):
+                    self.check_records(options)
+                self._confirmed = stamp
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def _is_vouched_for(self, options: ReadOptions) -> bool:
+        """Salvage reads every shard through, and reports what it finds."""
+        return self.entry is not None and options.checks != "none" and not options.salvage
+
+    def _ends_match(self, file: IO[bytes]) -> bool:
+        entry = self.entry
+        if entry is None or self.location.stamp_of(file).size != entry.bytes:
+            return False
+        if entry.ends is None:
+            return entry.bytes > _SMALL_SHARD_BYTES
+        return crc(self.read_ends(file)) == entry.ends
+
+    def read_ends(self, file: IO[bytes]) -> bytes:
+        """The first and the last `END_BYTES`, which overlap in a small file."""
+        size = self.location.stamp_of(file).size
+        count = min(size, END_BYTES)
+        ends = np.zeros(2 * count, np.uint8)
+        if count:
+            where = np.array([0, size - count])
+            self.present_location().read_ranges(file, where, np.full(2, count), ends)
+        return ends.tobytes()
+
+    def is_unchecked(self, options: ReadOptions) -> bool:
+        """Whether its records are still to be compared with the manifest's checksum."""
+        known = self._checked is not None and self._confirmed in (None, self._checked)
+        return self._is_vouched_for(options) and not known
+
+    def check_footers(self, footers: Array, options: ReadOptions) -> None:
+        """Compare the footers of all its records, gathered by a reader that had them anyway."""
+        if self.entry and crc(footers) == self.entry.checksum:
+            self._checked = self._confirmed
+        else:
+            self.check_records(options)
+
+    def check_records(self, options: ReadOptions) -> None:
+        """Read it through. A damaged record is left for whoever reads that one."""
+        for item in self._read(options, None, with_damage=bool(self.size_fault())):
+            if isinstance(item, Damage):
+                raise error_for(item)
+
+    def _fault(self, cause: str, record: int | None = None, offset: int | None = None) -> Damage:
+        return Damage(str(self.location), record, offset, 0, cause)
+
+    def size_fault(self) -> Damage | None:
+        """Whether the file is of the size that its manifest gives, without reading it."""
+        stamp = self.present_location().stamp()
+        if self.entry is None or stamp is None or stamp.size == self.entry.bytes:
+            return None
+        what = "truncated: the" if stamp.size < self.entry.bytes else "the"
+        cause = (
+            f"{what} manifest gives {self.entry.bytes:,} bytes, and the file has {stamp.size:,}."
+        )
+        return self._fault(f"{cause} {_STALE}")
+
+    def read(
+        self, options: ReadOptions, block_bytes: int | None = None
+    ) -> Generator[Block | Damage]:
+        """All the blocks and damage, and then any disagreement with the manifest."""
+        return self._read(options, block_bytes, with_damage=True)
+
+    def _read(
+        self, options: ReadOptions, block_bytes: int | None, *, with_damage: bool
+    ) -> Generator[Block | Damage]:
+        records = offset = checksum = 0
+        damaged = False
+        with self.open() as file:
+            stamp = self.location.stamp_of(file)
+            for item in self._reader(file, options, block_bytes):
+                if isinstance(item, Block):
+                    records, offset = records + len(item.frames), item.end
+                    checksum = add_to_checksum(checksum, item.frames) if self.entry else 0
+                damaged |= isinstance(item, Damage)
+                if with_damage or isinstance(item, Block):
+                    yield item
+                del item  # Its buffer can serve the next read.
+        entry = self.entry
+        if entry is None or damaged:
+            return
+        if records != entry.records:
+            what = "truncated: the" if records < entry.records else "the"
+            cause = (
+                f"{what} manifest lists {entry.records:,} records, and the file has {records:,}."
+            )
+            lost = max((entry.raw_bytes or entry.bytes) - offset, 0)
+            yield Damage(str(self.location), records, offset, lost, f"{cause} {_STALE}")
+        elif checksum == entry.checksum:
+            self._checked = stamp
+        elif options.checks != "none":
+            yield self._fault(f"these are not the records that the manifest describes. {_STALE}")
+
+    def _reader(
+        self, file: IO[bytes], options: ReadOptions, block_bytes: int | None
+    ) -> FrameReader:
+        name = str(self.location)
+        reader = FrameReader(file, name, options, block_bytes=block_bytes)
+        expected = self.manifest.compression if self.manifest else None
+        if options.salvage and expected == "gzip" and reader.compression is None:
+            file.seek(0)  # The magic itself is damaged, and later members may be sound.
+            return FrameReader(file, name, options, expected, block_bytes)
+        return reader
+
+    def known_contents(self, options: ReadOptions) -> Contents | None:
+        if self._scanned or not (self.manifest and self.entry) or options.salvage:
+            return self._scanned
+        entry = self.entry
+        return Contents(entry.records, entry.raw_bytes or entry.bytes, self.manifest.compression)
+
+    def contents(self, options: ReadOptions) -> Contents:
+        return self.known_contents(options) or self.scan(options)
+
+    def scan(self, options: ReadOptions) -> Contents:
+        """The contents with the offsets of a plain file, found the quickest way and kept."""
+        if self._scanned is None:
+            stamp = self.location.stamp()
+            contents = self._quick_contents(options) or self.read_contents(options)
+            self._scanned_stamp, self._scanned = stamp, contents
+        return self._scanned
+
+    def _quick_contents(self, options: ReadOptions) -> Contents | None:
+        entry = self.entry
+        if options.salvage or (self.manifest and self.manifest.compression) or self.size_fault():
+            return None
+        offsets: Offsets | None
+        if entry and entry.frame_bytes:
+            offsets = Offsets.between(np.arange(entry.records + 1) * entry.frame_bytes)
+        elif (offsets := read_index(self.present_location())) is None:
+            with self.open() as file:
+                offsets = hop_through(file, self.location, options.max_record_bytes)
+        if offsets is None or (entry and len(offsets.starts) != entry.records):
+            return None
+        return Contents(len(offsets.starts), int(offsets.stops[-1:].sum()), None, offsets)
+
+    def read_contents(self, options: ReadOptions) -> Contents:
+        if not options.salvage and options.checks == "all":
+            options = dataclasses.replace(options, checks="lengths")  # Reading checks the rest.
+        compression, records, raw_bytes, runs = self.compression(), 0, 0, []
+        for item in self.read(options):
+            if isinstance(item, Damage):
+                options.report(item)
+                continue
+            bounds = bounds_of(item)
+            records, raw_bytes = records + len(item.frames), raw_bytes + int(bounds[-1] - bounds[0])
+            if compression is None:
+                runs.append(bounds)
+        return Contents(
+            records, raw_bytes, compression, None if compression else Offsets.of_runs(runs)
+        )
+
+    def members(self, options: ReadOptions) -> Members | None:
+        """The table of gzip members. Salvage cannot use it, since it renumbers the records."""
+        return None if options.salvage else self._members
+
+    @cached_property
+    def _members(self) -> Members | None:
+        if not self.manifest or not self.entry or not self.entry.members or self.size_fault():
+            return None
+        try:
+            pairs = np.array(self.entry.members.replace(":", " ").split(), np.int64).reshape(-1, 2)
+            if pairs.min() >= 0 and pairs.sum(axis=0).tolist() == [
+                self.entry.bytes,
+                self.entry.records,
+            ]:
+                return Members(offsets_of(pairs[:, 0]), offsets_of(pairs[:, 1]))
+        except (ValueError, OverflowError):
+            pass
+        raise BadManifest(
+            f"the manifest is damaged: the gzip members of {self.name!r} do not add up.",
+            path=str(self.manifest.location),
+        )
+
+    def read_member(self, members: Members, index: int, options: ReadOptions) -> Iterator[Block]:
+        """The blocks of one gzip member. Their offsets count from the member's start."""
+        bounds = members.byte_bounds[index : index + 2]
+        size, first = int(bounds[1] - bounds[0]), int(members.record_bounds[index])
+        stored, record = new_buffer(size), first
+        with self.open_confirmed(options) as file:
+            self.present_location().read_ranges(file, bounds[:1], np.diff(bounds), stored)
+        for item in FrameReader(
+            io.BytesIO(stored[:size].data), str(self.location), options, "gzip"
+        ):
+            if isinstance(item, Damage):
+                cause = f"{item.cause} It is in the gzip member at byte {bounds[0]} of the file."
+                raise error_for(self._fault(cause, record))
+            yield item._replace(record=record)
+            record += len(item.frames)
+        if record != members.record_bounds[index + 1]:
+            raise error_for(
+                self._fault(f"a gzip member differs from the manifest. {_STALE}", first)
+            )

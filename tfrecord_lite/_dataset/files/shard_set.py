@@ -1,0 +1,136 @@
+"""The shards of a dataset, numbered through as one run of records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._codec.buffers import Array, offsets_of
+from ..._codec.spans import Spans
+from ..._errors import TFRecordError
+from ..._storage.frame_reader import Block, Damage, ReadOptions
+from .manifest import Manifest
+from .shard import Contents, Shard
+
+_SMALL_PIECE_BYTES, _MERGED_BYTES, _MERGED_PIECES = 2**16, 2**21, 512
+
+
+class Piece(NamedTuple):
+    """Checked records, and a way to tell the file and record number of each."""
+
+    frames: Spans
+    place: Callable[[int], tuple[str, int]]
+
+
+def piece_or_damage(shard: Shard, item: Block | Damage) -> Piece | Damage:
+    if isinstance(item, Damage):
+        return item
+    record = item.record
+    return Piece(item.frames, lambda index: (str(shard.location), record + index))
+
+
+def merge_small(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Runs of small pieces as one, so that tiny files share the fixed cost of decoding."""
+    waiting: list[Piece] = []
+    size = 0
+    try:
+        for piece in pieces:
+            if len(piece.frames.data) > _SMALL_PIECE_BYTES:
+                yield from _merged(waiting)
+                yield piece
+                del piece  # Its buffer can serve the next read.
+                continue
+            size = len(piece.frames.data) + (size if waiting else 0)
+            waiting.append(piece)
+            if size > _MERGED_BYTES or len(waiting) == _MERGED_PIECES:
+                yield from _merged(waiting)
+    except (TFRecordError, OSError):
+        yield from _merged(waiting)  # The records before a fault come first.
+        raise
+    yield from _merged(waiting)
+
+
+def _merged(waiting: list[Piece]) -> Iterator[Piece]:
+    """Empties `waiting`."""
+    pieces, waiting[:] = waiting[:], []
+    if len(pieces) < 2:
+        yield from pieces
+        return
+    firsts = offsets_of(np.array([len(piece.frames) for piece in pieces]))
+
+    def place(index: int) -> tuple[str, int]:
+        number = int(firsts.searchsorted(index, side="right")) - 1
+        return pieces[number].place(index - int(firsts[number]))
+
+    yield Piece(Spans.of([view for piece in pieces for view in piece.frames.views()]), place)
+
+
+class Collection:
+    """Shared by a dataset and its views. Its caches are filled whole, so threads may share it."""
+
+    def __init__(self, shards: list[Shard], options: ReadOptions) -> None:
+        self.shards, self.options = shards, options
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        found = (shard.manifest for shard in self.shards)
+        return list({id(manifest): manifest for manifest in found if manifest}.values())
+
+    def is_counted(self) -> bool:
+        return "bounds" in vars(self) or all(s.known_contents(self.options) for s in self.shards)
+
+    @cached_property
+    def contents(self) -> list[Contents]:
+        return [shard.contents(self.options) for shard in self.shards]
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The number of each shard's first record, and the total."""
+        return offsets_of(np.array([contents.records for contents in self.contents], np.int64))
+
+    @cached_property
+    def frame_sizes(self) -> Array:
+        """The mean size of a frame in each shard."""
+        return np.array(
+            [each.raw_bytes // max(each.records, 1) for each in self.contents], np.int64
+        )
+
+    @cached_property
+    def is_compressed(self) -> bool:
+        return any(contents.compression for contents in self.contents)
+
+    def is_seekable(self) -> bool:
+        """Whether a record can be reached without inflating its file from the start."""
+        return all(
+            not contents.compression or (shard.entry and shard.entry.members)
+            for shard, contents in zip(self.shards, self.contents, strict=True)
+        )
+
+    def shard_numbers(self, records: Array) -> Array:
+        if len(self.shards) == 1:
+            return np.zeros(len(records), np.int64)
+        numbers: Array = np.searchsorted(self.bounds, records, side="right") - 1
+        return numbers
+
+    def find(self, record: int) -> tuple[Shard, int]:
+        number = int(self.bounds.searchsorted(record, side="right")) - 1
+        return self.shards[number], record - int(self.bounds[number])
+
+    def place(self, record: int) -> tuple[str, int]:
+        shard, number = self.find(record)
+        return str(shard.location), number
+
+    def unit_bounds(self) -> Array:
+        """The record numbers at which reading can start in compressed data: files and members."""
+        bounds = [np.zeros(1, np.int64)]
+        for shard, first, stop in zip(self.shards, self.bounds, self.bounds[1:], strict=False):
+            members = shard.members(self.options)
+            bounds.append(first + members.record_bounds[1:] if members else np.array([stop]))
+        return np.concatenate(bounds)
+
+    def read_through(self) -> Iterator[Piece | Damage]:
+        for shard in self.shards:
+            yield from map(partial(piece_or_damage, shard), shard.read(self.options))

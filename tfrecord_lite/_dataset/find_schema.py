@@ -1,0 +1,155 @@
+"""A dataset's schema: what the user declared, then the manifests, then inference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from .._codec.buffers import new_buffer
+from .._codec.framing import FRAME_OVERHEAD, check_frames, find_frames, find_headers
+from .._codec.spans import Spans
+from .._columns.encode.rounding import check_dimensions
+from .._columns.feature import Feature, named_dimensions, replace
+from .._columns.infer.records import RecordSurvey
+from .._columns.infer.values import merge_schemas
+from .._errors import SchemaError, located
+from .._limits import limits
+from .._storage.frame_reader import Damage, ReadOptions, error_for
+from .files.shard import Shard
+from .files.shard_set import Collection
+
+_SAMPLED_FILES = 64
+_SAMPLED_PLACES = 16
+
+
+class Resolved(NamedTuple):
+    features: dict[str, Feature]
+    sampled: bool  # Whether some records were inferred for without being seen.
+
+
+def resolve(
+    files: Collection,
+    declared: Mapping[str, Feature],
+    columns: Sequence[str] | None,
+    *,
+    exhaustive: bool = False,
+) -> Resolved:
+    described = [m.features for m in files.manifests if m.features is not None]
+    wanted = None
+    if columns is not None:
+        given = [
+            schema[name] for schema in (declared, *described) for name in columns if name in schema
+        ]
+        wanted = {*columns, *(size for feature in given for size in named_dimensions(feature))}
+
+    def is_open(name: str) -> bool:
+        return name not in declared and (wanted is None or name in wanted)
+
+    try:
+        features = merge_schemas(
+            {n: f for n, f in each.items() if is_open(n)} for each in described
+        )
+    except SchemaError as error:
+        error.args = (f"the manifests disagree: {error.args[0]}",)
+        raise located(error, path=str(files.manifests[-1].location)) from None
+    names, sampled = [name for schema in described for name in schema], False
+    foreign = [s for s in files.shards if s.manifest is None or s.manifest.features is None]
+    if foreign and (wanted is None or not wanted <= {*declared, *features}):
+        survey, sampled = _survey(foreign, files.options, exhaustive)
+        for name, feature in survey.features(lambda n: is_open(n) and n not in features).items():
+            features[name] = replace(feature, optional=True) if described else feature
+        names += survey.names()
+    features.update(declared)
+    for name in columns or ():
+        if name not in features:
+            raise SchemaError(
+                f"there is no such feature. There are {sorted({*names, *features})}.",
+                path=str(files.shards[0].location),
+                feature=name,
+            )
+    ordered = {
+        n: features[n]
+        for n in [*names, *features]
+        if n in features and (wanted is None or n in wanted)
+    }
+    check_dimensions(ordered)
+    return Resolved(ordered, sampled)
+
+
+def _survey(
+    shards: list[Shard], options: ReadOptions, exhaustive: bool
+) -> tuple[RecordSurvey, bool]:
+    """Read everything if it is small, and otherwise pieces from across the files."""
+    sampler = _Sampler(options)
+    budget, unread = (2**63 if exhaustive else limits.inference_bytes), list(reversed(shards))
+    if exhaustive or _fit_in(shards, budget):  # Compressed ones may still turn out not to.
+        while unread and sampler.read_start(unread[-1], budget - sampler.bytes_read):
+            unread.pop()
+    if unread:
+        places = np.linspace(len(unread) - 1, 0, min(len(unread), _SAMPLED_FILES)).astype(int)
+        pieces = max(_SAMPLED_PLACES // len(places), 1)
+        size = max(limits.inference_bytes // 4 // (len(places) * pieces), 1)
+        for place in places.tolist():
+            sampler.read_start(unread[place], size)
+            sampler.read_inside(unread[place], pieces - 1, size)
+    if sampler.damage and not sampler.bytes_read and not options.salvage:
+        raise error_for(sampler.damage)
+    return sampler.survey, bool(unread)
+
+
+def _fit_in(shards: list[Shard], budget: int) -> bool:
+    for shard in shards:
+        budget -= shard.stored_bytes()
+        if budget < 0:
+            return False
+    return True
+
+
+class _Sampler:
+    """Damage is left for the reading itself to report, after the good records before it."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self.survey = RecordSurvey()
+        self.bytes_read = self._longest = 0
+        self.damage: Damage | None = None
+
+    def read_start(self, shard: Shard, budget: int) -> bool:
+        """Whether the whole file came within the budget."""
+        with closing(shard.read(self._options, min(max(budget, 2**12), 2**21))) as items:
+            for item in items:
+                if isinstance(item, Damage):
+                    self.damage = self.damage or item
+                    continue
+                self.survey.add(item.frames, str(shard.location), item.record)
+                size = int(item.frames.lengths.sum()) + FRAME_OVERHEAD * len(item.frames)
+                self._longest = max(self._longest, int(item.frames.lengths.max()))
+                self.bytes_read, budget = self.bytes_read + size, budget - size
+                if budget < 0:
+                    return False
+        return True
+
+    def read_inside(self, shard: Shard, pieces: int, size: int) -> None:
+        # Only where records are far smaller than a piece, which then cannot lie inside one.
+        if 4 * self._longest < size < shard.stored_bytes():
+            for frames in _pieces_of(shard, pieces, size):
+                self.survey.add(frames, str(shard.location), None)
+
+
+def _pieces_of(shard: Shard, pieces: int, size: int) -> Iterator[Spans]:
+    """Runs of frames from evenly spaced places in a plain file, the last at its end."""
+    offsets = np.linspace(0, shard.stored_bytes() - size, pieces + 1).astype(np.int64)[1:]
+    with shard.open() as file:
+        for offset in offsets.reshape(-1, 1):
+            data = new_buffer(size)
+            if not shard.location.read_ranges(file, offset, np.array([size]), data):
+                return
+            for reach in (size // 64, size // 2):
+                if len(headers := find_headers(data, 0, reach)):
+                    frames = find_frames(data, int(headers[0]), size)
+                    if len(frames) and frames.ends[-1] > size // 2 and check_frames(frames).all():
+                        yield frames
+                    break

@@ -1,0 +1,94 @@
+"""Shuffles and splits as arithmetic on record numbers, the same on every run and machine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from .._codec.buffers import Array, offsets_of
+from .._limits import limits, whole_number
+from .files.shard_set import Collection
+from .random_access import Selection, as_numbers, window_bytes, windows
+
+_SHUFFLE, _SPLIT = 0, 1
+
+
+def _generator(purpose: int, seed: int | None, epoch: int = 0) -> np.random.RandomState:
+    """RandomState, because NumPy has frozen its stream. A Generator's may change."""
+    if seed is None:
+        return np.random.RandomState()
+    seed = whole_number(seed, "seed", least=0)
+    words = [seed >> shift & 0xFFFFFFFF for shift in range(0, seed.bit_length() + 1, 32)]
+    return np.random.RandomState([purpose, epoch & 0xFFFFFFFF, epoch >> 32, *words])
+
+
+def permuted(selection: Selection, seed: int | None, epoch: int = 0) -> Array:
+    numbers = np.array(as_numbers(selection), np.int64)
+    _generator(_SHUFFLE, seed, epoch).shuffle(numbers)
+    return numbers
+
+
+def shuffled_runs(
+    files: Collection, selection: Selection, seed: int | None, epoch: int, skip: int
+) -> Iterator[Array]:
+    """The shuffled numbers after the first `skip`, in windows that are cheap to read."""
+    if not files.is_compressed:
+        numbers = permuted(selection, seed, epoch)[skip:]
+        yield from windows(files, numbers, window_bytes(files, numbers))
+        return
+    # Files and gzip members go in a random order, and records are mixed within a window.
+    generator, numbers = _generator(_SHUFFLE, seed, epoch), np.sort(as_numbers(selection))
+    cuts = np.searchsorted(numbers, files.unit_bounds())
+    units = generator.permutation(len(cuts) - 1).tolist()
+    numbers = np.concatenate([numbers[:0], *(numbers[cuts[u] : cuts[u + 1]] for u in units)])
+    for window in windows(files, numbers, limits.window_bytes):
+        window = generator.permutation(window)
+        if skip < len(window):
+            yield window[skip:]
+        skip = max(skip - len(window), 0)
+
+
+def split_sizes(count: int, fractions: Sequence[float]) -> list[int]:
+    """Sizes that add up to `count`, each within one of its share."""
+    if (
+        not fractions
+        or not all(0 <= share <= 1 for share in fractions)
+        or not (math.isclose(sum(fractions), 1, abs_tol=1e-6))
+    ):
+        raise ValueError(f"fractions must lie between 0 and 1 and add up to 1, not {fractions}")
+    from fractions import Fraction  # Late: it is slow to import.
+
+    exact = [Fraction(float(share)).limit_denominator(10**9) for share in fractions]
+    shares = [count * share / sum(exact) for share in exact]
+    sizes = [math.floor(share) for share in shares]
+    by_remainder = sorted(range(len(sizes)), key=lambda part: sizes[part] - shares[part])
+    for part in by_remainder[: count - sum(sizes)]:
+        sizes[part] += 1
+    return sizes
+
+
+def split_positions(
+    count: int, fractions: Sequence[float], seed: int, groups: Array | None = None
+) -> list[Array]:
+    """Disjoint sorted positions. `groups` numbers the group of each record, from 0."""
+    cuts = offsets_of(np.array(split_sizes(count, fractions)))
+    generator = _generator(_SPLIT, whole_number(seed, "seed", least=0))
+    if groups is None:
+        order = generator.permutation(count)
+        return [np.sort(order[start:stop]) for start, stop in pairwise(cuts)]
+    sizes = np.bincount(groups)
+    order = generator.permutation(len(sizes))
+    middles = offsets_of(sizes[order])[:-1] + sizes[order] / 2
+    firsts = np.searchsorted(middles, cuts)  # A group goes to the part that holds its middle.
+    wanted = [share > 0 for share in fractions]
+    if len(sizes) < sum(wanted) and count:
+        raise ValueError(f"{len(sizes)} groups cannot fill {sum(wanted)} parts")
+    for part in range(1, len(fractions)) if count else ():  # No part that is asked for is empty.
+        least, most = firsts[part - 1] + wanted[part - 1], len(sizes) - sum(wanted[part:])
+        firsts[part] = min(max(firsts[part], least), most)
+    parts = np.empty(len(sizes), np.int64)
+    parts[order] = np.repeat(np.arange(len(fractions)), np.diff(firsts))
+    return [np.flatnonzero(parts[groups] == part) for part in range(len(fractions))]

@@ -1,0 +1,131 @@
+"""Arrays in files as columns that pickle, so that each worker reads its own rows."""
+
+from __future__ import annotations
+
+import math
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..._codec.buffers import Array
+from ..._columns.source.base import FileColumn
+from ..._errors import SchemaError, located
+from ..._limits import MAX_MESSAGE_BYTES, check_limit
+from ..fs.local import Location
+
+_Value = TypeVar("_Value")
+
+
+class Held(threading.local):
+    """Open files and cursors, which neither another thread nor another process may share."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Held, ()
+
+    @property
+    def values(self) -> dict[str, Any]:
+        if vars(self).get("process") != os.getpid():
+            vars(self).update(process=os.getpid(), held={})
+        held: dict[str, Any] = vars(self)["held"]
+        return held
+
+    def get(self, name: str, make: Callable[[], _Value], key: object = None) -> _Value:
+        """What is held under `name`, made anew if it was made for another `key`."""
+        values = self.values
+        if name not in values or values[name][0] != key:
+            values.pop(name, None)  # It may be large.
+            values[name] = key, make()
+        value: _Value = values[name][1]
+        return value
+
+
+class Scratch:
+    """A temporary file with no name, which lasts as long as this object."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+
+class StoredArray:
+    """An array whose first axis runs over the records. Its fields, if any, share each read."""
+
+    seek_rows = 1
+    travels = True
+
+    def __init__(self, location: Location, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self.location, self.shape, self.dtype = location, shape, dtype
+        self.fields: list[str] = []  # Those that are in use.
+        self.held = Held()
+
+    @property
+    def row_bytes(self) -> int:
+        """What reading one row takes."""
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+    def check_header(self, name: str, unwritten_bytes: int = 0) -> None:
+        """A few bytes of header can claim any size."""
+        try:
+            if self.row_bytes > MAX_MESSAGE_BYTES:
+                raise SchemaError(
+                    f"each row of {self.shape} takes {self.row_bytes:,} bytes, and a record holds "
+                    "at most 2 GiB. The first axis must run over the records."
+                )
+            if not self.row_bytes:
+                unwritten_bytes = 16 * self.shape[0]  # Each record has a frame all the same.
+            what = f"its shape, {self.shape}, claims {{}} bytes that the file does not hold"
+            check_limit("unwritten_bytes", unwritten_bytes, what)
+        except SchemaError as error:
+            raise located(error, path=str(self.location), feature=name) from None
+
+    def read(self, start: int, stop: int) -> Array:
+        raise NotImplementedError
+
+    def values(self, start: int, stop: int, field: str | None) -> Array:
+        if field is None:
+            return self.read(start, stop)
+        return self.held.get("rows", lambda: self.read(start, stop), (start, stop))[field]
+
+    def varies(self, field: str | None) -> bool:
+        """Whether the values are lists of their own lengths."""
+        return False
+
+    def fingerprint(self) -> str | None:
+        raise NotImplementedError
+
+
+class ArrayColumn(FileColumn):
+    """An array, or one field of a structured one."""
+
+    def __init__(self, array: StoredArray, field: str | None = None) -> None:
+        self.array, self._field = array, field
+        self.dtype = array.dtype if field is None else array.dtype[field]
+        self.seek_rows, self.travels = array.seek_rows, array.travels
+        self.is_uniform = not array.varies(field)
+        if self.dtype.hasobject and self.is_uniform:  # Strings are mostly short.
+            self.blind_rows *= 8
+        array.fields += [] if field is None else [field]
+
+    @property
+    def row_bytes(self) -> int | None:  # type: ignore[override]
+        share = self.array.row_bytes // max(len(self.array.fields), 1)
+        return None if self.dtype.hasobject else share
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return super().__reduce_ex__(protocol) if self.travels else (np.asarray, (self[:],))
+
+    def __len__(self) -> int:
+        return self.array.shape[0]
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(len(self))
+        return self.array.values(start, stop, self._field)
+
+    def fingerprint(self) -> object:
+        known = self.array.fingerprint()
+        return known and [known, self._field]

@@ -1,0 +1,108 @@
+"""The names of the files that we keep beside records, and telling side files from shards.
+
+Ours start with an underscore and have no dots but the last, so that none matches a user's
+`*.tfrecord*` or `<name>*` glob.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+
+from .._codec.checksum import crc
+from .._codec.framing import HEADER_BYTES, sound_length
+from .compression import Stream, StreamFault
+from .fs.local import Location
+
+FOLDER_MANIFEST = "_manifest.json"
+FOLDER_STAGING = "_manifest.staging"
+PREPARED_MANIFEST = "prepared.json"  # In the staging folder.
+DECISION = re.compile(r"_commit-[0-9a-f]{16}\.staging")
+
+_JOINERS = "\u200c\u200d"  # Part of the spelling of Persian and other scripts.
+_NEVER_RECORDS = (".crc", ".idx", ".index", ".tfindex", ".md5", ".sha256", ".staging", ".lock")
+_SELDOM_RECORDS = (
+    *(".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".md", ".rst", ".pbtxt", ".log"),
+    *(".csv", ".tsv", ".py", ".ipynb", ".sh", ".png", ".jpg", ".pdf", ".ini", ".db", ".cfg"),
+    *(".npy", ".npz", ".h5", ".hdf5", ".parquet", ".pkl", "readme", "license", "licence"),
+)
+
+
+def is_harmless_name(name: str) -> bool:
+    """Whether a name that we are to create shows in a terminal as what it is."""
+    return name.isprintable() or all(
+        c.isprintable() or unicodedata.category(c) == "Zs" or c in _JOINERS for c in name
+    )
+
+
+def names_one_file(name: str) -> bool:
+    name = name.lower().removesuffix(".gz")
+    return ".tfrec" in name or name.endswith((".tfr", ".record"))
+
+
+def _plain_stem(name: str) -> str:
+    return "_" + name.replace(".", "_")[:200]
+
+
+def _unique_stem(name: str) -> str:
+    return f"{_plain_stem(name)}-{crc(name.encode(errors='surrogateescape')):08x}"
+
+
+def manifest_names(name: str) -> tuple[str, str]:
+    """A single file's manifest, and the name that it takes if another file has that one."""
+    return _plain_stem(name) + ".json", _unique_stem(name) + ".json"
+
+
+def staging_name(name: str) -> str:
+    return _plain_stem(name) + ".staging"
+
+
+def index_name(name: str) -> str:
+    """An index does not name its file, so `a.b` and `a_b` must differ from the start."""
+    return (_unique_stem(name) if "_" in name or len(name) > 200 else _plain_stem(name)) + ".idx"
+
+
+def forget_file(file: Location) -> None:
+    """Remove the manifest and index of a file that has been replaced by other means."""
+    # A manifest lists its shards first, so its start tells whose it is.
+    own_name = f'"name": {json.dumps(file.name)}'.encode()
+    for name in manifest_names(file.name):
+        manifest = file.parent.child(name)
+        if manifest.stamp() is not None and own_name in manifest.read_start(2**12):
+            manifest.remove()
+    file.parent.child(index_name(file.name)).remove()
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """A sort key that puts `2` before `10`."""
+    parts = re.split(r"([0-9]+)", text)
+    return [(int(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
+
+
+def starts_with_frame(file: Location) -> bool:
+    header = memoryview(bytearray(HEADER_BYTES))
+    with file.open() as opened:
+        try:
+            count = Stream(opened, "auto").read_into(header)
+        except StreamFault:
+            return False
+    return count == HEADER_BYTES and sound_length(header) is not None
+
+
+def is_hidden(name: str) -> bool:
+    name = name.lower()
+    if name.startswith(".") or name.endswith((*_NEVER_RECORDS, "_$folder$")):
+        return True
+    return name.startswith("_") and (not names_one_file(name) or name.endswith(".json"))
+
+
+def is_side_file(file: Location) -> bool:
+    """Judged by the name, so that a shard with a damaged start is never passed over."""
+    if is_hidden(file.name):
+        return True
+    return file.name.lower().endswith(_SELDOM_RECORDS) and not starts_with_frame(file)
+
+
+def is_surely_shard(file: Location) -> bool:
+    return not is_side_file(file) and (names_one_file(file.name) or starts_with_frame(file))

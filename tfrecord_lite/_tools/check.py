@@ -1,0 +1,157 @@
+"""`verify` and `repair`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from .._columns.decode.batch import Decoder
+from .._columns.feature import Feature
+from .._columns.infer.values import merge_schemas
+from .._dataset.files.discovery import Discovery, Paths
+from .._dataset.files.metadata import metadata_to_write
+from .._dataset.files.shard import Shard
+from .._dataset.files.shard_set import Collection
+from .._errors import SchemaError, TFRecordError
+from .._limits import MAX_MESSAGE_BYTES, Size
+from .._storage.frame_reader import Block, Damage, ReadOptions
+from .._storage.fs.local import Location, PathLike, StorageOptions
+from .._storage.names import FOLDER_MANIFEST
+from .._storage.offsets import bounds_of
+from .._write.commit import Output
+
+
+@dataclass(frozen=True)
+class Report:
+    """The number of sound records, and all the damage that was found."""
+
+    records: int
+    damage: list[Damage]
+
+    @property
+    def ok(self) -> bool:
+        return not self.damage
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        faults = f"{len(self.damage):,} fault{'s' * (len(self.damage) != 1)}"
+        summary = f"{self.records:,} sound records, {'no damage' if self.ok else faults}"
+        return "\n".join([*map(str, self.damage), summary])
+
+
+class _Inspection:
+    """Reads every sound frame, and collects the damage instead of stopping at it."""
+
+    def __init__(self, paths: Paths, most_bytes: Size, storage_options: StorageOptions) -> None:
+        self.damage: list[Damage] = []
+        shards = Discovery(self.damage.append, storage_options).find(paths)
+        self.files = Collection(shards, ReadOptions.parse(True, "skip", most_bytes))
+
+    def blocks(self, shard: Shard) -> Iterator[Block]:
+        before = len(self.damage)
+        for item in shard.read(self.files.options):
+            if isinstance(item, Damage):
+                self.damage.append(item)
+            else:
+                yield item
+        if len(self.damage) == before and (fault := shard.size_fault()):
+            self.damage.append(fault)
+
+
+def verify(
+    paths: Paths,
+    *,
+    max_record_bytes: Size = MAX_MESSAGE_BYTES,
+    storage_options: StorageOptions = None,
+) -> Report:
+    """Check every frame and, where there is a manifest, the files and records against it.
+
+    >>> import tempfile, tfrecord_lite as tfr
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     print(verify(tfr.write(folder, {"id": [1, 2]}).files))
+    2 sound records, no damage
+    """
+    inspection, records = _Inspection(paths, max_record_bytes, storage_options), 0
+    decoders = {
+        id(manifest): Decoder(manifest.features, other_keys="refuse")
+        for manifest in inspection.files.manifests
+        if manifest.features is not None
+    }
+    for shard in inspection.files.shards:
+        decoder = decoders.get(id(shard.manifest))
+        for block in inspection.blocks(shard):
+            misfits = list(_misfits(decoder, block, shard)) if decoder else []
+            inspection.damage += misfits
+            records += len(block.frames) - len(misfits)
+    return Report(records, inspection.damage)
+
+
+def _misfits(decoder: Decoder, block: Block, shard: Shard) -> Iterator[Damage]:
+    try:
+        for _ in decoder.decode(block.frames):
+            pass
+    except TFRecordError:
+        offsets = bounds_of(block).tolist()
+        for index, record in enumerate(block.frames.tolist()):
+            try:
+                decoder.decode_row(record)
+            except TFRecordError as error:
+                yield Damage(
+                    str(shard.location), block.record + index, offsets[index], 0, str(error)
+                )
+
+
+def repair(
+    paths: Paths,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    max_record_bytes: Size = MAX_MESSAGE_BYTES,
+    storage_options: StorageOptions = None,
+) -> Report:
+    """Copy every sound record to `out`, and report what was lost. The input is never touched."""
+    inspection = _Inspection(paths, max_record_bytes, storage_options)
+    files, manifests = inspection.files, inspection.files.manifests
+    output = Output(
+        out,
+        compression=None if str(out).endswith(".gz") or not manifests else manifests[0].compression,
+        metadata=metadata_to_write([manifest.metadata for manifest in manifests]),
+        overwrite=overwrite,
+        storage_options=storage_options,
+    )
+    inputs = {_real(place) for s in files.shards for place in (s.location, s.location.parent)}
+    inputs |= {_real(manifest.location.parent) for manifest in manifests}
+    folders = {_real(m.location.parent) for m in manifests if m.location.name == FOLDER_MANIFEST}
+    if _real(output.location) in inputs or (
+        output.single and _real(output.location.parent) in folders
+    ):
+        raise ValueError(f"{output.location} is part of the input. Repair writes somewhere else.")
+    output.lock()
+    output.begin()
+    writer, records = output.shard_writer(), 0
+    try:
+        for shard in files.shards:
+            for block in inspection.blocks(shard):
+                writer.write(block.frames, None)
+                records += len(block.frames)
+        output.commit(writer.finish(), _known_features(files))
+    finally:
+        writer.abort()
+        output.abort()
+    return Report(records, inspection.damage)
+
+
+def _real(location: Location) -> str:
+    return location.path if location.is_remote else os.path.realpath(location.path)
+
+
+def _known_features(files: Collection) -> Mapping[str, Feature] | None:
+    if not all(shard.manifest and shard.manifest.features is not None for shard in files.shards):
+        return None
+    try:
+        return merge_schemas(manifest.features or {} for manifest in files.manifests)
+    except SchemaError:
+        return None

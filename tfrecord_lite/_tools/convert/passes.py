@@ -1,0 +1,162 @@
+"""The passes of a conversion: statistics, a scratch copy if it reorders, and the write."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..._cli.terminal import say
+from ..._columns.feature import Feature, array_dtype, may_be_missing
+from ..._columns.source.base import Source
+from ..._columns.source.in_memory import as_source
+from ..._dataset.dataset import Dataset
+from ..._dataset.shuffle import permuted
+from ..._errors import SchemaError, warn
+from ..._storage.fs.local import Location
+from ..._storage.names import FOLDER_MANIFEST
+from ..._write.commit import Output, committed_together
+from ..._write.write import prepare, write
+from ..stats import stats
+from .recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """`standardize` names the features whose statistics are still to be taken."""
+
+    source: Source
+    recipe: Recipe
+    standardize: list[str]
+    out: Location
+    output_options: dict[str, Any]
+    run_options: dict[str, Any]
+
+    def features(self) -> dict[str, Feature]:
+        """The schema that would be written. It takes no statistics."""
+        untouched = {name: {"mean": 0.0, "std": 1.0} for name in self.standardize}
+        return self._recipe_with(untouched).features(self.source)
+
+    def in_order(self) -> None:
+        self._check_free()
+        recipe = self.recipe
+        if self.standardize:
+            self.features()  # A wrong name should fail before the long pass.
+            recipe = self._recipe_with(self._moments(self._named().applied_to(self.source)))
+        source = recipe.applied_to(self.source)
+        _report(self.out, write(str(self.out), source, **self.output_options, **self.run_options))
+
+    def reordered(
+        self,
+        dataset: Dataset | None,
+        split: dict[str, float],
+        by: str | None,
+        shuffle: bool,
+        seed: int,
+    ) -> None:
+        """Statistics come from the first part alone, so that none leak in from the rest."""
+        outs = [self.out.child(name) for name in split] or [self.out]
+        outputs = [Output(str(out), **self.output_options) for out in outs]
+        first, second = self._in_two_steps()
+        as_it_is = dataset if first == Recipe() else None
+        with (
+            committed_together(outputs),
+            self._seekable(first.applied_to(self.source), as_it_is, outputs[0]) as whole,
+        ):
+            parts = whole.split(split.values(), seed=seed, by=by) if split else [whole]
+            second = dataclasses.replace(
+                second, standardize={**second.standardize, **self._moments(parts[0])}
+            )
+            for output, part in zip(outputs, parts, strict=True):
+                part = part.select(permuted(range(len(part)), seed)) if shuffle else part
+                workers, progress = self.run_options["workers"], self.run_options["progress"]
+                prepare(output, second.applied_to(as_source(part)), workers, progress)
+        for output in outputs:
+            _report(
+                output.location,
+                Dataset(str(output.location), storage_options=output.storage_options),
+            )
+        if split:
+            self._warn_of_other_parts(split)
+
+    def _warn_of_other_parts(self, written: Container[str]) -> None:
+        listing = self.out.listing()
+        others = [self.out.child(n) for n in sorted(listing) if listing[n] and n not in written]
+        for other in [self.out, *others]:
+            if other.child(FOLDER_MANIFEST).stamp():
+                cause = "is no part of this split, and may hold the same records as its parts"
+                warn(UserWarning(f"{other} {cause}. It was left as it is."))
+
+    def _recipe_with(self, moments: dict[str, dict[str, float]]) -> Recipe:
+        return dataclasses.replace(self.recipe, standardize={**self.recipe.standardize, **moments})
+
+    def _named(self) -> Recipe:
+        return Recipe(self.recipe.rename, self.recipe.constants, declared=self.recipe.declared)
+
+    def _in_two_steps(self) -> tuple[Recipe, Recipe]:
+        """What can be done before the statistics are known, and what must wait for them."""
+        recipe = self.recipe
+        if not self.standardize:
+            return recipe, Recipe()
+        final = self.features()
+        naming = Recipe(recipe.rename, recipe.constants, recipe.reshape)
+        changing = {*self.standardize, *recipe.standardize, *recipe.scale}
+        if recipe.fill_nan:
+            given = naming.features(self.source)
+            changing |= {name for name in given if array_dtype(given[name]).kind == "f"}
+        # Values that are still to change wait as float64, so that they are rounded only once.
+        waiting = {
+            name: Feature("float64", f.shape, encoding="tensor", optional=may_be_missing(f))
+            for name, f in final.items()
+            if name in changing
+        }
+        arithmetic = Recipe(
+            standardize=recipe.standardize,
+            scale=recipe.scale,
+            fill_nan=recipe.fill_nan,
+            declared=final,
+        )
+        return dataclasses.replace(naming, declared={**final, **waiting}), arithmetic
+
+    def _moments(self, data: Source | Dataset) -> dict[str, dict[str, float]]:
+        moments = {}
+        for name, found in stats(data, self.standardize).items() if self.standardize else ():
+            if found["std"] is None or not math.isfinite(found["std"]):
+                raise SchemaError(
+                    "it has no finite mean and deviation to standardise by.", feature=name
+                )
+            moments[name] = {"mean": found["mean"], "std": found["std"]}
+        return moments
+
+    def _check_free(self) -> None:
+        """Refuse existing output before any long pass."""
+        if not self.run_options["resume"]:
+            output = Output(str(self.out), **self.output_options)
+            output.lock()
+            output.begin(keep_staged=True)
+            output.abort(keep_staged=True)
+
+    @contextlib.contextmanager
+    def _seekable(
+        self, source: Source, dataset: Dataset | None, output: Output
+    ) -> Iterator[Dataset]:
+        if dataset is not None and not dataset._view.files.is_compressed:
+            yield dataset
+            return
+        with output.scratch() as path:
+            try:
+                copy = write(
+                    path, source, storage_options=output.storage_options, **self.run_options
+                )
+            except SchemaError as error:
+                error.path = str(self.out) if error.path == path else error.path
+                raise
+            yield copy
+
+
+def _report(out: Location, dataset: Dataset) -> None:
+    files = len(dataset.files)
+    say(f"{out}: {len(dataset):,} records in {files:,} file{'s' * (files != 1)}")

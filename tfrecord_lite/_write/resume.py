@@ -1,0 +1,77 @@
+"""Telling whether the staged shards of an interrupted write belong to this one."""
+
+from __future__ import annotations
+
+import json
+
+from .._columns.source.base import Source
+from .._errors import TFRecordError, warn
+from .._storage.fs.local import Location
+from .._storage.fs.staging import LOCK, unique_name
+from .fingerprint import fingerprint
+from .tasks import Job, Receipt, receipt_name
+
+_PLAN = "plan.json"
+
+Plan = dict[str, str | None]  # None stands for what cannot be told.
+
+
+def describe_plan(job: Job, source: Source, options: str, *, asked: bool) -> Plan | None:
+    """A write that has not `asked` to be resumable gets a plan only if that is next to free."""
+    plan: Plan = {}
+    for name, value in {
+        "transform": job.transform,
+        "source": source.fingerprint(),
+        "schema": repr([job.declared, job.hints]),
+        "options": repr(job.options) + options,
+    }.items():
+        plan[name] = fingerprint(value, thorough=asked)
+        if plan[name] is None and not asked:
+            return None
+    return plan
+
+
+def save_plan(staging: Location, plan: Plan) -> None:
+    temporary = staging.child(unique_name())
+    temporary.write_bytes(json.dumps(plan).encode())
+    temporary.rename(staging.child(_PLAN))
+
+
+def has_same_plan(staging: Location, plan: Plan, output: str) -> bool:
+    """Whether there is an interrupted write to go on with. One of another plan is an error."""
+    untold = " and the ".join(name for name in plan if plan[name] is None)
+    why = f"the {untold} uses something, such as a lock or eval, that cannot be compared"
+    if staging.child(_PLAN).stamp() is None:
+        if untold:
+            warn(UserWarning(f"{output}: this write cannot be resumed, because {why}."))
+        elif staging.listing().keys() - {LOCK}:
+            warn(UserWarning(f"{output}: the interrupted write kept no plan, so it starts again."))
+        return False
+    try:
+        earlier = dict(json.loads(staging.child(_PLAN).read_start(2**16)))
+    except (ValueError, TypeError):  # Cut by a power failure.
+        earlier = {}
+    changed = " and the ".join(name for name in plan if earlier.get(name) != plan[name])
+    if untold or changed:
+        cause = why if untold else f"the {changed} changed since the interrupted write"
+        raise TFRecordError(
+            f"cannot resume: {cause}. Write without resume to start again.", path=output
+        )
+    return True
+
+
+def finished_tasks(staging: Location, count: int) -> dict[int, Receipt]:
+    """The receipts of the tasks whose shards are all still there, whole."""
+    names, receipts = staging.listing(), {}
+    for number in range(count):
+        if receipt_name(number) not in names:
+            continue
+        try:
+            with staging.child(receipt_name(number)).open() as file:
+                receipt = Receipt.from_bytes(file.read())
+        except ValueError:  # Cut by a power failure. The task runs again.
+            continue
+        stamps = [staging.child(shard.entry.name).stamp() for shard in receipt.shards]
+        if [stamp and stamp.size for stamp in stamps] == [s.entry.bytes for s in receipt.shards]:
+            receipts[number] = receipt
+    return receipts

@@ -1,0 +1,170 @@
+"""Frames to staged shards of a set size, and the names that those shards will get."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from .._codec.framing import FRAME_OVERHEAD
+from .._codec.spans import Spans
+from .._columns.decode.batch import Decoder
+from .._columns.feature import Feature
+from .._dataset.files.manifest import ShardEntry, is_plain_name
+from .._errors import SchemaError
+from .._storage.compression import Compression
+from .._storage.frame_writer import FrameSink
+from .._storage.fs.local import Location
+from .._storage.fs.staging import unique_name
+from .._storage.names import is_harmless_name, is_hidden
+
+DEFAULT_SHARD_BYTES = 256 * 10**6
+DEFAULT_NAME = re.compile(r"part-\d{5,}-of-\d{5,}\.tfrecord(\.gz|\.zlib)?")
+_MOST_NAME_BYTES = 255
+_SUFFIXES = {None: "", "gzip": ".gz", "zlib": ".zlib"}
+
+
+@dataclass(frozen=True)
+class ShardOptions:
+    """How shards are cut, named and stored. A limit of None is no limit."""
+
+    records: int | None
+    bytes: int | None
+    name: str | None
+    compression: Compression
+
+    def name_fields(self) -> list[str]:
+        """The features that the name is made from."""
+        try:
+            parsed = list(string.Formatter().parse(self.name or ""))
+        except ValueError as error:
+            raise ValueError(f"shard_name {self.name!r} is not a format string: {error}") from None
+        fields, specs = [each[1] for each in parsed], " ".join(each[2] or "" for each in parsed)
+        if "{" in specs or any(float(n) > _MOST_NAME_BYTES for n in re.findall(r"\d+", specs)):
+            raise ValueError(
+                f"shard_name {self.name!r} needs widths that are numbers up to {_MOST_NAME_BYTES}"
+            )
+        if any(field is not None and re.search(r"^\d*$|[.\[]", field) for field in fields):
+            raise ValueError(f"shard_name {self.name!r} may hold only names, such as {{index}}")
+        return [field for field in fields if field not in (None, "index", "count") and field]
+
+    def name_for(self, index: int, count: int, values: Mapping[str, Any]) -> str:
+        template = (
+            self.name or "part-{index:05d}-of-{count:05d}.tfrecord" + _SUFFIXES[self.compression]
+        )
+        try:
+            name = template.format_map({**values, "index": index, "count": count})
+        except (KeyError, ValueError, TypeError, OverflowError) as error:
+            raise SchemaError(
+                f"shard_name {template!r} fails for shard {index}: {error!r}"
+            ) from None
+        usable = is_plain_name(name) and is_harmless_name(name) and not is_hidden(name)
+        if not usable or len(name.encode()) > _MOST_NAME_BYTES:
+            raise SchemaError(
+                f"shard_name gives {name[:300]!r}. A shard needs a plain file name inside its "
+                f"folder, of at most {_MOST_NAME_BYTES} bytes, that has no control character and "
+                "does not look like a hidden or side file."
+            )
+        return name
+
+
+class StagedShard(NamedTuple):
+    """A finished shard under its temporary name, and the values for its real one."""
+
+    entry: ShardEntry
+    name_values: dict[str, Any]
+
+
+class ShardWriter:
+    def __init__(self, staging: Location, options: ShardOptions, *, durable: bool) -> None:
+        self._staging, self._options, self._durable = staging, options, durable
+        self._finished: list[StagedShard] = []
+        self._open: tuple[Location, IO[bytes], FrameSink] | None = None
+        self._name_values: dict[str, Any] = {}
+
+    def write(self, frames: Spans, features: Mapping[str, Feature] | None) -> None:
+        """Frames that lie end to end. `features` decodes the first of a shard for its name."""
+        while len(frames):
+            if self._open is None:
+                self._name_values = self._values_for_name(frames, features or {})
+                self._options.name_for(0, 1, self._name_values)  # Fail now, not at the end.
+            sink = self._sink()
+            count = max(self._room(sink, frames), 0 if sink.records else 1)
+            sink.write(frames[:count])
+            frames = frames[count:]
+            if len(frames):
+                self._finish_shard()
+
+    def _room(self, sink: FrameSink, frames: Spans) -> int:
+        options, count = self._options, len(frames)
+        if options.records is not None:
+            count = min(count, options.records - sink.records)
+        if options.bytes is not None:
+            sizes = frames.ends - frames.starts[0] + FRAME_OVERHEAD
+            count = min(count, int(np.searchsorted(sizes, options.bytes - sink.raw_bytes, "right")))
+        return count
+
+    def _values_for_name(self, frames: Spans, features: Mapping[str, Feature]) -> dict[str, Any]:
+        fields = self._options.name_fields()
+        if not fields:
+            return {}
+        for name in fields:
+            if name not in features or features[name].shape:
+                raise SchemaError("shard_name needs a scalar feature of this name.", feature=name)
+        row = Decoder(features, fields, other_keys="skip").decode_row(frames[:1].tolist()[0])
+        return {name: _for_name(name, value) for name, value in row.items()}
+
+    def _sink(self) -> FrameSink:
+        if self._open is None:
+            location = self._staging.child(unique_name())
+            file = location.create()
+            self._open = location, file, FrameSink(file, self._options.compression)
+        return self._open[2]
+
+    def _finish_shard(self) -> None:
+        assert self._open is not None
+        location, file, sink = self._open
+        sink.finish()
+        if self._durable:
+            location.sync_file(file)
+        file.close()
+        self._open, compressed = None, self._options.compression is not None
+        entry = ShardEntry(
+            name=location.name,
+            records=sink.records,
+            bytes=sink.stored_bytes,
+            checksum=sink.checksum,
+            ends=sink.ends_checksum(),
+            raw_bytes=sink.raw_bytes if compressed else None,
+            frame_bytes=None if compressed else sink.frame_bytes,
+            members=" ".join(f"{size}:{records}" for size, records in sink.members) or None,
+        )
+        self._finished.append(StagedShard(entry, self._name_values))
+
+    def finish(self, *, even_if_empty: bool = False) -> list[StagedShard]:
+        if even_if_empty and not self._finished:
+            self._sink()
+        if self._open is not None:
+            self._finish_shard()
+        return self._finished
+
+    def abort(self) -> None:
+        if self._open is not None:
+            with contextlib.suppress(OSError):  # A full disk fails the close too.
+                self._open[1].close()
+            self._open = None
+
+
+def _for_name(name: str, value: Any) -> Any:
+    if value is None:
+        raise SchemaError("shard_name needs it, and a shard's first record lacks it.", feature=name)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, np.floating):
+        return float(str(value))  # 0.1, not 0.10000000149011612.
+    return value.item() if isinstance(value, np.integer | np.bool_) else str(value)

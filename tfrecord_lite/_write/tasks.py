@@ -1,0 +1,220 @@
+"""A conversion as independent, picklable tasks, each of which writes the shards for some rows.
+
+A task writes only to new files with random names, so running it twice does no harm.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._codec.buffers import Array
+from .._codec.framing import FRAME_OVERHEAD, build_frames
+from .._columns.encode.inferring import Draft
+from .._columns.feature import Feature, feature_to_json
+from .._columns.forms import Columns, as_columns
+from .._columns.infer.values import UNTYPED, Profile
+from .._columns.schema import features_from_json
+from .._columns.source.base import Source
+from .._columns.source.chunks import chunk_bytes, chunk_rows
+from .._columns.source.transform_input import BatchForms
+from .._dataset.as_source import DatasetSource
+from .._dataset.files.manifest import ShardEntry
+from .._errors import SchemaError, TFRecordError, located
+from .._storage.fs.local import Location
+from .._storage.fs.staging import unique_name
+from .shards import ShardOptions, ShardWriter, StagedShard
+
+Transform = Callable[[Columns], Any]
+
+_CHEAP_SEEK_BYTES = 2**25
+_FIRST_ROWS = 8
+_SAMPLE_PLACES = 8
+_SAMPLE_BYTES = 2**17  # From each place.
+
+
+class Task(NamedTuple):
+    number: int
+    first_row: int
+    source: Source
+
+
+class TaskGroup(NamedTuple):
+    """Neighbouring tasks, from `first` on and of `rows` each, that go to one worker.
+
+    They share its open files, so that none goes again through what the one before has read.
+    """
+
+    first: Task
+    rows: int
+
+    def tasks(self) -> Iterator[Task]:
+        number, first_row, source = self.first
+        if not self.rows:
+            yield self.first
+            return
+        assert source.length is not None
+        bounds = [*range(0, source.length, self.rows), source.length]
+        for index, part in enumerate(source.parts(bounds)):
+            yield Task(number + index, first_row + bounds[index], part)
+
+
+class Receipt(NamedTuple):
+    """What a task wrote, by which features, and which of them it had to round."""
+
+    shards: list[StagedShard]
+    features: dict[str, Feature]
+    rounded: dict[str, str]
+
+    def to_bytes(self) -> bytes:
+        shards = [[shard.entry.to_json(), shard.name_values] for shard in self.shards]
+        features = {
+            n: None if f is UNTYPED else feature_to_json(f) for n, f in self.features.items()
+        }
+        return json.dumps([shards, features, self.rounded]).encode()
+
+    @staticmethod
+    def from_bytes(content: bytes) -> Receipt:
+        shards, features, rounded = json.loads(content)
+        typed = features_from_json({name: each for name, each in features.items() if each})
+        return Receipt(
+            [StagedShard(ShardEntry.from_json(entry), values) for entry, values in shards],
+            {name: typed.get(name, UNTYPED) for name in features},
+            rounded,
+        )
+
+
+def receipt_name(number: int) -> str:
+    return f"task-{number}.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the tasks of a conversion share.
+
+    `declared` and `hints` are as in `Draft`, and `profiles` as in `BatchForms`.
+    """
+
+    output: str
+    staging: Location
+    options: ShardOptions
+    durable: bool
+    declared: Mapping[str, Feature]
+    hints: Mapping[str, Feature] = field(default_factory=dict)
+    profiles: Mapping[str, Profile | None] = field(default_factory=dict)
+    transform: Transform | None = None
+    copying: bool = False
+    keep_receipts: bool = False
+
+    def draft(self) -> Draft:
+        return Draft(self.declared, self.hints)
+
+    def inputs(self, source: Source) -> Iterator[Columns]:
+        """The chunks as they go into `transformed`."""
+        chunks = source.chunks()
+        return chunks if self.transform is None else map(BatchForms(self.profiles).of, chunks)
+
+    def transformed(self, chunk: Columns) -> tuple[Columns, int]:
+        """The chunk after the transform, and the number of rows that went in."""
+        rows = chunk_rows(chunk)
+        if self.transform is None or not rows:
+            return chunk, rows
+        result = self.transform(chunk)
+        if result is None:
+            raise TypeError("transform must return a mapping of columns, and returned None")
+        return as_columns(result), rows
+
+    def run(
+        self,
+        task: Task,
+        advance: Callable[[int], None] = lambda rows: None,
+        chunks: Iterable[tuple[Columns, int]] | None = None,
+    ) -> Receipt:
+        """Write the task's rows, or else these transformed `chunks` of them."""
+        writer, draft = ShardWriter(self.staging, self.options, durable=self.durable), self.draft()
+        try:
+            if self.copying:
+                assert isinstance(task.source, DatasetSource)
+                for frames in task.source.frames():
+                    writer.write(frames, self.declared)
+                    advance(len(frames))
+            else:
+                record = task.first_row
+                for chunk, rows_in in chunks or map(self.transformed, self.inputs(task.source)):
+                    rows = chunk_rows(chunk)
+                    writer.write(build_frames(draft.lay_out(chunk, rows, record)), draft.features)
+                    record += rows
+                    advance(rows_in)
+            receipt = Receipt(writer.finish(), dict(draft.features), draft.rounding.examples)
+        except SchemaError as error:
+            raise located(error, path=self.output) from None
+        finally:
+            writer.abort()
+        if self.keep_receipts:
+            temporary = self.staging.child(unique_name())
+            temporary.write_bytes(receipt.to_bytes(), durable=self.durable)
+            temporary.rename(self.staging.child(receipt_name(task.number)))
+        return receipt
+
+    def run_group(
+        self, group: TaskGroup, advance: Callable[[int], None] = lambda rows: None
+    ) -> dict[int, Receipt]:
+        return {task.number: self.run(task, advance) for task in group.tasks()}
+
+
+def rows_per_task(job: Job, source: Source) -> int | None:
+    """The rows that fill one shard, or None for one task in all.
+
+    It depends on the source alone, so the shards are the same for any number of workers. The
+    writer still starts a new shard at the limit if the estimate proves too high.
+    """
+    options = job.options
+    if not source.length or options.bytes is None:
+        return options.records if source.length else None
+    sizes = _sample_sizes(job, source)
+    mean, spread = float(sizes.mean()), float(sizes.std())
+    # Room for the error of the sample's mean, and for the luck of each shard.
+    mean += 2 * spread / math.sqrt(len(sizes))
+    root = (math.sqrt(9 * spread**2 + 4 * mean * options.bytes) - 3 * spread) / (2 * mean)
+    rows = max(int(root**2) if spread else options.bytes // int(mean), 1)
+    return min(rows, options.records or rows)
+
+
+def _sample_sizes(job: Job, source: Source) -> Array:
+    if job.copying and isinstance(source, DatasetSource):
+        return source.frame_sizes()
+    assert source.length is not None and job.options.bytes is not None
+    first = _first_chunk(source, 0, min(_FIRST_ROWS, source.length))
+    first_bytes = chunk_bytes(first) // max(chunk_rows(first), 1) + FRAME_OVERHEAD
+    if first_bytes * source.length < job.options.bytes:
+        return np.array([first_bytes])  # Likely one shard, so a closer look would not pay.
+    return np.concatenate(list(_encoded_sizes(job, source, first_bytes)))
+
+
+def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array]:
+    """Frame sizes from across the source, without the transform: it may have side effects."""
+    assert source.length is not None
+    rows = min(max(_SAMPLE_BYTES // first_bytes, 1), 64, source.length)
+    # Where the samples would cost a pass of their own, as in a zip member, the start must do.
+    seek_bytes = source.seek_rows() * first_bytes
+    is_pass = seek_bytes > _CHEAP_SEEK_BYTES and source.seek_rows() * _SAMPLE_PLACES > source.length
+    places = 1 if is_pass else min(_SAMPLE_PLACES, source.length // rows)
+    starts = np.linspace(0, source.length - rows, places)
+    for start in starts.astype(int).tolist():
+        chunk = _first_chunk(source, start, start + rows)
+        count = max(chunk_rows(chunk), 1)
+        try:
+            draft = job.draft() if job.transform is None else Draft(job.hints)
+            yield draft.lay_out(chunk, count, start).sizes + FRAME_OVERHEAD
+        except TFRecordError:  # The task will report it, or the transform will mend it.
+            yield np.full(count, chunk_bytes(chunk) // count + FRAME_OVERHEAD)
+
+
+def _first_chunk(source: Source, start: int, stop: int) -> Columns:
+    """No more than a chunk, however much larger these rows are than was thought."""
+    return next(source.part(start, stop).chunks())

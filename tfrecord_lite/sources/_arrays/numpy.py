@@ -1,0 +1,193 @@
+""".npy and .npz files. The first axis of each array runs over the records."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import shutil
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from ..._codec.buffers import Array, view_of
+from ..._columns.export_note import noted_feature
+from ..._columns.source.base import Source
+from ..._errors import TFRecordError
+from ..._storage.arrays.base import ArrayColumn, Held, Scratch, StoredArray
+from ..._storage.fs.local import Location, PathLike, StorageOptions, fill
+from .._common import Names, existing_file
+from .common import MOST_METADATA_BYTES, Opener, array_source, opened, plain_value, refusal
+
+_FORMAT_ERRORS = (
+    *(ValueError, EOFError, SyntaxError, OverflowError, tokenize.TokenError),
+    *(zipfile.BadZipFile, zlib.error, RuntimeError),  # The last is for a password or a codec.
+)
+
+
+def npy(
+    path: PathLike,
+    *,
+    name: str | None = None,
+    columns: Names = None,
+    storage_options: StorageOptions = None,
+) -> Source:
+    """A memory-mapped .npy file as one feature, which is named after the file by default.
+
+    A structured array gives a feature for each field.
+    """
+    location = existing_file(path, storage_options)
+    found = _columns_of(_NpyArray(location), name or os.path.splitext(location.name)[0], prefix="")
+    return array_source(opened(found, {}, columns, location), {}, location)
+
+
+def npz(path: PathLike, *, columns: Names = None, storage_options: StorageOptions = None) -> Source:
+    """The arrays of a .npz file, compressed or not. Scalars go into the metadata."""
+    location = existing_file(path, storage_options)
+    archive = _Archive(location)
+    with _as_format_error(location):
+        members = [each for each in archive.zip().infolist() if each.filename.endswith(".npy")]
+    found: list[tuple[str, Opener]] = []
+    scalars, noted = {}, {}
+    for member in members:
+        name = member.filename.removesuffix(".npy")
+        try:
+            array = _NpyArray(location, archive, member.filename)
+            found += _columns_of(array, name, prefix=f"{name}/")
+            if not array.shape and array.is_plain_and_small():
+                scalars[name] = plain_value(array.scalar())
+        except TFRecordError as error:
+            error.feature = name
+            found.append((name, refusal(error)))
+        if feature := noted_feature(member.comment):
+            noted[name] = feature
+    return array_source(opened(found, noted, columns, location), {"scalars": scalars}, location)
+
+
+def _columns_of(array: _NpyArray, name: str, prefix: str) -> list[tuple[str, Opener]]:
+    def column(name: str, field: str | None) -> ArrayColumn:
+        array.check(name)
+        return ArrayColumn(array, field)
+
+    fields = array.dtype.names
+    names = [(prefix + field, field) for field in fields] if fields else [(name, None)]
+    return [(n, partial(column, n, field)) for n, field in names if array.shape]
+
+
+@contextlib.contextmanager
+def _as_format_error(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except TFRecordError:
+        raise
+    except _FORMAT_ERRORS as error:
+        raise TFRecordError(f"not a readable NumPy file: {error}", path=str(location)) from None
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy_format: Any = np.lib.format
+    version = npy_format.read_magic(file)
+    read = (
+        npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0
+    )
+    shape, fortran, dtype = read(file)
+    if version >= (3, 0) and dtype.names:  # The same header, in UTF-8.
+        dtype.names = [name.encode("latin-1").decode() for name in dtype.names]
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its shape is {shape}")
+    return shape, fortran, dtype
+
+
+class _Archive:
+    """A zip file whose directory is read once, however many of its members are."""
+
+    def __init__(self, location: Location) -> None:
+        self._location, self._held = location, Held()
+
+    def zip(self) -> zipfile.ZipFile:
+        location = self._location
+        return self._held.get(
+            "zip", lambda: zipfile.ZipFile(location.open() if location.is_remote else location.path)
+        )
+
+
+class _NpyArray(StoredArray):
+    """An array in a .npy file, or in a `member` of a .npz file."""
+
+    def __init__(
+        self, location: Location, archive: _Archive | None = None, member: str = ""
+    ) -> None:
+        self.location, self._archive, self._member = location, archive, member
+        with _as_format_error(location), self._open() as file:
+            shape, fortran, dtype = _read_header(file)
+            self._offset = file.tell()
+            size = (
+                archive.zip().getinfo(member).file_size if archive else location.stamp_of(file).size
+            )
+        super().__init__(location, shape, dtype)
+        self._fortran, self._stored_bytes = fortran and len(shape) > 1, size - self._offset
+        self._is_mapped = archive is None and not location.is_remote
+        if shape and (archive or (self._fortran and not self._is_mapped)):
+            self.seek_rows = shape[0]  # A member is read from its start.
+
+    def _open(self) -> IO[bytes]:
+        return self._archive.zip().open(self._member) if self._archive else self.location.open()
+
+    def is_plain_and_small(self) -> bool:
+        return not self.dtype.hasobject and self.dtype.itemsize <= MOST_METADATA_BYTES
+
+    def scalar(self) -> Array:
+        with _as_format_error(self.location), self._open() as file:
+            array: Array = np.lib.format.read_array(file, allow_pickle=False)
+            return array
+
+    def check(self, name: str) -> None:
+        if self.dtype.hasobject:
+            raise TFRecordError(
+                "it holds pickled objects, and unpickling can run code. If you trust it, use "
+                "sources.pickled(path, allow_pickle=True) (--allow-pickle).",
+                path=str(self.location),
+            )
+        with _as_format_error(self.location):
+            if (size := math.prod(self.shape) * self.dtype.itemsize) > self._stored_bytes:
+                raise EOFError(
+                    f"{self.shape} needs {size:,} bytes, and it has {self._stored_bytes:,}"
+                )
+        self.check_header(name)
+
+    def read(self, start: int, stop: int) -> Array:
+        if start == stop or not self.row_bytes:
+            return np.zeros((stop - start, *self.shape[1:]), self.dtype)
+        with _as_format_error(self.location):
+            if not self._is_mapped and not self._fortran:
+                return self._read_on(self.held.get("file", self._open), start, stop)
+            file = self.location.path if self._is_mapped else self.held.get("copy", self._copy).file
+            # Mapped anew for each slice, so that the pages do not pile up in this process.
+            order: Any = "F" if self._fortran else "C"
+            mapped = np.memmap(file, self.dtype, "r", self._offset, self.shape, order)
+            return np.asarray(mapped[start:stop])
+
+    def _read_on(self, file: IO[bytes], start: int, stop: int) -> Array:
+        rows = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        file.seek(self._offset + start * self.row_bytes)
+        if fill(file, view_of(rows.reshape(-1).view(np.uint8))) != rows.nbytes:
+            raise EOFError(f"it ends before row {stop} of {self.shape[0]}")
+        if stop == self.shape[0]:
+            file.read(1)  # A zip member's checksum is compared at its end.
+        return rows
+
+    def _copy(self) -> Scratch:
+        """In Fortran order each row is spread over all of the array, so it cannot be streamed."""
+        copy = Scratch()
+        with self._open() as file:
+            shutil.copyfileobj(file, copy.file)
+        copy.file.flush()
+        return copy
+
+    def fingerprint(self) -> str:
+        return f"{self.location.fingerprint()} {self._member}"

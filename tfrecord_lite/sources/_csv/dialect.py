@@ -1,0 +1,185 @@
+"""Where the table is in a delimited file: its separator, its header, and the width of its rows."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from ..._errors import TFRecordError, warn
+from ..._storage.fs.local import Location
+from .._text import open_text
+from .cells import is_number
+
+_SEPARATORS = "\t;|,"  # On a tie the earlier wins, since commas also turn up inside values.
+_SAMPLE_ROWS = 200
+# Under a header: a ruled line, or units where there are none.
+_RULE = re.compile(r"[\s:=]*-[-\s:=]*")
+_HEADER_FIX = (
+    "Give the header's line with header_line= (--header-line), or name the columns with "
+    "names= (--names)."
+)
+
+Line = tuple[int, list[str]]  # The line on which a row starts, and its cells.
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip().strip("\x1a")
+
+
+@dataclass(frozen=True)
+class Table:
+    location: Location
+    encoding: str
+    separator: str
+    first_line: int = 1  # Of the data.
+    header: tuple[str, ...] = ()
+    padded: bool = True  # Whether spaces around a cell are layout, and not data.
+
+    def error(self, cause: str) -> TFRecordError:
+        return TFRecordError(cause, path=str(self.location))
+
+    def lines(self, *, strict: bool = True) -> Iterator[Line]:
+        """The rows that are not blank."""
+        csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+        with open_text(self.location, self.encoding) as file:
+            for _ in islice(file, self.first_line - 1):
+                pass
+            reader = csv.reader(
+                file, delimiter=self.separator, skipinitialspace=self.padded, strict=strict
+            )
+            line = self.first_line
+            try:
+                for cells in reader:
+                    if not is_blank(cells):
+                        yield line, cells
+                    line = self.first_line + reader.line_num
+            except csv.Error as error:
+                raise self.error(f"line {line} has a stray or unclosed quote: {error}.") from None
+
+    def check_widths(self) -> int:
+        """Refuse rows that are too short or long, which pandas would pad. Returns the widest."""
+        width = widest = len(self.header)
+        for line, cells in self.lines():
+            if len(cells) < width or not is_blank(cells[width:]):
+                raise self.error(
+                    f"line {line} has {len(cells)} fields, and the header has {width}: "
+                    f"{self.separator.join(cells)[:80]!r}. A value that holds the separator "
+                    f"{self.separator!r} needs quotes, and a note or total must be removed."
+                )
+            if "\0" in "".join(cells):
+                raise self.error(f"line {line} holds a NUL character, so this is not a text table.")
+            widest = max(widest, len(cells))
+        return widest
+
+    def line_of(self, column: int, value: str) -> int:
+        return next((n for n, cells in self.lines() if cells[column].strip() == value), 0)
+
+
+def find_table(
+    location: Location,
+    encoding: str,
+    separator: str | None,
+    header_line: int | None,
+    names: Sequence[str] | None,
+) -> Table:
+    first_line = header_line or 1
+    with open_text(location, encoding) as file:
+        if hint := re.fullmatch(r'"?sep=(.)"?\s*', file.readline(), re.IGNORECASE):  # Excel's.
+            separator, first_line = separator or hint[1], header_line or 2
+    tables = [Table(location, encoding, each, first_line) for each in separator or _SEPARATORS]
+    table, sample = max(((each, _sample(each)) for each in tables), key=lambda pair: _fit(pair[1]))
+    if not sample:
+        raise table.error("it holds no table.")
+    if separator is None and _width(sample) == 1:
+        spaced = Table(location, encoding, " ", first_line)
+        rows = _sample(spaced)
+        if _width(rows) > 1 and len(rows) > 1 and all(map(is_number, filter(None, rows[-1][1]))):
+            table, sample = spaced, rows
+    if names is not None and header_line is None:
+        return Table(
+            location,
+            encoding,
+            table.separator,
+            first_line,
+            tuple(names),
+            _is_padded(table, sample[0][0]),
+        )
+    index = 0 if header_line else _header_index(table, sample)
+    cells = sample[index][1][: max(_width(sample), _used(sample[index][1]))]
+    below = sample[index + 1 :]
+    if below and len(cells) > 1 and _RULE.fullmatch("".join(below[0][1])):
+        warn(UserWarning(f"{location}: line {below.pop(0)[0]} has only dashes, so it is left out."))
+    data_line = below[0][0] if below else 2**31
+    header = tuple(names or (cell.strip().lstrip("\ufeff") for cell in cells))
+    return Table(
+        location, encoding, table.separator, data_line, header, _is_padded(table, sample[index][0])
+    )
+
+
+def _is_padded(table: Table, line: int) -> bool:
+    """Whether this row or the next has a space after every separator."""
+    rows = _sample(dataclasses.replace(table, first_line=line, padded=False))[:2]
+    spaced = (
+        len(cells) > 1 and all(c[:1] in ("", " ") for c in cells[1:]) and any(cells[1:])
+        for _, cells in rows
+    )
+    return table.separator == " " or any(spaced)
+
+
+def _sample(table: Table) -> list[Line]:
+    return list(islice(table.lines(strict=False), _SAMPLE_ROWS))
+
+
+def _used(cells: list[str]) -> int:
+    """The number of cells up to the last that holds anything."""
+    return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
+
+
+def _width(sample: list[Line]) -> int:
+    """The usual number of fields, less any that are empty in every row."""
+    counts = Counter(len(cells) for _, cells in sample)
+    usual = max(counts, key=lambda count: (counts[count], count), default=0)
+    return max((_used(cells) for _, cells in sample if len(cells) == usual), default=0)
+
+
+def _fit(sample: list[Line]) -> tuple[bool, int]:
+    """Whether a separator gives a table whose first full row is not numbers, and its rows."""
+    width = _width(sample)
+    full = [cells for _, cells in sample if len(cells) >= width >= _used(cells)]
+    # Under a one-word header, "1,5" is a number and not two.
+    split_numbers = width == 2 and len(sample[0][1]) == 1 and all(map(is_number, full[0]))
+    return width > 1 and not split_numbers, len(full)
+
+
+def _header_index(table: Table, sample: list[Line]) -> int:
+    width = _width(sample)
+    for line, cells in sample:
+        filled = sum(bool(cell.strip()) for cell in cells)
+        is_comment = cells[0].startswith("#") and filled != width
+        if not is_comment and _used(cells) >= width and 2 * filled >= width:
+            break
+        if not is_comment and filled >= max(width - 1, 3):
+            raise table.error(
+                f"line {line} has {filled} names for {width} columns. Name them all with names= "
+                f"(--names) and header_line={line} (--header-line)."
+            )
+    else:
+        raise table.error(f"no line looks like a header. {_HEADER_FIX}")
+    index = sample.index((line, cells))
+    below = [row for _, row in sample[index + 1 :] if len(row) >= width]
+    numeric = [n for n in range(width) if any(is_number(row[n]) for row in below or [cells])]
+    numbered = [cell for cell in cells if cell] == list(map(str, range(filled)))  # As by pandas.
+    if numeric and all(is_number(cells[column]) for column in numeric) and not numbered:
+        raise table.error(f"line {line} looks like data, not like a header. {_HEADER_FIX}")
+    if index:
+        warn(
+            UserWarning(
+                f"{table.location}: the header is on line {line}. What is above it is left out."
+            )
+        )
+    return index

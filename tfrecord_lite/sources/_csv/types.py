@@ -1,0 +1,252 @@
+"""A column's type, from all of its cells. Where two readings differ, the user is asked."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._codec.buffers import Array
+from ..._columns.feature import Feature
+from ..._columns.forms import Column
+from ..._columns.infer.values import UNTYPED, Profile
+from ..._columns.to_array import EXACT_IN_EVERY_FLOAT
+from . import cells as spelled
+
+_INTEGER = re.compile(r"[-+]?\d+")
+_CODE = re.compile(r"[-+]?0\d+|\+\d{7,}")  # Leading zeros, or a telephone number.
+_MANY_WORDS = 10
+_KEEP_AS_TEXT = "To keep the column as text, declare it as str (--cast NAME=str)."
+
+
+class Unclear(Exception):
+    """A cell that cannot be read with certainty, and why."""
+
+    def __init__(self, cell: str, why: str, *, is_word: bool = False) -> None:
+        super().__init__(cell, why)
+        self.cell, self.why, self.is_word = cell, why, is_word
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """How to read a column. A dtype of None is text."""
+
+    dtype: np.dtype[Any] | None
+    optional: bool
+    point: str = "."
+    date_order: str = "dmy"
+    has_values: bool = True
+
+    def feature(self) -> Feature:
+        if not self.has_values:
+            return UNTYPED
+        return Profile("str" if self.dtype is None else self.dtype, (), self.optional).feature()
+
+    def read(self, cells: list[str]) -> Column:
+        column = self._read(cells)
+        is_float = self.dtype is not None and self.dtype.kind == "f"
+        return self._with_integers(column, cells) if is_float else column
+
+    def _with_integers(self, floats: Array, cells: list[str]) -> Column:
+        """An integer among floats stays one, so that any rounding of it is noticed."""
+        values, integers = np.asarray(floats), {}
+        large = (np.abs(values) > EXACT_IN_EVERY_FLOAT) & (values == np.floor(values))
+        for row in np.flatnonzero(large).tolist():
+            whole, point, places = spelled.plain_number(cells[row].strip(), self.point).partition(
+                "."
+            )
+            past_floats = not places.strip("0") and abs(values[row]) >= 2**53
+            if _INTEGER.fullmatch(whole) and (not point or past_floats):
+                integers[row] = int(whole)
+        if not integers:
+            return floats
+        return [integers.get(row, value) for row, value in enumerate(floats.tolist())]
+
+    def _read(self, cells: list[str]) -> Column:
+        if self.dtype is None:
+            return [cell if cell.strip() else None for cell in cells] if self.optional else cells
+        lines = "\n".join([*cells, ""])
+        pattern = {"i": spelled.PLAIN_INTEGERS, "f": spelled.PLAIN_FLOATS}.get(self.dtype.kind)
+        if pattern and self.point == "." and not self.optional and pattern.fullmatch(lines):
+            return np.array(list(map(int if self.dtype.kind == "i" else float, cells)), self.dtype)
+        values = {cell: self._value(cell.strip()) for cell in set(cells)}
+        stored = np.int64 if self.dtype.kind == "M" else self.dtype
+        array = np.array([0 if values[cell] is None else values[cell] for cell in cells], stored)
+        missing = [values[cell] is None for cell in cells] if self.optional else None
+        return (
+            np.ma.MaskedArray(array.view(self.dtype), missing)
+            if missing
+            else array.view(self.dtype)
+        )
+
+    def _value(self, cell: str) -> Any:
+        assert self.dtype is not None
+        if not cell or cell.lower() in spelled.MISSING_WORDS:
+            return None
+        if self.dtype.kind == "b":
+            return spelled.BOOLEANS[cell.lower()]
+        if self.dtype.kind != "M":
+            return (int if self.dtype.kind == "i" else float)(
+                spelled.plain_number(cell, self.point)
+            )
+        seconds, nanoseconds = spelled.parse_date(cell, self.date_order, short_years=True) or (0, 0)
+        unit = {"D": 86400 * 10**9, "s": 10**9, "us": 1000, "ns": 1}[
+            np.datetime_data(self.dtype)[0]
+        ]
+        return (seconds * 10**9 + nanoseconds) // unit
+
+
+class ColumnEvidence:
+    """Counts the kinds of cell in a column, and keeps the first cell that shows each fact."""
+
+    def __init__(self, date_order: str | None) -> None:
+        self._date_order = date_order
+        self._kinds: Counter[str] = Counter()
+        self._first: dict[str, str] = {}
+        self._words: set[str] = set()  # The first few distinct cells that are text.
+        self._time_unit: np.dtype[Any] = np.dtype("M8[D]")
+
+    def add(self, cells: list[str]) -> None:
+        lines = "\n".join([*cells, ""])
+        if lines.count("\n") == len(cells) and spelled.PLAIN_INTEGERS.fullmatch(lines):
+            self._kinds["number"] += len(cells)
+        elif (
+            "not ," in self._first
+            and "fraction with ." in self._first
+            and lines.count("\n") == len(cells)
+            and spelled.PLAIN_FLOATS.fullmatch(lines)
+        ):
+            self._kinds["number"] += len(cells)  # They could show nothing new.
+        else:
+            for cell, count in Counter(map(str.strip, cells)).items():
+                kind = self._examine(cell)
+                self._kinds[kind] += count
+                self._first.setdefault(kind, cell)
+                if kind == "text" and len(self._words) < _MANY_WORDS:
+                    self._words.add(cell)
+
+    def _examine(self, cell: str) -> str:
+        if not cell or cell.lower() in spelled.MISSING_WORDS:
+            return "missing word" if cell else "blank"
+        if cell.lower() in spelled.BOOLEANS:
+            return "boolean"
+        if spelled.is_number(cell):
+            self._examine_number(cell)
+            return "number"
+        if spelled.looks_like_date(cell):
+            self._examine_date(cell)
+            return "date"
+        return "dressed number" if spelled.DRESSED_NUMBER.fullmatch(cell) else "text"
+
+    def _examine_number(self, cell: str) -> None:
+        note, readings = self._first.setdefault, set()
+        for point, pattern in spelled.NUMBERS.items():
+            if not pattern.fullmatch(cell):
+                note(f"not {point}", cell)
+                continue
+            plain = spelled.plain_number(cell, point)
+            readings.add(plain)
+            if not _INTEGER.fullmatch(plain):
+                note(f"fraction with {point}", cell)
+                if spelled.is_past_floats(plain, float(plain)):
+                    note("overflow", cell)
+            elif _CODE.fullmatch(plain) or len(plain) > 20 or not -(2**63) <= int(plain) < 2**63:
+                note("code", cell)
+        if len(readings) > 1:
+            note("either point", cell)
+
+    def _examine_date(self, cell: str) -> None:
+        given, moments = self._date_order, set()
+        for order in [given] if given else ["dmy", "mdy"]:
+            moment = spelled.parse_date(cell, order, short_years=bool(given))
+            if moment is None:
+                self._first.setdefault(f"not {order}", cell)
+                continue
+            moments.add(moment)
+            self._time_unit = np.result_type(self._time_unit, spelled.time_unit(*moment))
+            if abs(moment[0]) > 9 * 10**9:
+                self._first.setdefault("far", cell)
+        if len(moments) > 1:
+            self._first.setdefault("either order", cell)
+
+    def certain_point(self) -> str | None:
+        """The decimal mark, if this is a column of numbers that only one mark can read."""
+        possible = [point for point in ".," if f"not {point}" not in self._first]
+        return possible[0] if len(possible) == 1 and not self._kinds["text"] else None
+
+    def decide(self, declared: str | None, point: str | None, guess: str | None) -> ColumnType:
+        """`declared` is "text" or "number". `point` is the user's mark, `guess` the file's."""
+        kinds = self._kinds
+        text = ColumnType(None, kinds["blank"] > 0)
+        values = Counter(
+            {k: n for k, n in kinds.items() if n and k not in ("blank", "missing word")}
+        )
+        if declared == "text" or not values:
+            return ColumnType(
+                None, text.optional, has_values=bool(declared or kinds["missing word"])
+            )
+        kind, count = values.most_common(1)[0]
+        # A few words among numbers are slips or gaps. Many different ones make a column of codes.
+        share = 0.1 if len(self._words) == _MANY_WORDS else 0.5
+        mostly_text = kinds["text"] >= share * values.total() or (
+            kind == "number" and "code" in self._first
+        )
+        if declared == "number" and kind != "boolean":
+            kind = "number"
+        elif mostly_text:
+            return text
+        if kind == "dressed number":
+            raise Unclear(self._first[kind], f"Save the amounts as plain numbers. {_KEEP_AS_TEXT}")
+        if odd := [other for other in values if other != kind]:
+            raise Unclear(
+                self._first[odd[0]],
+                f"{count:,} other cells are {kind}s. {_KEEP_AS_TEXT}",
+                is_word=odd[0] == "text",
+            )
+        optional = bool(kinds["blank"] or kinds["missing word"])
+        if kind == "boolean":
+            return ColumnType(np.dtype(bool), optional)
+        if kind == "date":
+            return ColumnType(self._time_unit, optional, date_order=self._decide_order())
+        point = self._decide_point(point, guess)
+        if "overflow" in self._first:
+            raise Unclear(self._first["overflow"], f"No float can hold it. {_KEEP_AS_TEXT}")
+        too_long = len(self._first.get("code", "").lstrip("0")) > 18
+        whole = f"fraction with {point}" not in self._first and not too_long
+        return ColumnType(np.dtype(np.int64 if whole else np.float64), optional, point)
+
+    def _decide_point(self, given: str | None, guess: str | None) -> str:
+        first = self._first
+        possible = [point for point in given or ".," if f"not {point}" not in first]
+        if not possible:
+            other = (
+                f"{given!r} is the decimal mark" if given else f"another cell is {first['not ,']!r}"
+            )
+            raise Unclear(first[f"not {given or '.'}"], f"It is no number where {other}.")
+        if len(possible) == 1 or "either point" not in first:
+            return possible[0]
+        cell = first["either point"]
+        # A grouping mark is believed only for "1,234" in a file whose other numbers have points.
+        if guess is None or (guess == "," and "." in cell) or (guess == "assumed" and "," in cell):
+            raise Unclear(
+                cell, "Its mark may set off thousands or decimals. Give decimal= (--decimal)."
+            )
+        return "." if guess == "assumed" else guess
+
+    def _decide_order(self) -> str:
+        first, fix = self._first, "Give date_order= (--date-order) as dmy, mdy or ymd."
+        orders = [self._date_order] if self._date_order else ["dmy", "mdy"]
+        possible = [order for order in orders if f"not {order}" not in first]
+        if not possible:
+            why = "It is no date in the order of the others, or its year has two digits."
+            raise Unclear(first[f"not {orders[0]}"], f"{why} {fix} {_KEEP_AS_TEXT}")
+        if len(possible) > 1 and "either order" in first:
+            raise Unclear(first["either order"], f"Its day may come first or its month. {fix}")
+        if "far" in first and self._time_unit == np.dtype("M8[ns]"):
+            raise Unclear(
+                first["far"], f"Times in nanoseconds do not reach that year. {_KEEP_AS_TEXT}"
+            )
+        return possible[0]
