@@ -6,13 +6,13 @@ import os
 
 import pytest
 
-from tfrecord_lite._storage.frame_writer import FrameSink
+from tfrecord_lite._storage.frame_writer import FrameWriter
 from tfrecord_lite._storage.fs.local import Location
 
 LOCAL_STEPS = [
     *((os, name) for name in ("mkdir", "replace", "unlink", "fsync", "rmdir")),
     (Location, "create"),
-    (FrameSink, "_put"),
+    (FrameWriter, "_put"),
 ]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ._columns.dataframes import to_frame
+from ._columns.dataframes import as_dataframe
 from ._columns.feature import Feature
 from ._columns.forms import Columns, cells_of, named_columns, object_array
 from ._columns.ragged import Ragged
@@ -47,7 +47,7 @@ class _Part:
         return {n: object_array(cells_of(c)) if isinstance(c, Ragged) else c for n, c in columns}
 
     def frame(self) -> Any:
-        frame = to_frame(self._source.batch(0, self.rows), self._source.features())
+        frame = as_dataframe(self._source.batch(0, self.rows), self._source.features())
         frame.index += self.start
         return frame
 

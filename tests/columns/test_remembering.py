@@ -11,10 +11,10 @@ import tfrecord_lite as tfr
 from tests.fuzz import by_runtime
 from tests.helpers import flipped, plain, refuse, reordered
 from tfrecord_lite import Feature, testing
-from tfrecord_lite._codec.scan import any_order, header_cache
+from tfrecord_lite._codec.scan import any_order, key_cache
 from tfrecord_lite._codec.wire import field
 from tfrecord_lite._columns.decode.batch import Decoder
-from tfrecord_lite._columns.decode.locate import Tabulator
+from tfrecord_lite._columns.decode.locate import Locator
 from tfrecord_lite._columns.feature import named_dimensions
 from tfrecord_lite._columns.forms import rows_of
 
@@ -22,8 +22,8 @@ from tfrecord_lite._columns.forms import rows_of
 @pytest.fixture(autouse=True, scope="module")
 def learn_at_once():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(header_cache, "_COST_OF_LEARNING", 0)
-        patch.setattr(header_cache, "_COST_FOR_EACH_HEADER", 0)
+        patch.setattr(key_cache, "_COST_OF_A_REBUILD", 0)
+        patch.setattr(key_cache, "_COST_FOR_EACH_HEADER", 0)
         yield
 
 
@@ -56,7 +56,7 @@ def test_known_headers_give_the_same_rows(schema, data, random):
     rows = data.draw(st.lists(testing.rows(schema), min_size=2, max_size=6))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Decoder, "_decode_rows", refuse)
-        patch.setattr(header_cache, "_MOST_HEADERS", random.choice([3, 1000]))
+        patch.setattr(key_cache, "_MOST_HEADERS", random.choice([3, 1000]))
         for known in range(1, len(rows) + 1):
             records = [schema.encode(row) for row in random.choices(rows[:known], k=30)]
             found = batch_rows(schema, [reordered(record, random) for record in records])
@@ -119,7 +119,7 @@ def test_equal_records_need_no_table(schema, data):
     has_layout = all(row.get(n) is not None and not named_dimensions(f) for n, f in schema.items())
     with pytest.MonkeyPatch.context() as patch:
         if has_layout:
-            patch.setattr(Tabulator, "tabulate", refuse)
+            patch.setattr(Locator, "tabulate", refuse)
         assert batch_rows(schema, records) == expected == [plain(schema.decode(records[0]))] * 8
 
 
@@ -150,7 +150,7 @@ def test_arrays_are_cut_out_of_a_file_by_their_layout(tmp_path, monkeypatch, shu
     schema, columns = arrays(np.random.default_rng(0), 100)
     dataset = tfr.write(tmp_path, columns, schema=schema, shard_records=37)
     dataset.to_numpy()
-    monkeypatch.setattr(Tabulator, "tabulate", refuse)
+    monkeypatch.setattr(Locator, "tabulate", refuse)
     monkeypatch.setattr(Decoder, "_decode_rows", refuse)
     batches = list(dataset.batches(16, shuffle=shuffle, seed=0))
     found = {name: np.concatenate([batch[name] for batch in batches]) for name in schema}

@@ -12,7 +12,7 @@ from tfrecord_lite._codec import varints
 from tfrecord_lite._codec.scan import any_order
 from tfrecord_lite._codec.spans import Spans
 from tfrecord_lite._columns.decode.batch import Decoder
-from tfrecord_lite._columns.decode.locate import Tabulator
+from tfrecord_lite._columns.decode.locate import Locator
 from tfrecord_lite._columns.encode.batch import Encoder
 from tfrecord_lite._columns.forms import rows_of
 from tfrecord_lite.compat import train
@@ -60,13 +60,13 @@ def test_a_wide_table_equals_protobuf(monkeypatch, shuffle_keys, prefix):
         columns["some"] = np.ma.array(np.arange(count), mask=random.random(count) < 0.3)
     columns = {prefix + name: column for name, column in columns.items()}
     schema = tfr.Schema.infer(columns)
-    monkeypatch.setattr(Encoder, "_lay_out_rows", refuse)
+    monkeypatch.setattr(Encoder, "_build_by_rows", refuse)
     monkeypatch.setattr(Decoder, "_decode_rows", refuse)
     records = schema.encode_batch(columns)
     if shuffle_keys:
         records = [reordered(record, random) for record in records]
     elif len(prefix) < 100:
-        monkeypatch.setattr(Tabulator, "_in_any_order", refuse)
+        monkeypatch.setattr(Locator, "_in_any_order", refuse)
     rows = plain(rows_of(schema.decode_batch(records), count))
     assert rows == plain(rows_of(columns, count))
     for row, record in zip(rows, records, strict=True):

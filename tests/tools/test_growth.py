@@ -17,7 +17,7 @@ from tfrecord_lite import Feature, sources
 from tfrecord_lite._columns.source.chunks import chunk_bytes
 from tfrecord_lite._columns.source.in_memory import as_source
 from tfrecord_lite._dataset.files.shard import Shard
-from tfrecord_lite._dataset.random_access import Picker
+from tfrecord_lite._dataset.random_access import RandomReader
 from tfrecord_lite._storage.arrays import hdf5 as hdf5_array
 from tfrecord_lite._tools.convert.recipe import Recipe
 
@@ -154,7 +154,7 @@ def test_a_copy_reads_no_shard_again_for_each_task(count, shuffled):
     varying("d")
     order = np.random.default_rng(0).permutation(3000) if shuffled else np.arange(3000)
     count(Shard, "_read")
-    counts = count(Picker, "_read_window")
+    counts = count(RandomReader, "_read_window")
     copy = tfr.write("copy", tfr.Dataset("d").select(order), shard_records=50)
     assert counts == {"_read": 3, "_read_window": 1 if shuffled else 60}
     assert ids(copy.batches(999)) == order.tolist()
@@ -166,7 +166,7 @@ def test_a_reordered_copy_inflates_once(count, compression):
     tfr.limits.window_bytes = 20_000
     order = np.random.default_rng(0).integers(0, 3000, 2500)
     view = varying("d", compression=compression).select(order)
-    counts = count(Picker, "_gather_compressed")
+    counts = count(RandomReader, "_gather_compressed")
     copy = tfr.write("copy", view, shard_records=100)
     assert counts["_gather_compressed"] < 20  # Each window would take from all three shards.
     assert ids(copy.batches(999)) == order.tolist()

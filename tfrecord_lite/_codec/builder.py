@@ -1,6 +1,6 @@
 """Build one message for each row of a batch, without touching a byte until all sizes are known.
 
-A `Layout` is a list of parts that follow one another in every row. Wrapping it in a field only
+A `Builder` is a list of parts that follow one another in every row. Wrapping it in a field only
 puts a tag and a length in front, so nested messages are written once, in their final place.
 """
 
@@ -22,7 +22,7 @@ class _OnlyIn:
     """A part that only some rows have."""
 
     rows: Array
-    layout: Layout
+    builder: Builder
 
 
 @dataclass(eq=False, repr=False)
@@ -39,33 +39,33 @@ class _Choice:
 
 
 @dataclass(eq=False, repr=False)
-class Layout:
+class Builder:
     """Row `i` is `sizes[i]` bytes. A part is the same bytes in every row, or differs by row."""
 
     sizes: Array
     parts: tuple[bytes | Spans | _Choice | _OnlyIn, ...]
 
     @staticmethod
-    def of(spans: Spans) -> Layout:
-        return Layout(spans.lengths, (spans,))
+    def of(spans: Spans) -> Builder:
+        return Builder(spans.lengths, (spans,))
 
     @staticmethod
-    def joined(layouts: Sequence[Layout], rows: int) -> Layout:
+    def joined(builders: Sequence[Builder], rows: int) -> Builder:
         sizes = np.zeros(rows, np.int64)
-        for layout in layouts:
-            sizes += layout.sizes
-        return Layout(sizes, tuple(part for layout in layouts for part in layout.parts))
+        for builder in builders:
+            sizes += builder.sizes
+        return Builder(sizes, tuple(part for builder in builders for part in builder.parts))
 
-    def after(self, prefix: bytes) -> Layout:
+    def after(self, prefix: bytes) -> Builder:
         first = self.parts[0] if self.parts else None
         if isinstance(first, bytes):
-            return Layout(self.sizes + len(prefix), (prefix + first, *self.parts[1:]))
+            return Builder(self.sizes + len(prefix), (prefix + first, *self.parts[1:]))
         if isinstance(first, _Choice):
             merged = first.after(np.frombuffer(prefix, np.uint8))
-            return Layout(self.sizes + len(prefix), (merged, *self.parts[1:]))
-        return Layout(self.sizes + len(prefix), (prefix, *self.parts))
+            return Builder(self.sizes + len(prefix), (merged, *self.parts[1:]))
+        return Builder(self.sizes + len(prefix), (prefix, *self.parts))
 
-    def in_field(self, tag: int) -> Layout:
+    def in_field(self, tag: int) -> Builder:
         """Each row as a length-delimited field."""
         sizes = self.sizes
         if not len(sizes):
@@ -78,26 +78,26 @@ class Layout:
             choice = _Choice(headers.view(np.uint8).reshape(-1, 2), sizes - shortest)
             first, *others = self.parts
             if isinstance(first, _Choice) and np.array_equal(first.chosen, choice.chosen):
-                return Layout(sizes + 2, (first.after(choice.options), *others))
-            return Layout(sizes + 2, (choice, *self.parts))
+                return Builder(sizes + 2, (first.after(choice.options), *others))
+            return Builder(sizes + 2, (choice, *self.parts))
         lengths = encode_lists(sizes, np.arange(len(sizes) + 1))
-        return Layout(sizes + lengths.lengths, (lengths, *self.parts)).after(bytes([tag]))
+        return Builder(sizes + lengths.lengths, (lengths, *self.parts)).after(bytes([tag]))
 
-    def only_in(self, present: Array) -> Layout:
+    def only_in(self, present: Array) -> Builder:
         """These rows at the places where `present` is true, and nothing at the others."""
         rows = np.flatnonzero(present)
         if len(rows) == len(present):
             return self
         sizes = np.zeros(len(present), np.int64)
         sizes[rows] = self.sizes
-        return Layout(sizes, (_OnlyIn(rows, self),))
+        return Builder(sizes, (_OnlyIn(rows, self),))
 
-    def grouped(self, splits: Array) -> Layout:
+    def grouped(self, splits: Array) -> Builder:
         """Rows `splits[i]:splits[i + 1]` joined into row `i`."""
         if len(splits) == len(self.sizes) + 1 and (np.diff(splits) == 1).all():
             return self
         offsets = offsets_of(self.sizes)
-        return Layout.of(Spans.between(self.to_spans().data, offsets[splits]))
+        return Builder.of(Spans.between(self.to_spans().data, offsets[splits]))
 
     def to_spans(self) -> Spans:
         offsets = offsets_of(self.sizes)
@@ -120,5 +120,5 @@ class Layout:
                 part.copy_to(target, cursors)
                 cursors += part.lengths
             else:
-                part.layout.write(target, cursors[part.rows])
-                cursors[part.rows] += part.layout.sizes
+                part.builder.write(target, cursors[part.rows])
+                cursors[part.rows] += part.builder.sizes

@@ -23,7 +23,7 @@ from .buffers import (
     offsets_of,
     view_of,
 )
-from .builder import Layout
+from .builder import Builder
 from .checksum import crc, masked_crc, masked_crcs, masked_length_crcs, unmask
 from .spans import Spans
 
@@ -84,7 +84,7 @@ def footers(frames: Spans) -> Array:
     return load_words(frames.data, frames.ends, "<u4")[0]
 
 
-def build_frames(payloads: Layout) -> Spans:
+def build_frames(payloads: Builder) -> Spans:
     """Write payloads straight into their frames, end to end in a new buffer."""
     lengths = payloads.sizes
     bounds = offsets_of(lengths + FRAME_OVERHEAD)

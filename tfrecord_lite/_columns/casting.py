@@ -24,7 +24,7 @@ def kind_of(dtype: np.dtype[Any]) -> str:
     return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
 
 
-def show(value: object) -> str:
+def short_repr(value: object) -> str:
     if isinstance(value, TEXT_TYPES):
         value = value[:64]
     if isinstance(value, int) and value.bit_length() > 256:  # Python may refuse to print it.
@@ -80,7 +80,7 @@ def to_bytes_items(values: Array, dtype: DType) -> list[bytes]:
         return [_to_bytes(item, dtype) for item in items]
     except UnicodeError as error:
         raise SchemaError(
-            f"expected text that UTF-8 can hold, found {show(error.args[1])}."
+            f"expected text that UTF-8 can hold, found {short_repr(error.args[1])}."
         ) from None
 
 
@@ -90,7 +90,7 @@ def _to_bytes(item: object, dtype: DType) -> bytes:
     if isinstance(item, Decimal):  # The one dtype that keeps every digit.
         return str(item).encode()
     if not isinstance(item, bytes | bytearray | memoryview):
-        raise SchemaError(f"expected {dtype}, found {type(item).__name__} {show(item)}.")
+        raise SchemaError(f"expected {dtype}, found {type(item).__name__} {short_repr(item)}.")
     if dtype == "str":
         bytes(item).decode()
     return bytes(item)
@@ -101,7 +101,7 @@ def to_strings(items: list[bytes]) -> list[str]:
         return list(map(bytes.decode, items))
     except UnicodeDecodeError as error:
         raise SchemaError(
-            f"expected UTF-8 text, found {show(error.object)}. Feature('bytes') would fit."
+            f"expected UTF-8 text, found {short_repr(error.object)}. Feature('bytes') would fit."
         ) from None
 
 
@@ -121,7 +121,7 @@ def cast(values: Array, dtype: np.dtype[Any]) -> Array:
     if source in "biufc" and (target == "c" or (target == "f" and source != "c")):
         return _cast_to_floats(values, dtype)
     found = "text" if source in "SUT" else values.dtype
-    raise SchemaError(f"expected {dtype}, found {found} {show(values.flat[0])}.")
+    raise SchemaError(f"expected {dtype}, found {found} {short_repr(values.flat[0])}.")
 
 
 def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
@@ -133,7 +133,7 @@ def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
 def _check_range(low: int, high: int, dtype: np.dtype[Any]) -> None:
     least, most = integer_range(dtype)
     if low < least or high > most:
-        found = show(low if low < least else high)
+        found = short_repr(low if low < least else high)
         raise SchemaError(f"{found} is outside the range of {dtype}, {least} to {most}.")
 
 
@@ -141,7 +141,7 @@ def _cast_to_integers(values: Array, dtype: np.dtype[Any]) -> Array:
     if kind_of(values.dtype) == "f":
         whole = np.isfinite(values) & (values == np.floor(values))
         if not whole.all():
-            raise SchemaError(f"expected {dtype}, found {show(values[~whole].flat[0])}.")
+            raise SchemaError(f"expected {dtype}, found {short_repr(values[~whole].flat[0])}.")
     if not np.can_cast(values.dtype, dtype):
         _check_range(int(values.min()), int(values.max()), dtype)
     return values.astype(dtype)
@@ -154,7 +154,9 @@ def _cast_to_floats(values: Array, dtype: np.dtype[Any]) -> Array:
         infinite = np.isinf(part(result))
         if infinite.any() and (overflowed := infinite & ~np.isinf(part(values))).any():
             fix = " Feature('float64') would keep it." if dtype.itemsize < 8 else ""
-            raise SchemaError(f"{show(values[overflowed].flat[0])} is too large for {dtype}.{fix}")
+            raise SchemaError(
+                f"{short_repr(values[overflowed].flat[0])} is too large for {dtype}.{fix}"
+            )
     return result
 
 
@@ -184,7 +186,7 @@ def _cast_objects(values: Array, dtype: np.dtype[Any]) -> Array:
     if dtype.kind in "biu":
         for item in items:
             if item != item or item in (np.inf, -np.inf) or item != int(item):
-                raise SchemaError(f"expected {dtype}, found {show(item)}.")
+                raise SchemaError(f"expected {dtype}, found {short_repr(item)}.")
         integers = [int(item) for item in items]
         _check_range(min(integers), max(integers), dtype)
         return np.array(integers, dtype).reshape(values.shape)
@@ -194,7 +196,7 @@ def _cast_objects(values: Array, dtype: np.dtype[Any]) -> Array:
         raise SchemaError(f"an integer is too large for {dtype}.") from None
     for item in values[np.isinf(wide)].tolist():
         if isinstance(item, Decimal) and item.is_finite():
-            raise SchemaError(f"{show(item)} is too large for {dtype}.")
+            raise SchemaError(f"{short_repr(item)} is too large for {dtype}.")
     return cast(wide, dtype)
 
 
@@ -204,7 +206,7 @@ def _expect(items: list[Any], types: tuple[type, ...], dtype: np.dtype[Any]) -> 
         if not issubclass(kind, types) or (kind is np.timedelta64 and dtype.kind != "m"):
             item = next(item for item in items if type(item) is kind)
             found = "text" if isinstance(item, TEXT_TYPES) else kind.__name__
-            raise SchemaError(f"expected {dtype}, found {found} {show(item)}.")
+            raise SchemaError(f"expected {dtype}, found {found} {short_repr(item)}.")
 
 
 def is_whole(item: object) -> bool:

@@ -11,7 +11,7 @@ from .feature import Feature
 from .forms import Column, Columns, cells_of, object_array
 
 
-def to_frame(columns: Columns, features: Mapping[str, Feature]) -> Any:
+def as_dataframe(columns: Columns, features: Mapping[str, Feature]) -> Any:
     import pandas
 
     return pandas.DataFrame(

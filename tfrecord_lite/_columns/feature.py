@@ -117,7 +117,7 @@ def without_dimensions(feature: Feature, kept: Container[str] = ()) -> Feature:
     return replace(feature, shape=shape, encoding=feature.encoding if keeps_shape else "tensor")
 
 
-def describe(dtype: object, shape: Iterable[Dimension]) -> str:
+def type_text(dtype: object, shape: Iterable[Dimension]) -> str:
     """As in `int32[2, 2]`, or `float32` for a scalar."""
     dimensions = ", ".join(map(str, shape))
     return f"{dtype}[{dimensions}]" if dimensions else str(dtype)
@@ -206,7 +206,7 @@ def fit_shape(given: tuple[int, ...], feature: Feature) -> tuple[int, ...]:
     ):
         return fixed
     found = f"shape {given}" if given else "a scalar"
-    raise SchemaError(f"expected {describe(feature.dtype, shape)}, found {found}.")
+    raise SchemaError(f"expected {type_text(feature.dtype, shape)}, found {found}.")
 
 
 def _is_empty_start(given: tuple[int, ...], shape: Shape) -> bool:

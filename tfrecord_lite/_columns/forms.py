@@ -41,7 +41,7 @@ def check_name(name: object) -> str:
 def named_columns(data: Any) -> dict[str, Any]:
     """The columns of a mapping, DataFrame or structured array, unread and equally long."""
     if is_pandas(data, "DataFrame"):
-        data = frame_columns(data)
+        data = dataframe_columns(data)
     elif isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Mapping):
@@ -118,7 +118,7 @@ def _from_objects(array: Array) -> list[Any]:
     return [None if row.size and all(item is None for item in row.flat) else row for row in array]
 
 
-def frame_columns(frame: Any) -> dict[str, Any]:
+def dataframe_columns(frame: Any) -> dict[str, Any]:
     """An index counts as data if it has a name."""
     columns = []
     for level, name in enumerate(frame.index.names):

@@ -92,7 +92,7 @@ class Schema(Mapping[str, Feature]):
     def encode_batch(self, columns: Any) -> list[bytes]:
         """One record for each row of a mapping of columns, or of a DataFrame."""
         columns = as_columns(columns)
-        records = self._encoder.lay_out(columns, row_count(columns)).to_spans().tolist()
+        records = self._encoder.build(columns, row_count(columns)).to_spans().tolist()
         self._encoder.rounding.warn_once()
         return records
 

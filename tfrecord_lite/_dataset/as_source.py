@@ -18,17 +18,17 @@ from .._columns.feature import Feature
 from .._columns.forms import Columns, as_columns
 from .._columns.source.base import Source
 from .._errors import DecodeError
-from .decoding import Reading
+from .decoding import Decoding
 from .files.metadata import metadata_of, metadata_to_write
-from .files.shard_set import Collection, Piece
-from .random_access import Picker, as_numbers, window_records
+from .files.shard_set import Piece, ShardSet
+from .random_access import RandomReader, as_numbers, window_records
 from .view import View
 
 
 class DatasetSource(Source):
-    def __init__(self, view: View, reading: Reading) -> None:
-        self._view, self._unsettled = view, reading
-        self._metadata = metadata_of(view.files.manifests, reading.columns)
+    def __init__(self, view: View, decoding: Decoding) -> None:
+        self._view, self._given = view, decoding
+        self._metadata = metadata_of(view.files.manifests, decoding.columns)
         self._is_scattered = not view.is_ascending()
         self._is_part = False
         self._held: list[Piece] | None = None  # Its records, if they were read with a neighbour's.
@@ -39,11 +39,11 @@ class DatasetSource(Source):
         self._window_records = window_records(view.files) if self._is_scattered else 0
 
     @cached_property
-    def _reading(self) -> Reading:
-        return self._unsettled.settled()
+    def _decoding(self) -> Decoding:
+        return self._given.exhaustive()
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
-        return dict(self._reading.schema)
+        return dict(self._decoding.schema)
 
     def hints(self) -> dict[str, Feature]:
         return self.features()
@@ -56,7 +56,7 @@ class DatasetSource(Source):
 
     def can_be_copied(self) -> bool:
         """Whether the records as they are stored are the rows as they are read."""
-        return not self._unsettled.declared and self._unsettled.columns is None
+        return not self._given.declared and self._given.columns is None
 
     def copied_features(self) -> dict[str, Feature] | None:
         """None for records that are not Examples, which can be copied all the same."""
@@ -85,20 +85,20 @@ class DatasetSource(Source):
         return np.concatenate([frames.lengths + FRAME_OVERHEAD for frames, _ in sample.pieces()])
 
     def batch(self, start: int, stop: int) -> Columns:
-        blocks = self._reading.decode(self._view.chosen(slice(start, stop)).pieces())
+        blocks = self._decoding.decode(self._view.chosen(slice(start, stop)).pieces())
         batches = list(rebatch(blocks, max(stop - start, 1), drop_remainder=False))
-        return batches[0] if batches else self._reading.decoder.empty()
+        return batches[0] if batches else self._decoding.decoder.empty()
 
     def read(self, start: int, stop: int) -> Columns:
         return as_columns(self.batch(start, stop))
 
     def chunks(self) -> Iterator[Columns]:
         empty = True
-        for decoded in self._reading.decode(self._pieces()):
+        for decoded in self._decoding.decode(self._pieces()):
             empty = False
             yield as_columns(decoded.finished())
         if empty:
-            yield as_columns(self._reading.decoder.empty())
+            yield as_columns(self._decoding.decoder.empty())
 
     def seek_rows(self) -> int:
         """A plain shard is scanned for its offsets, and scattered records lie in all of them."""
@@ -129,8 +129,8 @@ class DatasetSource(Source):
 
     def _parts_of_window(self, bounds: Sequence[int]) -> Iterator[Source]:
         numbers = as_numbers(self._view.numbers[bounds[0] : bounds[-1]])
-        picker = Picker(self._view.files, len(numbers))
-        held = picker.pieces_between(numbers, [bound - bounds[0] for bound in bounds])
+        reader = RandomReader(self._view.files, len(numbers))
+        held = reader.pieces_between(numbers, [bound - bounds[0] for bound in bounds])
         for start, stop, pieces in zip(bounds, bounds[1:], held, strict=False):
             part = self._with(self._view.chosen(slice(start, stop)))
             part._held = pieces
@@ -140,8 +140,8 @@ class DatasetSource(Source):
         part = copy.copy(self)
         part._view, part.length, part._is_part = view, len(view.numbers), True
         part._metadata = []  # Less to pickle.
-        if "_reading" in vars(self):
-            part._unsettled = self._reading
+        if "_decoding" in vars(self):
+            part._given = self._decoding
         return part
 
     def needs_plain_copy(self) -> bool:
@@ -155,7 +155,7 @@ class DatasetSource(Source):
     def frames_in_file_order(self) -> Iterator[Spans]:
         return self._with(View(self._view.files, np.unique(self._view.numbers))).frames()
 
-    def read_from(self, copy: Collection) -> DatasetSource:
+    def read_from(self, copy: ShardSet) -> DatasetSource:
         """The same rows, from files that hold its `frames_in_file_order`."""
         positions = np.unique(self._view.numbers, return_inverse=True)[1]
         moved = self._with(View(copy, positions))
@@ -169,7 +169,7 @@ class DatasetSource(Source):
             np.array([(entry.records, entry.bytes, entry.checksum) for entry in ours], np.int64),
             [(n, s.location.fingerprint()) for n, s in enumerate(files.shards) if not s.entry],
             self._view.numbers,
-            f"{self._unsettled}{files.options}",
+            f"{self._given}{files.options}",
         ]
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.dataframes import to_frame
+from .._columns.dataframes import as_dataframe
 from .._columns.decode.rebatch import Decoded, rebatch
 from .._columns.feature import Feature
 from .._columns.forms import Columns, Row, cells_of, rows_of
@@ -20,10 +20,10 @@ from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
 from .._storage.frame_reader import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .as_source import DatasetSource
-from .decoding import Reading
+from .decoding import Decoding
 from .files.discovery import Discovery, Paths
 from .files.metadata import merged_metadata, metadata_of, warn_of_class_conflict
-from .files.shard_set import Collection
+from .files.shard_set import ShardSet
 from .random_access import RecordCache
 from .shuffle import split_positions
 from .view import View
@@ -58,15 +58,15 @@ class Dataset:
         storage_options: StorageOptions = None,
     ) -> None:
         options = ReadOptions.parse(verify, on_corrupt, max_record_bytes)
-        files = Collection(Discovery(options.report, storage_options).find(paths), options)
+        files = ShardSet(Discovery(options.report, storage_options).find(paths), options)
         self._view = View(files)
-        self._reading = Reading(files, schema, columns)
+        self._decoding = Decoding(files, schema, columns)
         self._cache = RecordCache()
-        warn_of_class_conflict(metadata_of(files.manifests, self._reading.columns))
+        warn_of_class_conflict(metadata_of(files.manifests, self._decoding.columns))
 
     @property
     def schema(self) -> Schema:
-        return self._reading.schema
+        return self._decoding.schema
 
     @property
     def files(self) -> list[str]:
@@ -76,16 +76,16 @@ class Dataset:
     @property
     def metadata(self) -> dict[str, Any]:
         """What was given to `write`. Where manifests differ, an entry lists their values."""
-        return merged_metadata(metadata_of(self._view.files.manifests, self._reading.columns))
+        return merged_metadata(metadata_of(self._view.files.manifests, self._decoding.columns))
 
     def __repr__(self) -> str:
-        return f"Dataset({self._view}{self._reading})"
+        return f"Dataset({self._view}{self._decoding})"
 
     def __len__(self) -> int:
         return len(self._view.numbers)
 
     def __iter__(self) -> Iterator[Row]:
-        for decoded in self._reading.decode(self._view.pieces()):
+        for decoded in self._decoding.decode(self._view.pieces()):
             rows = rows_of(decoded.finished(), decoded.rows)
             del decoded  # Its buffer can serve the next read.
             yield from rows
@@ -107,7 +107,7 @@ class Dataset:
             raise IndexError(f"there is no record {position} among {len(numbers)}")
         shard, record = files.find(int(numbers[position]))
         payload = self._cache.read(shard, record, files.options)
-        return self._reading.decode_row(payload, str(shard.location), record)
+        return self._decoding.decode_row(payload, str(shard.location), record)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
         """Several rows in one read, as PyTorch's DataLoader asks for them."""
@@ -142,16 +142,16 @@ class Dataset:
             pieces = (view.chosen(slice(skip, None)) if skip else view).pieces()
         if view.files.is_counted() and not drop_remainder:
             size = min(size, max(len(self), 1))  # So that no more room is reserved than is needed.
-        return rebatch(self._reading.decode(pieces), size, drop_remainder=drop_remainder)
+        return rebatch(self._decoding.decode(pieces), size, drop_remainder=drop_remainder)
 
     def to_numpy(self) -> Columns:
         """All the records as one batch."""
         batches = list(self.batches(2**62))
-        return batches[0] if batches else self._reading.decoder.empty()
+        return batches[0] if batches else self._decoding.decoder.empty()
 
     def to_pandas(self) -> pandas.DataFrame:
         """All the records. Arrays become cells, and optional numbers get nullable dtypes."""
-        return to_frame(self.to_numpy(), self.schema)
+        return as_dataframe(self.to_numpy(), self.schema)
 
     def records(self) -> Iterator[bytes]:
         """The payloads, checked but not decoded."""
@@ -181,11 +181,11 @@ class Dataset:
         return [self.select(part) for part in split_positions(len(self), shares, seed, groups)]
 
     def _group_numbers(self, name: str) -> Array:
-        reading = self._reading.of_columns([name])
-        if reading.schema[name].shape:
-            raise SchemaError(f"by= needs a scalar, not {reading.schema[name]}.", feature=name)
+        decoding = self._decoding.with_columns([name])
+        if decoding.schema[name].shape:
+            raise SchemaError(f"by= needs a scalar, not {decoding.schema[name]}.", feature=name)
         numbers: dict[Any, int] = {}
-        blocks: Iterator[Decoded] = reading.decode(self._view.pieces())
+        blocks: Iterator[Decoded] = decoding.decode(self._view.pieces())
         keys = (None if key != key else key for b in blocks for key in cells_of(b.columns[name]))
         return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
 
@@ -196,8 +196,8 @@ class Dataset:
 
     def _with_columns(self, columns: list[str]) -> Dataset:
         other = copy.copy(self)
-        other._reading = self._reading.of_columns(columns)
+        other._decoding = self._decoding.with_columns(columns)
         return other
 
     def _as_source(self) -> DatasetSource:
-        return DatasetSource(self._view, self._reading)
+        return DatasetSource(self._view, self._decoding)

@@ -13,8 +13,8 @@ from .._columns.feature import Feature, without_dimensions
 from .._columns.forms import Columns, Row
 from .._columns.schema import Schema, checked_features
 from .._errors import SchemaError, TFRecordError, located
-from .files.shard_set import Collection, Piece, merge_small
-from .find_schema import Resolved, resolve
+from .files.shard_set import Piece, ShardSet, merge_small
+from .find_schema import FoundSchema, find_schema
 
 _SAMPLED = (
     " The schema was inferred from a sample. To infer it from every record, pass "
@@ -22,14 +22,14 @@ _SAMPLED = (
 )
 
 
-class Reading:
+class Decoding:
     def __init__(
         self,
-        files: Collection,
+        files: ShardSet,
         declared: Mapping[str, Feature] | None,
         columns: Iterable[str] | None,
     ) -> None:
-        self._files: Collection | None = files
+        self._files: ShardSet | None = files
         self.declared = checked_features(declared)
         names = [columns] if isinstance(columns, str) else columns
         self.columns = None if names is None else list(dict.fromkeys(names))
@@ -41,40 +41,38 @@ class Reading:
         declared = f", schema={crc(repr(self.declared).encode()):08x}" if self.declared else ""
         return declared + ("" if self.columns is None else f", columns={self.columns}")
 
-    def _resolve(self, *, exhaustive: bool) -> Resolved:
+    def _find(self, *, exhaustive: bool) -> FoundSchema:
         assert self._files is not None
-        return resolve(self._files, self.declared, self.columns, exhaustive=exhaustive)
+        return find_schema(self._files, self.declared, self.columns, exhaustive=exhaustive)
 
     @cached_property
-    def resolved(self) -> Resolved:
-        return self._resolve(exhaustive=False)
+    def found(self) -> FoundSchema:
+        return self._find(exhaustive=False)
 
-    def of_columns(self, columns: list[str]) -> Reading:
+    def with_columns(self, columns: list[str]) -> Decoding:
         assert self._files is not None
-        return Reading(self._files, self.declared, columns)
+        return Decoding(self._files, self.declared, columns)
 
-    def settled(self) -> Reading:
+    def exhaustive(self) -> Decoding:
         """The same reading with a schema that every record has been seen to fit.
 
         It no longer refers to the files, so it is small to send to a worker.
         """
-        settled = self.of_columns([])
-        settled.columns, settled._files = self.columns, None
-        settled.resolved = (
-            self._resolve(exhaustive=True) if self.resolved.sampled else self.resolved
-        )
-        return settled
+        exhaustive = self.with_columns([])
+        exhaustive.columns, exhaustive._files = self.columns, None
+        exhaustive.found = self._find(exhaustive=True) if self.found.sampled else self.found
+        return exhaustive
 
     @cached_property
     def schema(self) -> Schema:
-        features = self.resolved.features
+        features = self.found.features
         names = list(features) if self.columns is None else self.columns
         return Schema({name: without_dimensions(features[name], names) for name in names})
 
     @cached_property
     def decoder(self) -> Decoder:
         other_keys: Any = "refuse" if self.columns is None else "skip"
-        return Decoder(self.resolved.features, self.columns, other_keys=other_keys)
+        return Decoder(self.found.features, self.columns, other_keys=other_keys)
 
     def decode(self, pieces: Iterable[Piece]) -> Iterator[Decoded]:
         decoder = self.decoder
@@ -98,7 +96,7 @@ class Reading:
             raise self._placed(error, path, record) from None
 
     def _placed(self, error: TFRecordError, path: str, record: int) -> TFRecordError:
-        guessed = self.resolved.sampled and error.feature not in self.declared
+        guessed = self.found.sampled and error.feature not in self.declared
         if guessed and isinstance(error, SchemaError):
             error.args = (error.args[0] + _SAMPLED,)
         return located(error, path=path, record=int(record))

@@ -19,24 +19,24 @@ from .._errors import SchemaError, located
 from .._limits import limits
 from .._storage.frame_reader import Damage, ReadOptions, error_for
 from .files.shard import Shard
-from .files.shard_set import Collection
+from .files.shard_set import ShardSet
 
 _SAMPLED_FILES = 64
 _SAMPLED_PLACES = 16
 
 
-class Resolved(NamedTuple):
+class FoundSchema(NamedTuple):
     features: dict[str, Feature]
     sampled: bool  # Whether some records were inferred for without being seen.
 
 
-def resolve(
-    files: Collection,
+def find_schema(
+    files: ShardSet,
     declared: Mapping[str, Feature],
     columns: Sequence[str] | None,
     *,
     exhaustive: bool = False,
-) -> Resolved:
+) -> FoundSchema:
     described = [m.features for m in files.manifests if m.features is not None]
     wanted = None
     if columns is not None:
@@ -76,7 +76,7 @@ def resolve(
         if n in features and (wanted is None or n in wanted)
     }
     check_dimensions(ordered)
-    return Resolved(ordered, sampled)
+    return FoundSchema(ordered, sampled)
 
 
 def _survey(

@@ -21,7 +21,7 @@ from .._limits import limits
 from .._storage.frame_reader import Block, ReadOptions, block_bytes_for
 from .._storage.offsets import Offsets, read_frames
 from .files.shard import Shard
-from .files.shard_set import Collection, Piece
+from .files.shard_set import Piece, ShardSet
 from .tally import Tally
 
 _BOOKKEEPING_BYTES = 64  # The arrays that describe a window take this much for each record.
@@ -38,7 +38,7 @@ def as_numbers(selection: Selection) -> Array:
     return selection
 
 
-def windows(files: Collection, selection: Selection, size: int) -> Iterator[Array]:
+def windows(files: ShardSet, selection: Selection, size: int) -> Iterator[Array]:
     """The numbers in runs whose records take about `size` bytes."""
     sizes = files.frame_sizes + _BOOKKEEPING_BYTES
     most = min(
@@ -53,13 +53,13 @@ def windows(files: Collection, selection: Selection, size: int) -> Iterator[Arra
         selection = selection[len(numbers) :]
 
 
-def window_records(files: Collection) -> int:
+def window_records(files: ShardSet) -> int:
     """How many records one window holds, from whichever shards they are."""
     largest = int(files.frame_sizes.max(initial=0)) + _BOOKKEEPING_BYTES
     return min(limits.window_bytes // largest, 2**_POSITION_BITS)
 
 
-def window_bytes(files: Collection, selection: Selection) -> int:
+def window_bytes(files: ShardSet, selection: Selection) -> int:
     """A large window pays only where it saves reads. Otherwise a small one stays in the cache."""
     sample = as_numbers(selection[:4096])
     costly_reads = files.is_compressed or any(
@@ -125,10 +125,10 @@ class _Gathered:
         return self.data[start : self.size]
 
 
-class Picker:
+class RandomReader:
     """One pass over `count` records. It keeps its place in a compressed stream between windows."""
 
-    def __init__(self, files: Collection, count: int) -> None:
+    def __init__(self, files: ShardSet, count: int) -> None:
         self._files, self._options, self._tally = files, files.options, Tally(files, count)
         self._cursors: dict[int, _Cursor] = {}
 

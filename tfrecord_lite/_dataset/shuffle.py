@@ -10,7 +10,7 @@ import numpy as np
 
 from .._codec.buffers import Array, offsets_of
 from .._limits import limits, whole_number
-from .files.shard_set import Collection
+from .files.shard_set import ShardSet
 from .random_access import Selection, as_numbers, window_bytes, windows
 
 _SHUFFLE, _SPLIT = 0, 1
@@ -32,7 +32,7 @@ def permuted(selection: Selection, seed: int | None, epoch: int = 0) -> Array:
 
 
 def shuffled_runs(
-    files: Collection, selection: Selection, seed: int | None, epoch: int, skip: int
+    files: ShardSet, selection: Selection, seed: int | None, epoch: int, skip: int
 ) -> Iterator[Array]:
     """The shuffled numbers after the first `skip`, in windows that are cheap to read."""
     if not files.is_compressed:

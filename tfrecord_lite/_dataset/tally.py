@@ -7,13 +7,13 @@ import numpy as np
 from .._codec import framing
 from .._codec.buffers import Array
 from .._codec.spans import Spans
-from .files.shard_set import Collection
+from .files.shard_set import ShardSet
 
 
 class Tally:
     """Keeps the footers of the records that a pass reads, to check each shard that it completes."""
 
-    def __init__(self, files: Collection, count: int) -> None:
+    def __init__(self, files: ShardSet, count: int) -> None:
         self._files, self._count = files, count
         self._footers: dict[int, Array] = {}
         self._unread: dict[int, int] = {}

@@ -13,15 +13,15 @@ import numpy as np
 from .._codec.checksum import crc
 from .._storage.frame_reader import Damage
 from .files.shard import Shard
-from .files.shard_set import Collection, Piece
-from .random_access import Picker, Selection, as_numbers, window_bytes, windows
+from .files.shard_set import Piece, ShardSet
+from .random_access import RandomReader, Selection, as_numbers, window_bytes, windows
 from .shuffle import shuffled_runs
 
 
 class View:
     """With no selection it is the whole dataset, which can be streamed without being counted."""
 
-    def __init__(self, files: Collection, selection: Selection | None = None) -> None:
+    def __init__(self, files: ShardSet, selection: Selection | None = None) -> None:
         self.files, self.selection = files, selection
 
     def __str__(self) -> str:
@@ -69,12 +69,12 @@ class View:
                 del item  # Its buffer can serve the next read.
         elif len(selection):
             runs = windows(files, selection, window_bytes(files, selection))
-            yield from Picker(files, len(selection)).pieces(runs)
+            yield from RandomReader(files, len(selection)).pieces(runs)
 
     def shuffled_pieces(self, seed: int | None, epoch: int, skip: int) -> Iterator[Piece]:
         if len(self.numbers):
             runs = shuffled_runs(self.files, self.numbers, seed, epoch, skip)
-            yield from Picker(self.files, len(self.numbers)).pieces(runs)
+            yield from RandomReader(self.files, len(self.numbers)).pieces(runs)
 
     def is_ascending(self) -> bool:
         if isinstance(self.selection, np.ndarray):
@@ -110,7 +110,7 @@ class View:
         for shard in shards:
             if shard.manifest and shard.entry:
                 shard.manifest = dataclasses.replace(shard.manifest, shards=[shard.entry])
-        fewer = Collection(shards, files.options)
+        fewer = ShardSet(shards, files.options)
         if isinstance(numbers, range):
             return View(fewer, range(numbers.start - base, numbers.stop - base, numbers.step))
         return View(fewer, numbers - base)

@@ -26,7 +26,7 @@ def add_to_checksum(running: int, frames: Spans) -> int:
     return crc(footers(frames), running)
 
 
-class FrameSink:
+class FrameWriter:
     def __init__(self, file: IO[bytes], compression: Compression) -> None:
         self._file, self._compression = file, compression
         self.records = self.raw_bytes = self.stored_bytes = self.checksum = 0

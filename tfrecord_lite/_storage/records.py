@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import IO, Any
 
 from .._codec.buffers import Buffer
-from .._codec.builder import Layout
+from .._codec.builder import Builder
 from .._codec.example import as_bytes
 from .._codec.framing import FRAME_OVERHEAD, build_frames
 from .._codec.spans import Spans
@@ -19,7 +19,7 @@ from .._errors import SchemaError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size
 from .compression import Compression, parse_compression
 from .frame_reader import Damage, FrameReader, ReadOptions
-from .frame_writer import FrameSink
+from .frame_writer import FrameWriter
 from .fs.local import Location, PathLike, StorageOptions
 from .fs.remote import locate
 from .fs.staging import Staging, unique_name
@@ -91,7 +91,7 @@ class RecordBuffer:
 
     def take(self) -> Spans:
         records, self._records, self._size = self._records, [], 0
-        return build_frames(Layout.of(Spans.of(records)))
+        return build_frames(Builder.of(Spans.of(records)))
 
 
 class AtomicFile:
@@ -170,11 +170,11 @@ class RecordWriter:
             target = self._atomic.file
         else:
             codec = parse_compression(compression)
-        self._sink: FrameSink | None = FrameSink(target, codec)
+        self._frames: FrameWriter | None = FrameWriter(target, codec)
         self._buffer = RecordBuffer()
 
     def write(self, record: Buffer) -> None:
-        self._open_sink()
+        self._open_frames()
         record = as_bytes(record)
         if len(record) > MAX_MESSAGE_BYTES:
             raise SchemaError(f"a record of {len(record):,} bytes is over the limit of 2 GiB.")
@@ -184,14 +184,14 @@ class RecordWriter:
     def flush(self) -> None:
         """Hand the records so far to the file. A path's file still appears only on `close`."""
         self._drain()
-        self._open_sink().flush()
+        self._open_frames().flush()
 
     def close(self) -> None:
-        if self._sink is None:
+        if self._frames is None:
             return
         try:
             self._drain()
-            self._sink.finish()
+            self._frames.finish()
             if self._atomic:
                 self._atomic.commit()
         finally:
@@ -208,19 +208,19 @@ class RecordWriter:
         else:
             self._abort()
 
-    def _open_sink(self) -> FrameSink:
-        if self._sink is None:
+    def _open_frames(self) -> FrameWriter:
+        if self._frames is None:
             raise ValueError("the writer is closed")
-        return self._sink
+        return self._frames
 
     def _drain(self) -> None:
         try:
-            self._open_sink().write(self._buffer.take())
+            self._open_frames().write(self._buffer.take())
         except BaseException:
             self._abort()  # The file may hold half a frame.
             raise
 
     def _abort(self) -> None:
-        self._sink = None
+        self._frames = None
         if self._atomic and self._finalizer.detach():
             self._atomic.abort()

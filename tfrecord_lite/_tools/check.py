@@ -12,7 +12,7 @@ from .._columns.infer.values import merge_schemas
 from .._dataset.files.discovery import Discovery, Paths
 from .._dataset.files.metadata import metadata_to_write
 from .._dataset.files.shard import Shard
-from .._dataset.files.shard_set import Collection
+from .._dataset.files.shard_set import ShardSet
 from .._errors import SchemaError, TFRecordError
 from .._limits import MAX_MESSAGE_BYTES, Size
 from .._storage.frame_reader import Block, Damage, ReadOptions
@@ -48,7 +48,7 @@ class _Inspection:
     def __init__(self, paths: Paths, most_bytes: Size, storage_options: StorageOptions) -> None:
         self.damage: list[Damage] = []
         shards = Discovery(self.damage.append, storage_options).find(paths)
-        self.files = Collection(shards, ReadOptions.parse(True, "skip", most_bytes))
+        self.files = ShardSet(shards, ReadOptions.parse(True, "skip", most_bytes))
 
     def blocks(self, shard: Shard) -> Iterator[Block]:
         before = len(self.damage)
@@ -148,7 +148,7 @@ def _real(location: Location) -> str:
     return location.path if location.is_remote else os.path.realpath(location.path)
 
 
-def _known_features(files: Collection) -> Mapping[str, Feature] | None:
+def _known_features(files: ShardSet) -> Mapping[str, Feature] | None:
     if not all(shard.manifest and shard.manifest.features is not None for shard in files.shards):
         return None
     try:

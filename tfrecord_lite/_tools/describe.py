@@ -12,7 +12,7 @@ import typer
 from .._cli.options import AsJson, Limit, Paths, SchemaFile, Select, Storage, open_dataset
 from .._cli.terminal import json_line, show, show_json, show_table
 from .._codec.tensor import sniff_tensor
-from .._columns.feature import Feature, describe, feature_to_json
+from .._columns.feature import Feature, feature_to_json, type_text
 from .._columns.ragged import Ragged
 from .._columns.to_array import to_array
 from .._dataset.dataset import Dataset
@@ -114,7 +114,7 @@ def _feature_facts(dataset: Dataset) -> dict[str, Any]:
         for name, feature in dataset.schema.items()
     }
     described = all(shard.manifest and shard.manifest.features is not None for shard in shards)
-    origin = "a sample of the records" if dataset._reading.resolved.sampled else "all the records"
+    origin = "a sample of the records" if dataset._decoding.found.sampled else "all the records"
     return {
         "schema": {name: feature_to_json(feature) for name, feature in dataset.schema.items()},
         "schema_from": "the manifest" if described else origin,
@@ -147,7 +147,7 @@ def show_features(features: dict[str, Feature], notes: dict[str, str]) -> None:
         rows.append(
             [
                 name,
-                describe(feature.dtype, feature.shape),
+                type_text(feature.dtype, feature.shape),
                 feature.encoding,
                 missing,
                 notes.get(name, ""),

@@ -149,7 +149,7 @@ def stats(data: Any, columns: Iterable[str] | None = None) -> dict[str, dict[str
 def _chunks(data: Any, names: list[str] | None) -> Iterator[Columns]:
     """Reads only the named columns where the data allows."""
     if isinstance(data, Dataset):
-        reading = data._reading if names is None else data._reading.of_columns(names)
+        reading = data._decoding if names is None else data._decoding.with_columns(names)
         yield from map(as_columns, reading.chunks(data._view.pieces()))
         return
     if names is not None and (isinstance(data, dict) or is_pandas(data, "DataFrame")):

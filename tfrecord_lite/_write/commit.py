@@ -103,7 +103,9 @@ class Output:
                 prepared = self.staging_folder.child(sidecars.PREPARED_MANIFEST)
                 if self.old.decided_by and prepared.stamp():
                     prepared.rename(self.old.location)
-                _settle(self.old, self._stage_manifest(self.old.settled()), durable=True)
+                _finish_renames(
+                    self.old, self._stage_manifest(self.old.after_renames()), durable=True
+                )
                 if self.old.decided_by:
                     _remove_spent_decisions(self._folder.parent)
         except BaseException:
@@ -191,19 +193,19 @@ class Output:
         self._prepared = (
             pending,
             self._stage_manifest(pending, name),
-            self._stage_manifest(pending.settled()),
+            self._stage_manifest(pending.after_renames()),
         )
         if self.durable:
             self.staging_folder.sync_folder()
 
     def install(self) -> None:
         """Steps 2 and 3, after `prepare`."""
-        pending, pending_file, settled_file = self._prepared
+        pending, pending_file, final_file = self._prepared
         if self._decision is None:
             self._staging.check_held()
             self._may_be_committed = lambda: pending_file.is_remote or not pending_file.stamp()
         pending_file.rename(pending.location)
-        _settle(pending, settled_file, self.durable)
+        _finish_renames(pending, final_file, self.durable)
         self._may_be_committed = lambda: False
         self._staging.release()
 
@@ -296,7 +298,7 @@ def _remove_spent_decisions(folder: Location) -> None:
         folder.child(name).remove()
 
 
-def _settle(pending: Manifest, settled_file: Location, durable: bool) -> None:
+def _finish_renames(pending: Manifest, final_file: Location, durable: bool) -> None:
     """Step 3. It can be run again after a crash at any point."""
     folder, staged = pending.location.parent, pending.staging.listing()
     if durable:
@@ -307,6 +309,6 @@ def _settle(pending: Manifest, settled_file: Location, durable: bool) -> None:
     folder.for_each(lambda name: folder.child(name).remove(), set(old) - pending.by_name.keys())
     if durable:
         folder.sync_folder()
-    settled_file.rename(pending.location)
+    final_file.rename(pending.location)
     if durable:
         folder.sync_folder()

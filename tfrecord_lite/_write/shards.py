@@ -18,7 +18,7 @@ from .._columns.feature import Feature
 from .._dataset.files.manifest import ShardEntry, is_plain_name
 from .._errors import SchemaError
 from .._storage.compression import Compression
-from .._storage.frame_writer import FrameSink
+from .._storage.frame_writer import FrameWriter
 from .._storage.fs.local import Location
 from .._storage.fs.staging import unique_name
 from .._storage.names import is_harmless_name, is_hidden
@@ -84,7 +84,7 @@ class ShardWriter:
     def __init__(self, staging: Location, options: ShardOptions, *, durable: bool) -> None:
         self._staging, self._options, self._durable = staging, options, durable
         self._finished: list[StagedShard] = []
-        self._open: tuple[Location, IO[bytes], FrameSink] | None = None
+        self._open: tuple[Location, IO[bytes], FrameWriter] | None = None
         self._name_values: dict[str, Any] = {}
 
     def write(self, frames: Spans, features: Mapping[str, Feature] | None) -> None:
@@ -93,20 +93,22 @@ class ShardWriter:
             if self._open is None:
                 self._name_values = self._values_for_name(frames, features or {})
                 self._options.name_for(0, 1, self._name_values)  # Fail now, not at the end.
-            sink = self._sink()
-            count = max(self._room(sink, frames), 0 if sink.records else 1)
-            sink.write(frames[:count])
+            file_writer = self._frame_writer()
+            count = max(self._room(file_writer, frames), 0 if file_writer.records else 1)
+            file_writer.write(frames[:count])
             frames = frames[count:]
             if len(frames):
                 self._finish_shard()
 
-    def _room(self, sink: FrameSink, frames: Spans) -> int:
+    def _room(self, file_writer: FrameWriter, frames: Spans) -> int:
         options, count = self._options, len(frames)
         if options.records is not None:
-            count = min(count, options.records - sink.records)
+            count = min(count, options.records - file_writer.records)
         if options.bytes is not None:
             sizes = frames.ends - frames.starts[0] + FRAME_OVERHEAD
-            count = min(count, int(np.searchsorted(sizes, options.bytes - sink.raw_bytes, "right")))
+            count = min(
+                count, int(np.searchsorted(sizes, options.bytes - file_writer.raw_bytes, "right"))
+            )
         return count
 
     def _values_for_name(self, frames: Spans, features: Mapping[str, Feature]) -> dict[str, Any]:
@@ -119,36 +121,36 @@ class ShardWriter:
         row = Decoder(features, fields, other_keys="skip").decode_row(frames[:1].tolist()[0])
         return {name: _for_name(name, value) for name, value in row.items()}
 
-    def _sink(self) -> FrameSink:
+    def _frame_writer(self) -> FrameWriter:
         if self._open is None:
             location = self._staging.child(unique_name())
             file = location.create()
-            self._open = location, file, FrameSink(file, self._options.compression)
+            self._open = location, file, FrameWriter(file, self._options.compression)
         return self._open[2]
 
     def _finish_shard(self) -> None:
         assert self._open is not None
-        location, file, sink = self._open
-        sink.finish()
+        location, file, file_writer = self._open
+        file_writer.finish()
         if self._durable:
             location.sync_file(file)
         file.close()
         self._open, compressed = None, self._options.compression is not None
         entry = ShardEntry(
             name=location.name,
-            records=sink.records,
-            bytes=sink.stored_bytes,
-            checksum=sink.checksum,
-            ends=sink.ends_checksum(),
-            raw_bytes=sink.raw_bytes if compressed else None,
-            frame_bytes=None if compressed else sink.frame_bytes,
-            members=" ".join(f"{size}:{records}" for size, records in sink.members) or None,
+            records=file_writer.records,
+            bytes=file_writer.stored_bytes,
+            checksum=file_writer.checksum,
+            ends=file_writer.ends_checksum(),
+            raw_bytes=file_writer.raw_bytes if compressed else None,
+            frame_bytes=None if compressed else file_writer.frame_bytes,
+            members=" ".join(f"{size}:{records}" for size, records in file_writer.members) or None,
         )
         self._finished.append(StagedShard(entry, self._name_values))
 
     def finish(self, *, even_if_empty: bool = False) -> list[StagedShard]:
         if even_if_empty and not self._finished:
-            self._sink()
+            self._frame_writer()
         if self._open is not None:
             self._finish_shard()
         return self._finished

@@ -15,14 +15,14 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._codec.framing import FRAME_OVERHEAD, build_frames
-from .._columns.encode.inferring import Draft
+from .._columns.encode.inferring import InferringEncoder
 from .._columns.feature import Feature, feature_to_json
 from .._columns.forms import Columns, as_columns
 from .._columns.infer.values import UNTYPED, Profile
 from .._columns.schema import features_from_json
 from .._columns.source.base import Source
 from .._columns.source.chunks import chunk_bytes, chunk_rows
-from .._columns.source.transform_input import BatchForms
+from .._columns.source.transform_input import TransformInput
 from .._dataset.as_source import DatasetSource
 from .._dataset.files.manifest import ShardEntry
 from .._errors import SchemaError, TFRecordError, located
@@ -97,7 +97,7 @@ def receipt_name(number: int) -> str:
 class Job:
     """What all the tasks of a conversion share.
 
-    `declared` and `hints` are as in `Draft`, and `profiles` as in `BatchForms`.
+    `declared` and `hints` are as in `InferringEncoder`, and `profiles` as in `TransformInput`.
     """
 
     output: str
@@ -111,13 +111,13 @@ class Job:
     copying: bool = False
     keep_receipts: bool = False
 
-    def draft(self) -> Draft:
-        return Draft(self.declared, self.hints)
+    def draft(self) -> InferringEncoder:
+        return InferringEncoder(self.declared, self.hints)
 
     def inputs(self, source: Source) -> Iterator[Columns]:
         """The chunks as they go into `transformed`."""
         chunks = source.chunks()
-        return chunks if self.transform is None else map(BatchForms(self.profiles).of, chunks)
+        return chunks if self.transform is None else map(TransformInput(self.profiles).of, chunks)
 
     def transformed(self, chunk: Columns) -> tuple[Columns, int]:
         """The chunk after the transform, and the number of rows that went in."""
@@ -147,7 +147,7 @@ class Job:
                 record = task.first_row
                 for chunk, rows_in in chunks or map(self.transformed, self.inputs(task.source)):
                     rows = chunk_rows(chunk)
-                    writer.write(build_frames(draft.lay_out(chunk, rows, record)), draft.features)
+                    writer.write(build_frames(draft.build(chunk, rows, record)), draft.features)
                     record += rows
                     advance(rows_in)
             receipt = Receipt(writer.finish(), dict(draft.features), draft.rounding.examples)
@@ -209,8 +209,8 @@ def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array
         chunk = _first_chunk(source, start, start + rows)
         count = max(chunk_rows(chunk), 1)
         try:
-            draft = job.draft() if job.transform is None else Draft(job.hints)
-            yield draft.lay_out(chunk, count, start).sizes + FRAME_OVERHEAD
+            draft = job.draft() if job.transform is None else InferringEncoder(job.hints)
+            yield draft.build(chunk, count, start).sizes + FRAME_OVERHEAD
         except TFRecordError:  # The task will report it, or the transform will mend it.
             yield np.full(count, chunk_bytes(chunk) // count + FRAME_OVERHEAD)
 

@@ -79,7 +79,7 @@ def write(
             fsync=fsync,
             storage_options=storage_options,
         )
-        _Conversion(output, source, declared, transform).run(workers, resume, progress)
+        _Write(output, source, declared, transform).run(workers, resume, progress)
     except SchemaError as error:
         raise located(error, path=str(path)) from None
     return Dataset(path, storage_options=storage_options)
@@ -88,7 +88,7 @@ def write(
 def prepare(output: Output, source: Source, workers: int | Executor, progress: bool) -> None:
     """Write a source to an output that has begun, up to its commit."""
     try:
-        _Conversion(output, source, {}, None).prepare({}, False, workers, progress)
+        _Write(output, source, {}, None).prepare({}, False, workers, progress)
     except SchemaError as error:
         raise located(error, path=str(output.location)) from None
 
@@ -121,7 +121,7 @@ def prepare_receipts(output: Output, receipts: Iterable[Receipt], *, typed: bool
     )
 
 
-class _Conversion:
+class _Write:
     def __init__(
         self,
         output: Output,

@@ -94,7 +94,7 @@ class Writer:
             if not count:
                 return
             encoder = self._encoder if self._settled else self._encoder_for(columns, count)
-            frames = build_frames(encoder.lay_out(columns, count, self._records))
+            frames = build_frames(encoder.build(columns, count, self._records))
         except SchemaError as error:
             raise located(error, path=str(self._output.location)) from None
         self._accept(encoder, count)

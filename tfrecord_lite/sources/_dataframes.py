@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.forms import frame_columns, is_pandas
+from .._columns.forms import dataframe_columns, is_pandas
 from .._columns.source.base import Source
 from .._columns.source.in_memory import ColumnSource
 from .._errors import SchemaError, TFRecordError, located
@@ -20,7 +20,7 @@ def dataframe(frame: Any, *, columns: Names = None) -> Source:
 
     Nullable columns become optional, categories their values, and times UTC.
     """
-    return ColumnSource(chosen(frame_columns(frame), columns, None))
+    return ColumnSource(chosen(dataframe_columns(frame), columns, None))
 
 
 def pickled(

@@ -19,7 +19,7 @@ from .._columns.source.base import Source
 from .._columns.source.in_memory import CHUNK_BYTES
 from .._errors import SchemaError, TFRecordError, located, warn
 from .._extras import require
-from .._storage.arrays.base import Held
+from .._storage.arrays.base import PerThread
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from ._arrow import (
     decoded,
@@ -48,7 +48,7 @@ class _Parquet(Source):
     length: int
 
     def __init__(self, location: Location, columns: Names) -> None:
-        self._location, self._held = location, Held()
+        self._location, self._held = location, PerThread()
         self._int96_unit = "ns"
         with self._as_format_error():
             file = self._open()

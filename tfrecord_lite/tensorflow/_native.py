@@ -26,7 +26,7 @@ _REPLACED = b"it was replaced after it was opened. Open it again."
 
 def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool) -> Any:
     view, names = dataset._view, list(dataset.schema)
-    files, parse = view.files, parser(dataset._reading.resolved.features)
+    files, parse = view.files, parser(dataset._decoding.found.features)
     if files.options.salvage or files.options.checks != "all":
         raise ValueError("engine='native' always verifies, and cannot skip damage. Use 'decoded'.")
     if any(shard.location.is_remote for shard in files.shards):

@@ -19,8 +19,7 @@ from ..spans import Spans
 from ..wire import FIELD_1, FIELD_2, Irregular
 from .entries import read_entries
 from .fields import find_fields, read_fields
-from .header_cache import Facts, KnownHeaders
-from .key_numbers import KeyTable
+from .key_cache import HeaderCache, KeyTable, Parsed
 
 # Enough to hide NumPy's cost for each call, few enough to stay in the cache.
 _ENTRIES_AT_ONCE = 2**14
@@ -45,7 +44,7 @@ class Scanner:
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.keys = KeyTable(names)
-        self._headers = KnownHeaders()
+        self._headers = HeaderCache()
 
     def scan(self, records: Spans, *, sequence: bool) -> tuple[Array, list[Entries]]:
         """The buffer that the payloads lie in, and the entries, in groups.
@@ -74,37 +73,37 @@ class Scanner:
     def _scan_canonical(
         self, records: Spans, sequence: bool, irregular: Array
     ) -> Iterator[Entries]:
-        data, read_steps = records.data, partial(self._take_apart, holds_steps=True)
+        data, read_steps = records.data, partial(self._parse, holds_steps=True)
         context, feature_lists = find_sections(records, sequence, irregular)
-        for section, read in ((context, self._recognise), (feature_lists, read_steps)):
+        for section, read in ((context, self._look_up), (feature_lists, read_steps)):
             positions, counts = find_fields(section, irregular)
             owners = np.arange(len(records)).repeat(counts)
             for first in range(0, len(positions), _ENTRIES_AT_ONCE):
                 some = slice(first, first + _ENTRIES_AT_ONCE)
-                facts, odd = read(data, positions[some])
+                parsed, odd = read(data, positions[some])
                 irregular[owners[some][odd]] = True
-                heads = load_words(data, facts.starts, "<u4")[0]
-                yield Entries(owners[some], *facts, heads)
+                heads = load_words(data, parsed.starts, "<u4")[0]
+                yield Entries(owners[some], *parsed, heads)
 
-    def _recognise(self, data: Array, positions: Array) -> tuple[Facts, Array]:
-        """As `_take_apart`, which is left only the entries whose headers are new."""
-        facts, new = self._headers.find(data, positions)
+    def _look_up(self, data: Array, positions: Array) -> tuple[Parsed, Array]:
+        """As `_parse`, which is left only the entries whose headers are new."""
+        parsed, new = self._headers.find(data, positions)
         if not len(new):
-            return facts, new
-        found, odd = self._take_apart(data, positions[new])
-        for column, values in zip(facts, found, strict=True):
+            return parsed, new
+        found, odd = self._parse(data, positions[new])
+        for column, values in zip(parsed, found, strict=True):
             column[new] = values
-        self._headers.teach(data, positions, facts, np.delete(new, odd) if len(odd) else new)
-        return facts, new[odd]
+        self._headers.add(data, positions, parsed, np.delete(new, odd) if len(odd) else new)
+        return parsed, new[odd]
 
-    def _take_apart(
+    def _parse(
         self, data: Array, positions: Array, holds_steps: bool = False
-    ) -> tuple[Facts, Array]:
-        """The facts of each entry, and which entries are not in the canonical form."""
+    ) -> tuple[Parsed, Array]:
+        """The parsed of each entry, and which entries are not in the canonical form."""
         names, kinds, payloads, canonical = read_entries(data, positions, holds_steps)
         odd = np.flatnonzero(~canonical)
         names.starts[odd] = names.ends[odd] = 0
-        return Facts(self.keys.number(names), kinds, payloads.starts, payloads.ends), odd
+        return Parsed(self.keys.number(names), kinds, payloads.starts, payloads.ends), odd
 
 
 def find_sections(records: Spans, sequence: bool, irregular: Array) -> tuple[Spans, Spans]:

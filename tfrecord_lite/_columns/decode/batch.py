@@ -16,10 +16,10 @@ from ..._limits import limits
 from ..feature import Feature, Shape, array_dtype, list_kind, may_be_missing, named_dimensions
 from ..forms import Column, Columns, Row, approximate_bytes, cells_of, only_present
 from .column import decode_column
-from .locate import KIND_BITS, Cells, Tabulator
+from .locate import KIND_BITS, Cells, Locator
 from .rebatch import Decoded, column_of_cells, mark_missing, slicer, with_missing
 from .row import OtherKeys, RowDecoder, from_stored, in_decoding_order, resolve_names
-from .template import FixedLayout
+from .template import Template
 
 _FEW_RECORDS = 6  # Up to here, the row decoder is the faster one.
 _CELLS_AT_ONCE = 2**15  # Columns of one type are decoded together, up to this many values.
@@ -49,8 +49,8 @@ class Decoder:
         self._rows = RowDecoder(self._features, other_keys)
         # Alike features are neighbours in the table.
         self._tabled = {name: feature for feature, names in self._alike for name in names}
-        self._tabulator = Tabulator(list(self._tabled), other_keys, sequence=self._rows.sequence)
-        self._layout: FixedLayout | None = None
+        self._tabulator = Locator(list(self._tabled), other_keys, sequence=self._rows.sequence)
+        self._template: Template | None = None
         self._reads_whole_records = other_keys != "skip"
         row_bytes = sum(20 + _least_bytes(feature) for feature in self._features.values())
         self._most_records = max(_BLOCK_BYTES // max(row_bytes, 1), 1)
@@ -103,13 +103,13 @@ class Decoder:
         return Decoded(columns, len(rows))
 
     def _decode_block(self, records: Spans) -> Decoded:
-        layout = self._layout
-        columns = layout.decode(records) if layout else None
+        template = self._template
+        columns = template.decode(records) if template else None
         if columns is None:
             table = self._tabulator.tabulate(records)
             columns = self._decode_table(table, len(records))
             if self._reads_whole_records:  # Otherwise, values that are skipped would differ.
-                self._layout = FixedLayout.of(records, self._tabled, table)
+                self._template = Template.of(records, self._tabled, table)
         return Decoded({name: columns[name] for name in self._names}, len(records))
 
     def _decode_table(self, table: Cells, count: int) -> Columns:

@@ -30,7 +30,7 @@ from ..feature import (
 )
 from ..forms import Column, object_array
 from ..ragged import ragged_of
-from .deferred import UNCOPIED_BYTES, Uncopied, UncopiedStrings
+from .deferred import DEFERRED_BYTES, Deferred, DeferredStrings
 from .rebatch import column_of_cells
 from .row import from_stored, reshaped, tensor_value
 
@@ -62,15 +62,15 @@ def find_numbers(feature: Feature, payloads: Spans) -> Spans | None:
     return None
 
 
-def _many_equal_strings(feature: Feature, payloads: Spans) -> UncopiedStrings | None:
+def _many_equal_strings(feature: Feature, payloads: Spans) -> DeferredStrings | None:
     shape, dtype = fixed_shape(feature), np.dtype(object)
     if feature.encoding != "list" or feature.dtype != "bytes" or shape is None:
         return None
     count = math.prod(shape)
-    equal = equal_items(payloads) if count * dtype.itemsize >= UNCOPIED_BYTES else None
+    equal = equal_items(payloads) if count * dtype.itemsize >= DEFERRED_BYTES else None
     if equal is None or (equal.counts != count).any():
         return None
-    return UncopiedStrings(equal.contents().reshape(-1, *shape), None, dtype, shape)
+    return DeferredStrings(equal.contents().reshape(-1, *shape), None, dtype, shape)
 
 
 def _only_items(payloads: Spans) -> Spans:
@@ -88,8 +88,8 @@ def decode_numbers(feature: Feature, contents: Spans, shapes: Sequence[Shape] | 
     width = math.prod(shape) * stored.itemsize
     if (contents.lengths != width).any():
         raise Irregular
-    if width >= UNCOPIED_BYTES and stored == feature.dtype and stored.kind != "b":
-        return Uncopied.of(contents, stored, shape)
+    if width >= DEFERRED_BYTES and stored == feature.dtype and stored.kind != "b":
+        return Deferred.of(contents, stored, shape)
     values = from_stored(contents.gather(width).view(stored), feature)
     return values.reshape(len(contents), *shape)
 

@@ -10,12 +10,12 @@ import numpy as np
 from ..._codec.buffers import Array, as_slice, at_every_byte, new_buffer
 from ..._codec.spans import Spans
 
-UNCOPIED_BYTES = 1024  # Smaller values are copied at once.
+DEFERRED_BYTES = 1024  # Smaller values are copied at once.
 _LONG_ROW_BYTES = 2**14  # From here, a Python step for each row beats NumPy's second copy.
 
 
 @dataclass(eq=False, repr=False)
-class Uncopied:
+class Deferred:
     """Each row is one item of `items`: all of them in order, or those that `chosen` gives."""
 
     # The most that is reserved for a column of a batch that the data may never fill.
@@ -27,20 +27,20 @@ class Uncopied:
     shape: tuple[int, ...]
 
     @staticmethod
-    def of(spans: Spans, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Uncopied:
+    def of(spans: Spans, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Deferred:
         items = at_every_byte(spans.data, (np.void, int(spans.ends[0] - spans.starts[0])))
-        return Uncopied(items, spans.starts, dtype, shape)[:]
+        return Deferred(items, spans.starts, dtype, shape)[:]
 
     def __len__(self) -> int:
         return len(self.items if self.chosen is None else self.chosen)
 
-    def __getitem__(self, rows: slice) -> Uncopied:
+    def __getitem__(self, rows: slice) -> Deferred:
         if self.chosen is None:
             return type(self)(self.items[rows], None, self.dtype, self.shape)
         chosen = as_slice(self.chosen[rows])
         if isinstance(chosen, slice):
-            return Uncopied(self.items[chosen], None, self.dtype, self.shape)
-        return Uncopied(self.items, chosen, self.dtype, self.shape)
+            return Deferred(self.items[chosen], None, self.dtype, self.shape)
+        return Deferred(self.items, chosen, self.dtype, self.shape)
 
     @property
     def row_bytes(self) -> int:
@@ -68,7 +68,7 @@ class Uncopied:
         return target
 
 
-class UncopiedStrings(Uncopied):
+class DeferredStrings(Deferred):
     """Strings of one size, such as pixels. `items` has the column's shape, and a void dtype."""
 
     RESERVE_BYTES = 2**26  # Room for objects takes memory even before it is filled.

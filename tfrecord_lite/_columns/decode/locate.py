@@ -47,7 +47,7 @@ class Cells:
         return Spans(self.data, self.starts, self.starts + (self.details >> KIND_BITS))
 
 
-class Tabulator:
+class Locator:
     """Makes tables with a row for each of `names`, or raises `Irregular`. Threads may share it."""
 
     def __init__(self, names: list[str], other_keys: OtherKeys, *, sequence: bool) -> None:

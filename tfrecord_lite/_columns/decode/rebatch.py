@@ -13,7 +13,7 @@ from ..._errors import TFRecordError
 from ..feature import Feature, array_dtype, default_array, fixed_shape, is_text, ragged_tail
 from ..forms import Column, Columns, object_array
 from ..ragged import Ragged, join_ragged, ragged_of
-from .deferred import Uncopied
+from .deferred import Deferred
 
 
 class Decoded(NamedTuple):
@@ -55,7 +55,7 @@ def slicer(column: Column) -> Callable[[slice], Column]:
 
 
 def finished(column: Column) -> Column:
-    return column.copied() if isinstance(column, Uncopied) else column
+    return column.copied() if isinstance(column, Deferred) else column
 
 
 def column_of_cells(feature: Feature, cells: Sequence[Any]) -> Column:
@@ -135,13 +135,13 @@ class _Filling:
         for name, piece in columns.items():
             pieces = self._pieces.setdefault(name, [])
             fits = (
-                isinstance(piece, Uncopied) and self.size * piece.row_bytes <= piece.RESERVE_BYTES
+                isinstance(piece, Deferred) and self.size * piece.row_bytes <= piece.RESERVE_BYTES
             )
             if fits and self.rows == 0:
                 self._reserved[name] = piece.room_for(self.size)
             if name not in self._reserved:
                 pieces.append(finished(piece))
-            elif isinstance(piece, Uncopied):
+            elif isinstance(piece, Deferred):
                 piece.copy_into(self._reserved[name][self.rows : self.rows + rows])
             else:
                 self._reserved[name][self.rows : self.rows + rows] = piece
@@ -159,13 +159,13 @@ class _Filling:
     def batches_from(self, block: Decoded) -> Iterator[Columns]:
         """The batches that this block completes. What is left of it starts the next."""
         slicers = {name: slicer(column) for name, column in block.columns.items()}
-        uncopied = [name for name, column in block.columns.items() if isinstance(column, Uncopied)]
+        deferred = [name for name, column in block.columns.items() if isinstance(column, Deferred)]
         start = 0
         while start < block.rows:
             rows = slice(start, start := min(start + self.size - self.rows, block.rows))
             piece = {name: rows_of(rows) for name, rows_of in slicers.items()}
             if rows.stop - rows.start == self.size:
-                for name in uncopied:
+                for name in deferred:
                     piece[name] = finished(piece[name])
                 yield piece
             else:

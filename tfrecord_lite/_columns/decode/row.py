@@ -22,13 +22,13 @@ from ..feature import (
     Shape,
     array_dtype,
     default_array,
-    describe,
     filled_bytes,
     has_ragged_steps,
     list_kind,
     may_be_missing,
     named_dimensions,
     stored_dtype,
+    type_text,
 )
 from ..forms import Row, object_array
 from ..ragged import ragged_of
@@ -203,7 +203,7 @@ def reshaped(values: Array, feature: Feature, shape: Shape) -> Array:
     fitted = _fitting(shape, len(values))
     if fitted is None:
         raise SchemaError(
-            f"{describe(feature.dtype, shape)} needs {_needs(shape)} values, found {len(values)}. "
+            f"{type_text(feature.dtype, shape)} needs {_needs(shape)} values, found {len(values)}. "
             f"Feature({str(feature.dtype)!r}, (None,)) would fit."
         )
     return values.reshape(fitted)
@@ -215,7 +215,7 @@ def _decode_raw(feature: Feature, shape: Shape, content: bytes) -> Array:
     fitted = None if rest else _fitting(shape, count)
     if fitted is None:
         raise SchemaError(
-            f"{describe(feature.dtype, shape)} needs {_needs(shape, dtype.itemsize)} bytes, "
+            f"{type_text(feature.dtype, shape)} needs {_needs(shape, dtype.itemsize)} bytes, "
             f"found {len(content)}. {_raw_fit(dtype, shape, content)} would fit."
         )
     return from_stored(np.frombuffer(content, dtype).copy(), feature).reshape(fitted)
@@ -230,8 +230,8 @@ def _raw_fit(dtype: np.dtype[Any], shape: Shape, content: bytes) -> str:
     family = {"f": "float", "u": "uint"}.get(kind_of(dtype), "int")
     for itemsize in (8, 4, 2) if family == "float" else (8, 4, 2, 1):
         if size % itemsize == 0 and _fitting(shape, size // itemsize) is not None:
-            return describe(f"{family}{8 * itemsize}", shape)
-    return describe("uint8" if size % dtype.itemsize else dtype, [None])
+            return type_text(f"{family}{8 * itemsize}", shape)
+    return type_text("uint8" if size % dtype.itemsize else dtype, [None])
 
 
 def tensor_value(feature: Feature, shape: Shape, serialized: Buffer) -> Array:
@@ -242,8 +242,8 @@ def tensor_value(feature: Feature, shape: Shape, serialized: Buffer) -> Array:
     if not fits or tensor.dtype != stored_dtype(feature):
         dtype = "bytes" if tensor.dtype.hasobject else str(tensor.dtype)
         raise SchemaError(
-            f"expected a tensor of {describe(feature.dtype, shape)}, found "
-            f"{describe(dtype, tensor.shape)}. "
+            f"expected a tensor of {type_text(feature.dtype, shape)}, found "
+            f"{type_text(dtype, tensor.shape)}. "
             f"Feature({dtype!r}, {tensor.shape}, encoding='tensor') would fit."
         )
     return from_stored(tensor, feature)

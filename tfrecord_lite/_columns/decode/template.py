@@ -23,7 +23,7 @@ from ..._codec.wire import INTS, LOW_BITS, MORE, NO_KIND
 from ..feature import Feature, fixed_shape, list_kind, named_dimensions, stored_dtype
 from ..forms import Column, Columns
 from .column import decode_column, decode_numbers, find_numbers
-from .deferred import UNCOPIED_BYTES
+from .deferred import DEFERRED_BYTES
 from .locate import Cells
 from .rebatch import with_missing
 from .row import from_stored
@@ -39,7 +39,7 @@ class _Hole(NamedTuple):
     varint_bytes: int = 0  # The size of each varint, if they are all alike.
 
 
-class FixedLayout:
+class Template:
     def __init__(self, record: Array, holes: dict[str, _Hole]) -> None:
         self._length, self._holes = len(record), holes
         large = sorted(hole[1:3] for hole in holes.values() if _is_large(hole))
@@ -56,8 +56,8 @@ class FixedLayout:
         self._mask, self._expected = mask.tobytes(), expected.tobytes()
 
     @staticmethod
-    def of(records: Spans, features: Mapping[str, Feature], table: Cells) -> FixedLayout | None:
-        """The layout of records that were decoded from this table, if they seem to have one."""
+    def of(records: Spans, features: Mapping[str, Feature], table: Cells) -> Template | None:
+        """The template of records that were decoded from this table, if they seem to have one."""
         lengths, rewritten = records.lengths, table.data is not records.data
         if not lengths[0] or (lengths != lengths[0]).any() or rewritten:
             return None
@@ -70,10 +70,10 @@ class FixedLayout:
             name: _hole(feature, first[row : row + 1].payloads, origin)
             for row, (name, feature) in enumerate(features.items())
         }
-        return FixedLayout(records.data[origin : records.ends[0]], holes)
+        return Template(records.data[origin : records.ends[0]], holes)
 
     def decode(self, records: Spans) -> Columns | None:
-        """None unless every record has this layout."""
+        """None unless every record has this template."""
         if (records.lengths != self._length).any():
             return None
         parts = [
@@ -106,7 +106,7 @@ class FixedLayout:
 
 
 def _is_large(hole: _Hole) -> bool:
-    return hole.end - hole.start >= UNCOPIED_BYTES
+    return hole.end - hole.start >= DEFERRED_BYTES
 
 
 def _hole(feature: Feature, payload: Spans, origin: int) -> _Hole:

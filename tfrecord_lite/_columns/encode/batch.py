@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._codec.buffers import Array, offsets_of
-from ..._codec.builder import Layout
+from ..._codec.builder import Builder
 from ..._codec.example import too_large
 from ..._codec.spans import Spans
 from ..._codec.tensor import little_endian_bytes, tensor_header
@@ -53,24 +53,24 @@ class Encoder:
         self._rows = RowEncoder(features, self.rounding)
         self.encode_row = self._rows.encode
 
-    def lay_out(self, columns: Columns, count: int, first_record: int = 0) -> Layout:
+    def build(self, columns: Columns, count: int, first_record: int = 0) -> Builder:
         """The records of `count` rows. Errors number them from `first_record`."""
         for name in columns:
             if name not in self.features:
                 raise located(not_in_schema(name), record=first_record)
         if count == 0:
-            return Layout.joined([], 0)
+            return Builder.joined([], 0)
         try:
             entries = self._entries(columns, count)
         except (Irregular, SchemaError):
-            return self._lay_out_rows(columns, count, first_record)
+            return self._build_by_rows(columns, count, first_record)
         steps = {name for name in entries if self.features[name].encoding == "steps"}
         sections = {FIELD_1: entries.keys() - steps}
         if any(feature.encoding == "steps" for feature in self.features.values()):
             sections[FIELD_2] = steps
-        records = Layout.joined(
+        records = Builder.joined(
             [
-                Layout.joined([entries[n] for n in sorted(names, key=key_order)], count).in_field(
+                Builder.joined([entries[n] for n in sorted(names, key=key_order)], count).in_field(
                     tag
                 )
                 for tag, names in sections.items()
@@ -83,16 +83,16 @@ class Encoder:
             raise located(too_large(int(records.sizes[row]), sizes), record=first_record + row)
         return records
 
-    def _lay_out_rows(self, columns: Columns, count: int, first_record: int) -> Layout:
+    def _build_by_rows(self, columns: Columns, count: int, first_record: int) -> Builder:
         records = []
         for number, row in enumerate(rows_of(columns, count), first_record):
             try:
                 records.append(self.encode_row(row))
             except SchemaError as error:
                 raise located(error, record=number) from None
-        return Layout.of(Spans.of(records))
+        return Builder.of(Spans.of(records))
 
-    def _entries(self, columns: Columns, count: int) -> dict[str, Layout]:
+    def _entries(self, columns: Columns, count: int) -> dict[str, Builder]:
         columns, entries = dict(columns), {}
         # Arrays go before their named dimensions, which they may have to supply.
         for name in sorted(self.features, key=lambda n: not named_dimensions(self.features[n])):
@@ -107,12 +107,12 @@ class Encoder:
                 entries[name] = entry if present is None else entry.only_in(present)
         return entries
 
-    def _entry(self, name: str, column: Column, columns: Columns, present: Array | None) -> Layout:
+    def _entry(self, name: str, column: Column, columns: Columns, present: Array | None) -> Builder:
         feature = self.features[name]
         if has_ragged_steps(feature) or (feature.encoding == "tensor" and is_text(feature)):
             if named_dimensions(feature):
                 raise Irregular
-            return Layout.of(Spans.of([self._rows.entry(name, cell) for cell in cells_of(column)]))
+            return Builder.of(Spans.of([self._rows.entry(name, cell) for cell in cells_of(column)]))
         values, shapes = _flatten(column, feature)
         if isinstance(feature.dtype, str):
             cells = _Cells(Spans.of(to_bytes_items(values, feature.dtype)), shapes)
@@ -121,7 +121,7 @@ class Encoder:
         for axis, dimension in enumerate(feature.shape):
             if isinstance(dimension, str):
                 _match_dimension(columns, dimension, shapes[:, axis], present)
-        value = _VALUE_LAYOUTS[feature.encoding](feature, cells)
+        value = _VALUE_BUILDERS[feature.encoding](feature, cells)
         return value.in_field(FIELD_2).after(field(FIELD_1, name.encode())).in_field(FIELD_1)
 
 
@@ -162,38 +162,40 @@ def _match_dimension(columns: Columns, name: str, sizes: Array, present: Array |
         raise Irregular
 
 
-def _content(values: Array | Spans, splits: Array) -> Layout:
+def _content(values: Array | Spans, splits: Array) -> Builder:
     assert isinstance(values, np.ndarray)
-    return Layout.of(Spans.between(little_endian_bytes(values), splits * values.itemsize))
+    return Builder.of(Spans.between(little_endian_bytes(values), splits * values.itemsize))
 
 
-def _lists(feature: Feature, values: Array | Spans, counts: Array) -> Layout:
+def _lists(feature: Feature, values: Array | Spans, counts: Array) -> Builder:
     """A Feature message for each run of `counts[i]` values."""
     kind, splits = list_kind(feature), offsets_of(counts)
     if isinstance(values, Spans):
-        return Layout.of(values).in_field(FIELD_1).grouped(splits).in_field(BYTES)
+        return Builder.of(values).in_field(FIELD_1).grouped(splits).in_field(BYTES)
     filled = counts > 0  # An empty list has no packed field at all.
     splits = splits if filled.all() else offsets_of(counts[filled])
-    packed = _content(values, splits) if kind == FLOATS else Layout.of(encode_lists(values, splits))
+    packed = (
+        _content(values, splits) if kind == FLOATS else Builder.of(encode_lists(values, splits))
+    )
     return packed.in_field(FIELD_1).only_in(filled).in_field(kind)
 
 
-def _list_values(feature: Feature, cells: _Cells) -> Layout:
+def _list_values(feature: Feature, cells: _Cells) -> Builder:
     return _lists(feature, cells.values, cells.shapes.prod(axis=1))
 
 
-def _step_values(feature: Feature, cells: _Cells) -> Layout:
+def _step_values(feature: Feature, cells: _Cells) -> Builder:
     steps = cells.shapes[:, 0]
     counts = np.repeat(cells.shapes[:, 1:].prod(axis=1), steps)
     return _lists(feature, cells.values, counts).in_field(FIELD_1).grouped(offsets_of(steps))
 
 
-def _raw_values(feature: Feature, cells: _Cells) -> Layout:
+def _raw_values(feature: Feature, cells: _Cells) -> Builder:
     content = _content(cells.values, offsets_of(cells.shapes.prod(axis=1)))
     return content.in_field(FIELD_1).in_field(BYTES)
 
 
-def _tensor_values(feature: Feature, cells: _Cells) -> Layout:
+def _tensor_values(feature: Feature, cells: _Cells) -> Builder:
     assert isinstance(cells.values, np.ndarray)
     dtype, shapes = cells.values.dtype, cells.shapes
     tensors = _content(cells.values, offsets_of(shapes.prod(axis=1)))
@@ -201,11 +203,11 @@ def _tensor_values(feature: Feature, cells: _Cells) -> Layout:
         tensors = tensors.after(tensor_header(dtype, tuple(shapes[0].tolist())))
     else:
         headers = Spans.of([tensor_header(dtype, tuple(shape)) for shape in shapes.tolist()])
-        tensors = Layout.joined([Layout.of(headers), tensors], len(shapes))
+        tensors = Builder.joined([Builder.of(headers), tensors], len(shapes))
     return tensors.in_field(FIELD_1).in_field(BYTES)
 
 
-_VALUE_LAYOUTS = {
+_VALUE_BUILDERS = {
     "list": _list_values,
     "raw": _raw_values,
     "tensor": _tensor_values,

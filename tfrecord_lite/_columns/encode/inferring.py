@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..._codec.builder import Layout
+from ..._codec.builder import Builder
 from ..._errors import SchemaError
 from ..feature import Feature, fit_shape, named_dimensions, replace
 from ..forms import Columns, cells_of
@@ -23,7 +23,7 @@ def with_dimensions(features: Mapping[str, Feature]) -> dict[str, Feature]:
     return complete
 
 
-class Draft:
+class InferringEncoder:
     """Encodes chunks, and widens inferred features as far as written records stay readable.
 
     `hints` are the features of a source before a transform, kept for the columns that still fit.
@@ -44,7 +44,7 @@ class Draft:
     def features(self) -> Mapping[str, Feature]:
         return self.encoder.features if self.encoder else with_dimensions(self._fixed)
 
-    def lay_out(self, columns: Columns, count: int, first_record: int) -> Layout:
+    def build(self, columns: Columns, count: int, first_record: int) -> Builder:
         """The records of a chunk. After an error the draft is as it was."""
         if self._hints and count:
             self._fixed = {**_fitting_hints(self._hints, columns), **self._fixed}
@@ -58,14 +58,18 @@ class Draft:
             ordered = {name: features[name] for name in order if name in features}
             encoder = Encoder(with_dimensions(ordered), self.rounding)
             self._check_widening(encoder.features, open_columns, first_record)
-        layout = encoder.lay_out(columns, count, first_record)
+        builder = encoder.build(columns, count, first_record)
         if count or self.encoder is None:
             self.encoder, self._survey = encoder, survey if count else self._survey
-        return layout
+        return builder
 
     def _check_widening(self, new: Mapping[str, Feature], columns: Columns, first: int) -> None:
         for name, old in self.features.items() if self._survey.rows else ():
-            if old is UNTYPED or name not in columns or _reads(new[name], old):
+            if (
+                old is UNTYPED
+                or name not in columns
+                or _can_read_records_written_as(new[name], old)
+            ):
                 continue
             raise SchemaError(
                 f"the earlier records were written as {old}, which cannot hold this one. "
@@ -78,12 +82,12 @@ class Draft:
         profile = self._survey.profiles[name]
         for row, cell in enumerate(cells_of(columns[name])):
             profile = profile.merged(profile_column([cell]))
-            if not _reads(profile.feature(), old):
+            if not _can_read_records_written_as(profile.feature(), old):
                 return row
         return 0
 
 
-def _reads(new: Feature, old: Feature) -> bool:
+def _can_read_records_written_as(new: Feature, old: Feature) -> bool:
     try:
         return widened(old, new) == new
     except SchemaError:

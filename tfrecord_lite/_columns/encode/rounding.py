@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._errors import PrecisionWarning, SchemaError, warn
-from ..casting import cast, first_rounded, is_whole, kind_of, show
+from ..casting import cast, first_rounded, is_whole, kind_of, short_repr
 from ..feature import Feature, array_dtype, named_dimensions, stored_dtype
 
 
@@ -41,7 +41,7 @@ def to_stored(name: str, feature: Feature, given: Array, rounding: Rounding) -> 
     if kind_of(stored) in "fc" and values is not given and name not in rounding.examples:
         asked_for = not feature._inferred and stored.itemsize >= dtype.itemsize
         if rounded := first_rounded(given, values, asked_for=asked_for):
-            example = " became ".join(map(show, rounded))
+            example = " became ".join(map(short_repr, rounded))
             fix = _fix_for(rounded[0], feature)
             rounding.examples[name] = f"values were rounded ({example}). {fix}"
     return values
@@ -74,7 +74,7 @@ def check_dimensions(features: Mapping[str, Feature]) -> None:
 
 def missing_value(keys: Sequence[str]) -> SchemaError:
     """`keys` are those of the record, among which a misspelt name shows."""
-    listed = ", ".join(map(show, keys[:20])) + ", ..." * (len(keys) > 20)
+    listed = ", ".join(map(short_repr, keys[:20])) + ", ..." * (len(keys) > 20)
     return SchemaError(
         f"the value is missing. The record's keys are: {listed or 'none'}. "
         "If it may be missing, give the feature optional=True or a default."

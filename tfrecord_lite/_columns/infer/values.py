@@ -13,16 +13,16 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._errors import SchemaError, located
-from ..casting import DType, as_time, is_nan, is_whole, kind_of, show
+from ..casting import DType, as_time, is_nan, is_whole, kind_of, short_repr
 from ..feature import (
     Feature,
     Shape,
     array_dtype,
-    describe,
     inferred,
     list_kind,
     may_be_missing,
     replace,
+    type_text,
 )
 from ..forms import Column, Columns, cells_of, only_present, present_rows
 from ..ragged import Ragged
@@ -67,7 +67,9 @@ class Profile:
             raise SchemaError(f"found {other._words()} after {self._words()}{values}.") from None
 
     def _words(self) -> str:
-        return describe(self.dtype if self.dtype is not None else "an empty list", self.shape or ())
+        return type_text(
+            self.dtype if self.dtype is not None else "an empty list", self.shape or ()
+        )
 
     def feature(self) -> Feature:
         if self.shape is None:
@@ -145,7 +147,7 @@ def _check_fits_int64(number: int | Decimal) -> None:
             if number < 2**64
             else "Feature('float64') (--cast NAME=float64) would round it."
         )
-        raise SchemaError(f"{show(number)} is outside the range of int64. {fix}")
+        raise SchemaError(f"{short_repr(number)} is outside the range of int64. {fix}")
 
 
 def _scalar_dtype(item: Any) -> DType:
@@ -160,7 +162,7 @@ def _scalar_dtype(item: Any) -> DType:
         if isinstance(item, kind):
             return np.dtype(name)
     raise SchemaError(
-        f"cannot store {type(item).__name__} {show(item)}. A value is a number, a time, text, "
+        f"cannot store {type(item).__name__} {short_repr(item)}. A value is a number, a time, text, "
         "bytes, or an array of one of them."
     )
 
@@ -175,7 +177,7 @@ def _profile_cells(cells: list[Any]) -> Profile:
     if not any(issubclass(kind, containers) or _is_foreign_array(kind) for kind in kinds):
         if not cells:
             return Profile()
-        return Profile(_objects_dtype(cells), (), example=show(cells[0]))
+        return Profile(_objects_dtype(cells), (), example=short_repr(cells[0]))
     seen: dict[tuple[Any, Shape], None] = {}
     for cell in cells:
         values = cell if type(cell) is np.ndarray else to_array(cell)

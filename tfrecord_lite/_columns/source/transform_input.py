@@ -19,7 +19,7 @@ from ..to_array import to_array
 from .chunks import chunk_rows, snapshot
 
 
-class BatchForms:
+class TransformInput:
     """A column's form follows from `profiles` and from its chunks so far.
 
     Values keep their precision. Those that no array could hold unchanged, such as dicts, paths or

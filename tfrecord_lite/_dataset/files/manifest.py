@@ -103,7 +103,7 @@ class Manifest:
         name = FOLDER_STAGING if of_folder else staging_name(self.shards[0].name)
         return self.location.parent.child(name)
 
-    def settled(self) -> Manifest:
+    def after_renames(self) -> Manifest:
         """This manifest as it will be after the renames."""
         shards = [dataclasses.replace(entry, staged=None) for entry in self.shards]
         return dataclasses.replace(self, shards=shards, replaced=None, decided_by=None)
@@ -135,7 +135,9 @@ class Manifest:
         if self.location.stamp() == self.stamp:
             return
         current = current_manifest(self.location)
-        if current is None or not set(self.settled().shards) <= set(current.settled().shards):
+        if current is None or not set(self.after_renames().shards) <= set(
+            current.after_renames().shards
+        ):
             raise TFRecordError(
                 "the dataset was replaced or removed after it was opened. Open it again.",
                 path=str(self.location),

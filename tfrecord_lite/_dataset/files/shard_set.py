@@ -68,7 +68,7 @@ def _merged(waiting: list[Piece]) -> Iterator[Piece]:
     yield Piece(Spans.of([view for piece in pieces for view in piece.frames.views()]), place)
 
 
-class Collection:
+class ShardSet:
     """Shared by a dataset and its views. Its caches are filled whole, so threads may share it."""
 
     def __init__(self, shards: list[Shard], options: ReadOptions) -> None:

@@ -21,11 +21,11 @@ from ..fs.local import Location
 _Value = TypeVar("_Value")
 
 
-class Held(threading.local):
+class PerThread(threading.local):
     """Open files and cursors, which neither another thread nor another process may share."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Held, ()
+        return PerThread, ()
 
     @property
     def values(self) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class StoredArray:
     def __init__(self, location: Location, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.location, self.shape, self.dtype = location, shape, dtype
         self.fields: list[str] = []  # Those that are in use.
-        self.held = Held()
+        self.held = PerThread()
 
     @property
     def row_bytes(self) -> int:

@@ -27,7 +27,7 @@ RENAME = "Leave it out with --select, or give it another name with `convert --re
 
 def chunks_of(dataset: Dataset) -> Iterator[Columns]:
     """The first is empty, and gives the types."""
-    return dataset._reading.chunks(dataset._view.pieces())
+    return dataset._decoding.chunks(dataset._view.pieces())
 
 
 def flat_values(column: Column, feature: Feature) -> Array:

@@ -19,7 +19,7 @@ from ..._codec.buffers import Array, view_of
 from ..._columns.export_note import noted_feature
 from ..._columns.source.base import Source
 from ..._errors import TFRecordError
-from ..._storage.arrays.base import ArrayColumn, Held, Scratch, StoredArray
+from ..._storage.arrays.base import ArrayColumn, PerThread, Scratch, StoredArray
 from ..._storage.fs.local import Location, PathLike, StorageOptions, fill
 from .._common import Names, existing_file
 from .common import MOST_METADATA_BYTES, Opener, array_source, opened, plain_value, refusal
@@ -107,7 +107,7 @@ class _Archive:
     """A zip file whose directory is read once, however many of its members are."""
 
     def __init__(self, location: Location) -> None:
-        self._location, self._held = location, Held()
+        self._location, self._held = location, PerThread()
 
     def zip(self) -> zipfile.ZipFile:
         location = self._location

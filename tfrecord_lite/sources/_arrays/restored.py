@@ -12,7 +12,7 @@ from ..._columns.feature import Feature, array_dtype, is_text
 from ..._columns.forms import Column, object_array
 from ..._columns.source.base import FileColumn
 from ..._errors import SchemaError
-from ..._storage.arrays.base import Held
+from ..._storage.arrays.base import PerThread
 
 _SHAPES_AT_ONCE = 2**16
 
@@ -26,7 +26,7 @@ class Restored(FileColumn):
         values: Callable[[], FileColumn],
         sides: Mapping[str, Callable[[], FileColumn]],
     ) -> None:
-        self.feature, self._values, self._held = feature, values(), Held()
+        self.feature, self._values, self._held = feature, values(), PerThread()
         opened = {purpose: opener() for purpose, opener in sides.items()}
         self._shapes, self._missing = opened.get("shape"), opened.get("missing")
         # HDF5 keeps lists of numbers one to a row. All others lie end to end.
