@@ -119,7 +119,8 @@ def test_equal_records_need_no_table(schema, data):
     has_layout = all(row.get(n) is not None and not named_dimensions(f) for n, f in schema.items())
     with pytest.MonkeyPatch.context() as patch:
         if has_layout:
-            patch.setattr(Locator, "tabulate", refuse)
+            patch.setattr(Locator, "in_same_order", refuse)
+            patch.setattr(Locator, "in_any_order", refuse)
         assert batch_rows(schema, records) == expected == [plain(schema.decode(records[0]))] * 8
 
 
@@ -150,7 +151,8 @@ def test_arrays_are_cut_out_of_a_file_by_their_layout(tmp_path, monkeypatch, shu
     schema, columns = arrays(np.random.default_rng(0), 100)
     dataset = tfr.write(tmp_path, columns, schema=schema, shard_records=37)
     dataset.to_numpy()
-    monkeypatch.setattr(Locator, "tabulate", refuse)
+    monkeypatch.setattr(Locator, "in_same_order", refuse)
+    monkeypatch.setattr(Locator, "in_any_order", refuse)
     monkeypatch.setattr(Decoder, "_decode_rows", refuse)
     batches = list(dataset.batches(16, shuffle=shuffle, seed=0))
     found = {name: np.concatenate([batch[name] for batch in batches]) for name in schema}

@@ -1,5 +1,7 @@
 """Batch equals row by row equals the protobuf runtime, and the batch path stays vectorised."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -66,7 +68,7 @@ def test_a_wide_table_equals_protobuf(monkeypatch, shuffle_keys, prefix):
     if shuffle_keys:
         records = [reordered(record, random) for record in records]
     elif len(prefix) < 100:
-        monkeypatch.setattr(Locator, "_in_any_order", refuse)
+        monkeypatch.setattr(Locator, "in_any_order", refuse)
     rows = plain(rows_of(schema.decode_batch(records), count))
     assert rows == plain(rows_of(columns, count))
     for row, record in zip(rows, records, strict=True):
@@ -188,3 +190,34 @@ def test_steps_are_feature_lists():
 def test_assert_round_trip_can_fail():
     with pytest.raises(AssertionError, match="record 0, feature 'x'"):
         testing.assert_round_trip({"x": Feature("float32")}, {"x": [0.1]})
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+@pytest.mark.parametrize("dtype", ["int8", "float32", "bool", "M8[s]"])
+def test_a_masked_column_is_as_numpy_s_constructor_makes_it(tmp_path, dtype, shape):
+    """The decoder sets MaskedArray's private attributes itself, so a NumPy may change under it."""
+    values = np.ones((40, *shape), "i1").astype(dtype)
+    mask = np.zeros(values.shape, bool)
+    mask[::3] = True
+    dataset = tfr.write(tmp_path, {"x": np.ma.MaskedArray(values, mask)})
+    ours, other = (batch["x"] for batch in dataset.batches(20))
+    theirs = np.ma.MaskedArray(np.asarray(ours).copy(), mask[:20].copy())
+
+    def assign(array):
+        array[0], array[1], array.fill_value = values[0], np.ma.masked, values.flat[0]
+        return array.harden_mask()
+
+    assert {key: repr(value) for key, value in vars(ours).items()} == {
+        key: repr(value) for key, value in vars(theirs).items()
+    }
+    for use in (
+        lambda array: array,
+        lambda array: (array[2:7], array[0], array.T, array.reshape(-1), array.copy()),
+        lambda array: (array.max(), array.count(), array == array, array.compressed()),
+        lambda array: np.ma.concatenate([array, array]),
+        lambda array: pickle.loads(pickle.dumps(array)),
+        assign,
+    ):
+        assert repr(use(ours)) == repr(use(theirs))
+    assert (other.hardmask, other.mask.tolist()) == (False, mask[20:].tolist())
+    assert repr(other.fill_value) == repr(np.ma.MaskedArray(values).fill_value)

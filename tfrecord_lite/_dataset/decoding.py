@@ -81,7 +81,6 @@ class Decoding:
                 yield from decoder.decode(piece.frames)
             except TFRecordError as error:
                 raise self._placed(error, *piece.place(error.record or 0)) from None
-            del piece  # Its buffer can serve the next read.
 
     def chunks(self, pieces: Iterable[Piece]) -> Iterator[Columns]:
         """A few megabytes at a time, after an empty chunk that gives the types."""

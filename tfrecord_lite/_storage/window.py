@@ -40,9 +40,6 @@ class Window:
         room = max(room, least, 2 * self.remaining)
         first = self.offset % ALIGNMENT  # In step with the file, for the sake of the copy.
         rest = self.data[self.position : self.size]
-        if len(rest) < room // 8:
-            # If no block holds the old buffer, the new one takes its place in the cache.
-            rest = self.data = rest.copy()
         data, size, room = new_buffer(first + room), first + len(rest), first + room
         data[first:size] = rest
         try:

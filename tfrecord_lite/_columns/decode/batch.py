@@ -1,9 +1,22 @@
-"""A block of records to columns: they are sorted into a `table`, whose rows are decoded whole."""
+"""Decode a block of records into columns, by the quickest path that can read it.
+
+| Path          | Reads records that                               | Code                       |
+|---------------|--------------------------------------------------|----------------------------|
+| 1. template   | equal an earlier record but for their values     | `template`                 |
+| 2. same order | all have the keys of the first, in its order     | `_codec.scan.same_order`   |
+| 3. any order  | have any keys, in any form that protobuf accepts | `_codec.scan.any_order`    |
+| 4. rows       | are very few, or share a block with a bad one    | `row`                      |
+
+A path that cannot read the block raises `Irregular`, and the next one is tried. Paths 2 and 3 only
+locate the values, which are then decoded a column at a time. Path 4 is the reference, and reports
+every error. `Decoder.decode` and `Decoder._decode_block` are all the code that knows this order.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -22,6 +35,7 @@ from .row import OtherKeys, RowDecoder, from_stored, in_decoding_order, resolve_
 from .template import Template
 
 _FEW_RECORDS = 6  # Up to here, the row decoder is the faster one.
+_RETRY_EVERY = 8  # Trying the same order in vain can cost a tenth of a block's time.
 _CELLS_AT_ONCE = 2**15  # Columns of one type are decoded together, up to this many values.
 _BLOCK_BYTES = 2**25  # Bounds the table, and columns that are larger than their records.
 
@@ -49,8 +63,9 @@ class Decoder:
         self._rows = RowDecoder(self._features, other_keys)
         # Alike features are neighbours in the table.
         self._tabled = {name: feature for feature, names in self._alike for name in names}
-        self._tabulator = Locator(list(self._tabled), other_keys, sequence=self._rows.sequence)
+        self._locator = Locator(list(self._tabled), other_keys, sequence=self._rows.sequence)
         self._template: Template | None = None
+        self._disorders = 0  # Blocks in a row whose records were not all in one order.
         self._reads_whole_records = other_keys != "skip"
         row_bytes = sum(20 + _least_bytes(feature) for feature in self._features.values())
         self._most_records = max(_BLOCK_BYTES // max(row_bytes, 1), 1)
@@ -66,15 +81,33 @@ class Decoder:
         """The records in one piece or several. A bad one raises after those before it are out."""
         for first in range(0, len(records), self._most_records):
             block = records[first : first + self._most_records]
-            try:
-                if len(block) <= _FEW_RECORDS and block.lengths.max() < 2**12:
-                    raise Irregular
-                if self._rows.most_filled_bytes > limits.expanded_bytes:
-                    raise Irregular  # The row decoder holds each record to the limit.
-                decoded: Iterable[Decoded] = [self._decode_block(block)]
-            except (Irregular, TFRecordError):
-                decoded = self._decode_rows(block, first)
-            yield from decoded
+            columns = None
+            is_few = len(block) <= _FEW_RECORDS and block.lengths.max() < 2**12
+            # Only the row decoder holds each record's defaults to the limit.
+            if not is_few and self._rows.most_filled_bytes <= limits.expanded_bytes:
+                with suppress(Irregular, TFRecordError):
+                    columns = self._decode_block(block)
+            if columns is None:
+                yield from self._decode_rows(block, first)
+            else:
+                yield Decoded({name: columns[name] for name in self._names}, len(block))
+
+    def _decode_block(self, records: Spans) -> Columns:
+        if template := self._template:
+            with suppress(Irregular):
+                return template.decode(records)
+        if self._disorders < 2 or self._disorders % _RETRY_EVERY == 0:
+            with suppress(Irregular):
+                table, self._disorders = self._locator.in_same_order(records), 0
+                return self._decode_located(records, table)
+        self._disorders += 1
+        return self._decode_located(records, self._locator.in_any_order(records))
+
+    def _decode_located(self, records: Spans, table: Cells) -> Columns:
+        columns = self._decode_table(table, len(records))
+        if self._reads_whole_records:  # Otherwise, values that are skipped would differ.
+            self._template = Template.of(records, self._tabled, table)
+        return columns
 
     def _decode_rows(self, records: Spans, first: int) -> Iterator[Decoded]:
         rows: list[Row] = []
@@ -101,16 +134,6 @@ class Decoder:
                 column = with_missing(feature, column, present)
             columns[name] = column
         return Decoded(columns, len(rows))
-
-    def _decode_block(self, records: Spans) -> Decoded:
-        template = self._template
-        columns = template.decode(records) if template else None
-        if columns is None:
-            table = self._tabulator.tabulate(records)
-            columns = self._decode_table(table, len(records))
-            if self._reads_whole_records:  # Otherwise, values that are skipped would differ.
-                self._template = Template.of(records, self._tabled, table)
-        return Decoded({name: columns[name] for name in self._names}, len(records))
 
     def _decode_table(self, table: Cells, count: int) -> Columns:
         columns: Columns = {}

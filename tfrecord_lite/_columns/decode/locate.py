@@ -8,7 +8,6 @@ feature 1
 from __future__ import annotations
 
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +21,6 @@ from ..._codec.wire import NO_KIND, STEPS, Irregular
 from .row import OtherKeys
 
 KIND_BITS = 8
-_RETRY_EVERY = 8  # Trying the same order in vain can cost a tenth of a block's time.
 _MAX_KEYS = 2**16  # Past this many stray keys, the scanner starts afresh.
 
 
@@ -54,17 +52,8 @@ class Locator:
         self._names, self._other_keys, self._sequence = names, other_keys, sequence
         self._rows = {name.encode(): row for row, name in enumerate(names)}
         self._per_thread = threading.local()
-        self._disorders = 0  # Blocks in a row whose records were not all in one order.
 
-    def tabulate(self, records: Spans) -> Cells:
-        if self._disorders < 2 or self._disorders % _RETRY_EVERY == 0:
-            with suppress(Irregular):
-                table, self._disorders = self._in_same_order(records), 0
-                return table
-        self._disorders += 1
-        return self._in_any_order(records)
-
-    def _in_same_order(self, records: Spans) -> Cells:
+    def in_same_order(self, records: Spans) -> Cells:
         """Each step of the walk fills a whole row."""
         shape = len(self._names), len(records)
         (starts, details), heads = np.empty((2, *shape), np.int64), np.empty(shape, "<u4")
@@ -86,7 +75,7 @@ class Locator:
             scanner = self._per_thread.scanner = Scanner(self._names)
         return scanner
 
-    def _in_any_order(self, records: Spans) -> Cells:
+    def in_any_order(self, records: Spans) -> Cells:
         scanner, count, wanted = self._scanner(), len(records), len(self._names)
         data, groups = scanner.scan(records, sequence=self._sequence)
         starts, details = np.zeros((2, wanted * count), np.int64)

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..._codec.buffers import Array, all_match, gather
 from ..._codec.spans import Spans
-from ..._codec.wire import INTS, LOW_BITS, MORE, NO_KIND
+from ..._codec.wire import INTS, LOW_BITS, MORE, NO_KIND, Irregular
 from ..feature import Feature, fixed_shape, list_kind, named_dimensions, stored_dtype
 from ..forms import Column, Columns
 from .column import decode_column, decode_numbers, find_numbers
@@ -72,10 +72,10 @@ class Template:
         }
         return Template(records.data[origin : records.ends[0]], holes)
 
-    def decode(self, records: Spans) -> Columns | None:
-        """None unless every record has this template."""
+    def decode(self, records: Spans) -> Columns:
+        """Cut the values out. Raises `Irregular` unless every record matches the template."""
         if (records.lengths != self._length).any():
-            return None
+            raise Irregular
         parts = [
             gather(records.data, records.starts + start, end - start).reshape(len(records), -1)
             for start, end in self._stretches
@@ -83,7 +83,7 @@ class Template:
         ]
         small = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         if not all_match(small, self._mask, self._expected):
-            return None
+            raise Irregular
         present = np.ones(len(records), bool)
         return {
             name: with_missing(hole.feature, self._cut_out(name, hole, records, small), present)

@@ -162,8 +162,8 @@ def _scalar_dtype(item: Any) -> DType:
         if isinstance(item, kind):
             return np.dtype(name)
     raise SchemaError(
-        f"cannot store {type(item).__name__} {short_repr(item)}. A value is a number, a time, text, "
-        "bytes, or an array of one of them."
+        f"cannot store {type(item).__name__} {short_repr(item)}. A value is a number, a time, "
+        "text, bytes, or an array of one of them."
     )
 
 
