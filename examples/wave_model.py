@@ -1,12 +1,13 @@
 """A pickled DataFrame of fields with NaN, standardised and split. Usage: wave_model.py FOLDER"""
 
 import math
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+import tfrecord_lite as tfr
 
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True, exist_ok=True)
@@ -20,14 +21,22 @@ cells = {"bathy": list(bathy.reshape(count, -1)), "hs": list(waves.reshape(count
 scalars = {r"$\eta$": height, r"$\zeta$": tide, r"$\theta$": 2 * math.pi * angle}
 pd.DataFrame({**cells, **scalars}).to_pickle(folder / "waves.npy")
 
-options = rf"""
-    --allow-pickle --overwrite --progress
-    --rename $\eta$=eta --rename $\zeta$=zeta --rename $\theta$=theta
-    --reshape bathy={side},{side},1 --reshape hs={side},{side},1
-    --cast hs=float32 --encoding bathy=tensor --encoding hs=tensor
-    --constant height={side} --constant width={side} --constant depth=1
-    --standardize bathy,eta,zeta --scale theta=1/{2 * math.pi} --fill-nan -2
-    --split train=0.7,val=0.15,test=0.15 --shard-records 10 --shard-name waves_{{index}}.tfrecords
-"""
-command = ["convert", folder / "waves.npy", "-o", folder / "waves", *options.split()]
-subprocess.run([sys.executable, "-m", "tfrecord_lite", *command], check=True)
+parts = tfr.convert(
+    folder / "waves.npy",
+    folder / "waves",
+    allow_pickle=True,
+    rename={r"$\eta$": "eta", r"$\zeta$": "zeta", r"$\theta$": "theta"},
+    constant={"height": side, "width": side, "depth": 1},
+    reshape={"bathy": (side, side, 1), "hs": (side, side, 1)},
+    standardize=["bathy", "eta", "zeta"],  # By the statistics of the training part alone.
+    scale={"theta": 1 / (2 * math.pi)},
+    fill_nan=-2,
+    cast={"hs": "float32"},
+    encoding={"bathy": "tensor", "hs": "tensor"},
+    split={"train": 0.7, "val": 0.15, "test": 0.15},
+    shard_records=10,
+    shard_name="waves_{index}.tfrecords",
+    overwrite=True,
+    progress=True,
+)
+print({name: len(part) for name, part in parts.items()})

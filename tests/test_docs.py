@@ -75,3 +75,28 @@ def test_every_option_is_in_the_reference():
         assert f"`{name} " in reference
         for flags in (each.opts for each in command.params if each.opts[0].startswith("-")):
             assert any(flag in reference for flag in flags), flags
+
+
+@pytest.mark.parametrize(
+    "name", ["", "sources", "compat", "testing", "dask", "torch", "tensorflow"]
+)
+def test_docstrings_name_each_parameter_and_their_examples_run(name):
+    if name in ("dask", "torch", "tensorflow") and not importlib.util.find_spec(name):
+        pytest.skip(f"could not import {name!r}")
+    result = python("-m", "tests.docstrings", f"tfrecord_lite.{name}".strip("."), cwd=ROOT)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_api_reference_is_current():
+    pytest.importorskip("griffe2md")
+    made = python(ROOT / "docs" / "make_api.py", check=True, encoding="utf-8").stdout
+    assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == made, "see development.md"
+
+
+def test_help_has_whole_summaries_groups_and_examples(run):
+    overview = " ".join(run("--help").out.split())
+    for name, command in typer.main.get_command(app).commands.items():
+        assert command.help.partition("\n")[0] in overview
+        assert f"tfrecord-lite {name} " in run(f"{name} --help").out.partition("Examples:")[2]
+    groups = re.split(r"(?m)^\w.*:$", run("convert --help").out)
+    assert max(len(re.findall(r"(?m)^  -", group)) for group in groups) < 10

@@ -1,18 +1,19 @@
-import doctest
-import importlib
-import pkgutil
+import ast
+from collections import Counter
 
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import python
+from tests.helpers import ROOT, python
+
+PACKAGE = ROOT / "tfrecord_lite"
+HEAVY = {"pandas", "h5py", "typer", "rich", "tensorflow", "torch", "dask", "fsspec", "PIL"}
 
 
 def test_importing_loads_nothing_heavy():
     loaded = set(python("-c", "import sys, tfrecord_lite; print(*sys.modules)").stdout.split())
-    heavy = {"pandas", "h5py", "typer", "rich", "tensorflow", "torch", "dask", "fsspec", "PIL"}
     assert "tfrecord_lite" in loaded
-    assert not loaded & heavy
+    assert not loaded & HEAVY
 
 
 @pytest.mark.parametrize(
@@ -27,12 +28,38 @@ def test_a_missing_framework_gives_one_clear_message(module, needed):
     assert f"needs {needed}: pip install" in errors.splitlines()[-1]
 
 
-def test_the_examples_in_docstrings():
-    modules = pkgutil.walk_packages(tfr.__path__, "tfrecord_lite.", onerror=lambda name: None)
-    private = [each.name for each in modules if each.name.startswith("tfrecord_lite._")]
-    results = [doctest.testmod(importlib.import_module(name)) for name in private]
-    assert sum(result.attempted for result in results) > 15
-    assert sum(result.failed for result in results) == 0
+def test_sources_come_with_the_package():
+    code = "import sys, tfrecord_lite as tfr; tfr.sources.csv, tfr.convert; print(*sys.modules)"
+    assert not set(python("-c", code, check=True).stdout.split()) & HEAVY
+
+
+def test_no_folder_has_more_than_a_dozen_modules():
+    modules = Counter(path.parent for path in PACKAGE.rglob("*.py") if path.stem[:2] != "__")
+    assert max(modules.values()) <= 12, modules.most_common(1)
+
+
+def test_only_its_own_package_looks_inside_a_dataset(tmp_path):
+    dataset = tfr.write(tmp_path, {"id": [1]})
+    private = {name for name in dir(dataset) if name.startswith("_") and name[1] != "_"}
+    assert "_view" in private
+    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("_dataset/**/*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Attribute) and node.attr in private:
+                assert getattr(node.value, "id", None) == "self", f"{path}, line {node.lineno}"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_columns.infer_values\nUNTYPED",
+        "_dataset.check\nReport",
+        "_dataset.manifest\nBadManifest",
+        "_storage.reader\nDamage",
+    ],
+)
+def test_a_pickle_from_before_a_move_loads_in_a_new_process(name):
+    content = f"ctfrecord_lite.{name}\n.".encode()
+    assert python("-c", f"import pickle; pickle.loads({content!r})").returncode == 0
 
 
 def test_every_public_name_is_there_in_a_new_process():

@@ -1,7 +1,8 @@
 """Write, read and check TFRecord files without TensorFlow.
 
 The names below, and the modules `sources`, `compat`, `tensorflow`, `torch`, `dask` and `testing`,
-are the public API. Everything that starts with an underscore may change.
+are the public API. Everything that starts with an underscore may change. The examples assume
+`import numpy as np` and `import tfrecord_lite as tfr`, and each runs in an empty folder.
 """
 
 from typing import TYPE_CHECKING
@@ -23,11 +24,17 @@ from ._errors import (
 )
 from ._limits import limits
 from ._moved import register_old_modules as _register_old_modules
-from ._storage.frame_reader import Damage
+from ._storage.damage import Damage
 from ._storage.records import RecordWriter, read_records
 
 if TYPE_CHECKING:
+    from . import sources
     from ._tools.check import Report, repair, verify
+    from ._tools.convert.convert import convert
+    from ._tools.describe import describe
+    from ._tools.export.export import export
+    from ._tools.index import index
+    from ._tools.preview import preview
     from ._tools.stats import stats
     from ._write.write import write
     from ._write.writer import Writer
@@ -37,6 +44,11 @@ else:
         "Report": "_tools.check",
         "repair": "_tools.check",
         "verify": "_tools.check",
+        "convert": "_tools.convert.convert",
+        "describe": "_tools.describe",
+        "export": "_tools.export.export",
+        "index": "_tools.index",
+        "preview": "_tools.preview",
         "stats": "_tools.stats",
         "write": "_write.write",
         "Writer": "_write.writer",
@@ -45,12 +57,14 @@ else:
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
+        if name == "sources":
+            return import_module(".sources", __name__)
         if name not in _LATE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f".{_LATE[name]}", __name__), name)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LATE})
+        return sorted({*globals(), *__all__})
 
 
 _register_old_modules()
@@ -72,15 +86,21 @@ __all__ = [
     "SchemaError",
     "TFRecordError",
     "Writer",
+    "convert",
     "decode_example",
     "decode_sequence_example",
     "decode_tensor",
+    "describe",
     "encode_example",
     "encode_sequence_example",
     "encode_tensor",
+    "export",
+    "index",
     "limits",
+    "preview",
     "read_records",
     "repair",
+    "sources",
     "stats",
     "verify",
     "write",

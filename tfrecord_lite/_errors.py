@@ -7,11 +7,33 @@ import warnings
 from types import FrameType
 from typing import TypeVar
 
+from ._hints import THIS_FEATURE, Hint, hint
+
 _Error = TypeVar("_Error", bound="TFRecordError")
 
 
 class TFRecordError(ValueError):
-    """Bad data. `path`, `record`, `offset` and `feature` give the place, where it is known."""
+    """The base of all errors about data. Its message gives the place, the cause and a hint.
+
+    Each argument but `cause` is also an attribute, and is None where it is not known.
+
+    Args:
+        cause: What is wrong.
+        path: The file or dataset.
+        record: The record's number in that file, from 0.
+        offset: Where the record's frame starts, in uncompressed bytes.
+        feature: The feature's name.
+        hint: What to do about it.
+
+    Examples:
+        >>> try:
+        ...     tfr.write("out", {"x": [[], []]})
+        ... except tfr.TFRecordError as error:
+        ...     print(error.feature, error.hint, sep=": ")
+        x: Declare it, as with Feature('int64', (None,)).
+    """
+
+    _hint: Hint | str | None = None  # An error from an old pickle has none of its own.
 
     def __init__(
         self,
@@ -21,12 +43,19 @@ class TFRecordError(ValueError):
         record: int | None = None,
         offset: int | None = None,
         feature: str | None = None,
+        hint: Hint | str | None = None,
     ) -> None:
         super().__init__(cause)
         self.path = path
         self.record = record
         self.offset = offset
         self.feature = feature
+        self._hint = hint
+
+    @property
+    def hint(self) -> str | None:
+        """What to do about it. Options are spelled as the function or command takes them."""
+        return str(self._hint).replace(THIS_FEATURE, self.feature or "NAME") if self._hint else None
 
     def __str__(self) -> str:
         place = [
@@ -36,27 +65,73 @@ class TFRecordError(ValueError):
             None if self.feature is None else f"feature {self.feature!r}",
         ]
         where = ", ".join(part for part in place if part)
-        return f"{where}: {self.args[0]}" if where else str(self.args[0])
+        return f"{where}: {without_place(self)}" if where else without_place(self)
 
 
 class CorruptRecordError(TFRecordError):
-    """A file is damaged or cut. `offset` is the frame's start in the uncompressed stream."""
+    """A file is damaged or cut short. It has the attributes of `TFRecordError`.
+
+    Examples:
+        >>> import io
+        >>> try:
+        ...     list(tfr.read_records(io.BytesIO(b"\\x05\\0\\0")))
+        ... except tfr.CorruptRecordError as error:
+        ...     print(error)
+        <stream>, record 0, offset 0: truncated: a header needs 12 bytes, and 3 are left.
+    """
 
 
 class DecodeError(TFRecordError):
-    """A sound frame holds a malformed message."""
+    """A record passes its checksums, but is not the message that was expected.
+
+    Examples:
+        >>> try:
+        ...     tfr.decode_tensor(b"\\xff")
+        ... except tfr.DecodeError as error:
+        ...     print(error)
+        these bytes are not a TensorProto.
+    """
 
 
 class SchemaError(TFRecordError):
-    """The data and the schema disagree."""
+    """The data and the schema disagree. It has the attributes of `TFRecordError`.
+
+    Examples:
+        >>> try:
+        ...     tfr.Schema({"x": tfr.Feature("uint8")}).encode({"x": 300})
+        ... except tfr.SchemaError as error:
+        ...     print(error)
+        feature 'x': 300 is outside the range of uint8, 0 to 255.
+    """
 
 
 class PrecisionWarning(UserWarning):
-    """Values were rounded to float32, and the schema did not ask for it."""
+    """Values were rounded to a float, and the schema did not ask for it.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("ignore", tfr.PrecisionWarning)
+        ...     print(tfr.write("out", {"x": [0.1]}).schema["x"])
+        Feature('float32')
+    """
 
 
 class CorruptionWarning(UserWarning):
-    """Damage was passed over. The message says what was lost."""
+    """Damage was skipped. The message says what was lost.
+
+    Examples:
+        >>> import io, warnings
+        >>> with warnings.catch_warnings(record=True) as caught:
+        ...     warnings.simplefilter("always", tfr.CorruptionWarning)
+        ...     list(tfr.read_records(io.BytesIO(b"\\x05\\0\\0"), on_corrupt="skip")), len(caught)
+        ([], 1)
+    """
+
+
+def without_place(error: TFRecordError) -> str:
+    """Return the cause and the hint."""
+    return f"{error.args[0]} {error.hint}" if error.hint else str(error.args[0])
 
 
 def located(
@@ -78,6 +153,24 @@ def located(
         if error.feature is None:
             error.feature = feature
     return error
+
+
+def with_hint(error: _Error, advice: Hint | str) -> _Error:
+    """Add an outer layer's advice after any that the error has."""
+    error._hint = hint("{} {}", error._hint, advice) if error._hint else advice
+    return error
+
+
+def fix_wording(error: TFRecordError) -> None:
+    """Keep the hint's present wording, for an error that is about to leave `worded_for`."""
+    error._hint = error.hint
+
+
+def caused_by(error: _Error, problem: str) -> _Error:
+    """Return a new error for `problem`, with the cause, place and hint of `error`."""
+    outer = type(error)(f"{problem}: {error.args[0]}")
+    vars(outer).update(vars(error))
+    return outer
 
 
 def warn(warning: Warning) -> None:

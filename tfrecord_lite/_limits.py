@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ._errors import SchemaError
+from ._hints import Hint, either, hint
 
 Size = int | str
 
@@ -16,7 +19,7 @@ _SIZE = re.compile(r"\s*(\d{1,30}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNOR
 
 
 def parse_size(size: Size, option: str) -> int:
-    """Bytes from an int or from text: "256MB" is 256 * 10**6 and "256MiB" is 256 * 2**20."""
+    """Parse an int or text as bytes: "256MB" is 256 * 10**6, and "256MiB" is 256 * 2**20."""
     count = 0
     if isinstance(size, numbers.Integral) and not isinstance(size, bool):
         count = int(size)
@@ -40,7 +43,7 @@ def whole_number(value: object, option: str, *, least: int) -> int:
 
 @dataclass(slots=True)
 class Limits:
-    """The limits of this process. Assign to change one: `tfr.limits.tensor_bytes = "2GB"`."""
+    """The type of `limits`, which parses any size that is assigned to it."""
 
     tensor_bytes: int = 2**28
     """The size that a TensorProto may be filled out to from fewer values than its shape."""
@@ -63,12 +66,44 @@ class Limits:
 
 
 limits = Limits()
+"""The limits of this process, which keep a small file from taking all the memory.
+
+Assign a number or a size to change one, as in `tfr.limits.tensor_bytes = "2GB"`. The page on safety
+lists them.
+"""
 
 
-def check_limit(name: str, amount: int, what: str, fix: str = "Raise") -> None:
-    """Refuse an `amount` over the limit of that name. `what` has `{}` in the amount's place."""
+def set_limits(sizes: Mapping[str, Size]) -> dict[str, int]:
+    """Change the named limits. `record_bytes` is returned instead, as an argument for readers."""
+    parsed = {name: parse_size(size, f"the limit {name}") for name, size in sizes.items()}
+    names = ["record_bytes", *limits.__slots__]
+    for name in parsed.keys() - names:
+        raise ValueError(f"there is no limit {name!r}: the limits are {', '.join(names)}")
+    for name in parsed.keys() - {"record_bytes"}:
+        setattr(limits, name, parsed[name])
+    return {"max_record_bytes": parsed["record_bytes"]} if "record_bytes" in parsed else {}
+
+
+@contextlib.contextmanager
+def restoring_limits(names: Iterable[str]) -> Iterator[None]:
+    """Put these limits back when the block ends."""
+    before = {name: getattr(limits, name) for name in names if name in limits.__slots__}
+    try:
+        yield
+    finally:
+        set_limits(before)
+
+
+def check_limit(name: str, amount: int, what: str, instead: Hint | str = "") -> None:
+    """Refuse an `amount` over the limit of that name.
+
+    `what` has `{}` in the amount's place. `instead` is an alternative to raising the limit.
+    """
     if amount > (limit := getattr(limits, name)):
+        setting = either(f"tfr.limits.{name} = SIZE", f"--limit {name}=SIZE")
         raise SchemaError(
-            f"{what.replace('{}', f'{amount:,}')}, over limits.{name} ({limit:,}). "
-            f"{fix} the limit (--limit {name}=SIZE)."
+            f"{what.replace('{}', f'{amount:,}')}, over limits.{name} ({limit:,}).",
+            hint=hint(
+                "{}{} the limit with {}.", instead, ", or raise" if instead else "Raise", setting
+            ),
         )

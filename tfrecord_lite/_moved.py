@@ -9,7 +9,7 @@ _MOVED = {
     "_columns.infer_values": ("UNTYPED", "_columns.infer.values"),
     "_dataset.check": ("Report", "_tools.check"),
     "_dataset.manifest": ("BadManifest", "_dataset.files.manifest"),
-    "_storage.reader": ("Damage", "_storage.frame_reader"),
+    "_storage.reader": ("Damage", "_storage.damage"),
 }
 
 

@@ -1,7 +1,17 @@
 """The writing half of TensorFlow's API, for old scripts: `from tfrecord_lite import compat as tf`.
 
-The messages are real protobuf messages, from a pool of our own. TensorFlow's classes do not accept
+It has `train`, `io`, `python_io`, `compat` and the dtypes, with TensorFlow's arguments. The
+messages are real protobuf messages, from a pool of our own. TensorFlow's classes do not accept
 them, so exchange bytes. Any other name raises an error that points to our equivalent.
+
+Examples:
+    >>> from tfrecord_lite import compat as tf
+    >>> feature = tf.train.Feature(int64_list=tf.train.Int64List(value=[7]))
+    >>> example = tf.train.Example(features=tf.train.Features(feature={"id": feature}))
+    >>> with tf.io.TFRecordWriter("old.tfrecord") as writer:
+    ...     writer.write(example.SerializeToString())
+    >>> tfr.Dataset("old.tfrecord").to_numpy()
+    {'id': array([7])}
 """
 
 from __future__ import annotations
@@ -72,7 +82,17 @@ class _Tensor:
 
 
 def constant(value: _Any, dtype: _Any = None) -> _Tensor:
-    """As `tf.constant`, but a cast that would change a value is an error."""
+    """Make a tensor, as `tf.constant` does. It has only `numpy()`, `dtype` and `shape`.
+
+    Args:
+        value: An array, or nested lists.
+        dtype: The dtype to cast to. A cast that would change a value is an error.
+
+    Examples:
+        >>> from tfrecord_lite import compat as tf
+        >>> tf.constant([1, 2], tf.uint8).numpy()
+        array([1, 2], dtype=uint8)
+    """
     if dtype is None or _np.dtype(dtype).hasobject:
         return _Tensor(_tensor.as_tensor(value).copy())
     return _Tensor(_casting.cast(_arrays.to_array(value), _np.dtype(dtype)).copy())

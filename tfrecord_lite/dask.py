@@ -1,7 +1,4 @@
-"""Datasets as Dask collections, and back. Records go between the workers and the files directly.
-
-tfrecord_lite.dask.write("s3://bucket/train", {"image": images, "label": labels})
-"""
+"""Datasets as Dask collections, and back. Records go between the workers and the files directly."""
 
 from __future__ import annotations
 
@@ -20,11 +17,13 @@ from ._columns.schema import checked_features
 from ._columns.source.in_memory import ColumnSource
 from ._dataset.as_source import DatasetSource
 from ._dataset.dataset import Dataset
+from ._dataset.internals import Internals
 from ._errors import SchemaError, located
 from ._extras import require
 from ._limits import Size
 from ._storage.fs.local import PathLike, StorageOptions
-from ._write.commit import Output
+from ._write.commit import committing
+from ._write.output import Output
 from ._write.tasks import Job, Receipt, Task, Transform
 from ._write.write import job_for, prepare_receipts
 
@@ -53,10 +52,11 @@ class _Part:
 
 
 def _parts(ds: Dataset) -> tuple[_Part, list[_Part]]:
-    """An empty part, and the rest: one for each shard, or several if a large one can be seeked."""
-    source, files, count = ds._as_source(), ds._view.files, len(ds)
-    source.features()  # Settled here, so that no worker infers its own.
-    bounds = files.bounds.tolist() if ds._view.selection is None else [0, count]
+    """Return an empty part, and the rest: one a shard, or several for a large seekable one."""
+    inside = Internals(ds)
+    source, files, count = inside.source(), inside.files, len(ds)
+    source.features()  # Found here, so that no worker infers its own.
+    bounds = files.bounds.tolist() if inside.selection is None else [0, count]
     most = (
         max(_PART_BYTES // int(files.frame_sizes.max(initial=1)), 1)
         if files.is_seekable()
@@ -70,7 +70,18 @@ def _parts(ds: Dataset) -> tuple[_Part, list[_Part]]:
 
 
 def to_arrays(ds: Dataset) -> dict[str, Any]:
-    """A lazy Dask array for each feature. One whose shape varies holds an array for each record."""
+    """Return a lazy Dask array for each feature.
+
+    A feature whose shape varies gives an array of objects, with an array for each record.
+
+    Args:
+        ds: A dataset or a view.
+
+    Examples:
+        >>> from tfrecord_lite.dask import to_arrays
+        >>> int(to_arrays(tfr.write("out", {"x": [1, 2, 3]}))["x"].sum().compute())
+        6
+    """
     array = require("dask.array", "to_arrays", _PACKAGE)
     empty, parts = _parts(ds)
     blocks = [_dask.delayed(_Part.arrays)(part) for part in parts]
@@ -86,7 +97,16 @@ def to_arrays(ds: Dataset) -> dict[str, Any]:
 
 
 def to_dataframe(ds: Dataset) -> Any:
-    """A lazy Dask DataFrame, with the columns of `ds.to_pandas()` and indexed by record."""
+    """Return a lazy Dask DataFrame, with the columns of `to_pandas` and indexed by record.
+
+    Args:
+        ds: A dataset or a view.
+
+    Examples:
+        >>> from tfrecord_lite.dask import to_dataframe
+        >>> to_dataframe(tfr.write("out", {"x": range(6)}, shard_records=2)).npartitions
+        3
+    """
     dataframe = require("dask.dataframe", "to_dataframe", _PACKAGE)
     empty, parts = _parts(ds)
     divisions = [*(part.start for part in parts), max(len(ds) - 1, 0)]
@@ -111,10 +131,28 @@ def write(
     fsync: bool = False,
     storage_options: StorageOptions = None,
 ) -> Dataset:
-    """Write a Dask DataFrame, or a mapping of Dask arrays, on the current scheduler.
+    """Write on the current Dask scheduler, and open the result.
 
-    Each partition becomes one shard, or several if it is over the size of one. The options are
-    those of `tfrecord_lite.write`.
+    Each partition becomes one shard, or several if it is over the size of one.
+
+    Args:
+        path: A folder, or one file if there is one partition.
+        data: A Dask DataFrame, or a mapping of Dask arrays.
+        schema: Features for some or all columns. The rest are inferred.
+        shard_records: The most records in a shard.
+        shard_bytes: The most bytes in a shard, as for `tfrecord_lite.write`.
+        shard_name: A format string for the shards' names, as for `tfrecord_lite.write`.
+        compression: `"gzip"` or `"zlib"`.
+        transform: A function from a batch of columns to a batch of columns.
+        metadata: Anything that JSON can hold.
+        overwrite: Replace an existing dataset.
+        fsync: Sync a first write to disk.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> import dask.array, tfrecord_lite.dask
+        >>> len(tfrecord_lite.dask.write("out", {"id": dask.array.arange(6, chunks=2)}).files)
+        3
     """
     output = Output(
         path,
@@ -130,19 +168,17 @@ def write(
     declared, partitions = checked_features(schema), _partitions(data)
     if output.single and len(partitions) > 1:
         raise ValueError(f"{path} names one file, and each partition needs its own. Name a folder.")
-    output.lock()
-    output.begin()
     try:
-        job = _dask.delayed(_Opaque(job_for(output, declared, transform)), traverse=False)
-        tasks = [
-            _dask.delayed(_write_partition)(job, *numbered) for numbered in enumerate(partitions)
-        ]
-        prepare_receipts(output, _dask.compute(*tasks))
-        output.install()
+        with committing(output) as commit:
+            job = dataclasses.replace(job_for(output, declared, transform), durable=commit.durable)
+            shared, task = (
+                _dask.delayed(_Opaque(job), traverse=False),
+                _dask.delayed(_write_partition),
+            )
+            tasks = [task(shared, *numbered) for numbered in enumerate(partitions)]
+            prepare_receipts(commit, _dask.compute(*tasks))
     except SchemaError as error:
         raise located(error, path=str(path)) from None
-    finally:
-        output.abort()
     return Dataset(path, storage_options=storage_options)
 
 

@@ -1,9 +1,4 @@
-"""Hypothesis strategies and an assertion for property tests of your own.
-
-@given(st.data())
-def test_my_schema(data):
-    assert_round_trip(MY_SCHEMA, data.draw(columns(MY_SCHEMA)))
-"""
+"""Hypothesis strategies and an assertion, for property tests of your own."""
 
 from __future__ import annotations
 
@@ -40,7 +35,14 @@ _NAMES = st.text(max_size=6) | st.text("ab/_", min_size=7, max_size=140)
 
 @st.composite
 def features(draw: st.DrawFn) -> Feature:
-    """Features of every dtype and encoding, fixed or varying, required or not."""
+    """Draw features of every dtype and encoding, fixed or varying, required or not.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> from tfrecord_lite.testing import features
+        >>> find(features(), lambda feature: feature.optional).optional
+        True
+    """
     dtype = draw(st.sampled_from(_DTYPES))
     shape = tuple(draw(st.lists(st.none() | st.integers(1, 3), max_size=3)))
     encodings: list[Any] = ["tensor"]
@@ -60,7 +62,17 @@ def features(draw: st.DrawFn) -> Feature:
 
 @st.composite
 def schemas(draw: st.DrawFn, *, max_features: int = 5) -> Schema:
-    """Schemas of `features()`, some with a dimension that is named after another feature."""
+    """Draw schemas of `features()`, some with a dimension that is named after another feature.
+
+    Args:
+        max_features: The most features in a schema.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> from tfrecord_lite.testing import schemas
+        >>> len(find(schemas(max_features=2), lambda schema: True))
+        1
+    """
     drawn = draw(st.dictionaries(_NAMES, features(), min_size=1, max_size=max_features))
     for name, feature in list(drawn.items()):
         nameable = None in feature.shape and feature.default is None and feature.encoding != "steps"
@@ -73,7 +85,17 @@ def schemas(draw: st.DrawFn, *, max_features: int = 5) -> Schema:
 
 @st.composite
 def rows(draw: st.DrawFn, schema: Mapping[str, Feature]) -> Row:
-    """Rows that `schema` stores exactly, with None for a missing value."""
+    """Draw rows that a schema stores exactly, with None for a missing value.
+
+    Args:
+        schema: Their features.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> from tfrecord_lite.testing import rows
+        >>> find(rows({"name": tfr.Feature("str")}), lambda row: True)
+        {'name': ''}
+    """
     named = {size for feature in schema.values() for size in _feature.named_dimensions(feature)}
     sizes = {name: draw(st.integers(1, _MOST_ITEMS)) for name in sorted(named)}
     row: Row = {}
@@ -90,7 +112,19 @@ def rows(draw: st.DrawFn, schema: Mapping[str, Feature]) -> Row:
 def columns(
     schema: Mapping[str, Feature], *, min_size: int = 0, max_size: int = 20
 ) -> st.SearchStrategy[Columns]:
-    """Batches of `rows(schema)`, as a list for each feature."""
+    """Draw batches of `rows(schema)`, as a list for each feature.
+
+    Args:
+        schema: Their features.
+        min_size: The fewest rows.
+        max_size: The most rows.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> from tfrecord_lite.testing import columns
+        >>> find(columns({"name": tfr.Feature("str")}, min_size=2), lambda batch: True)
+        {'name': ['', '']}
+    """
     batches = st.lists(rows(schema), min_size=min_size, max_size=max_size)
     return batches.map(lambda batch: {name: [row[name] for row in batch] for name in schema})
 
@@ -127,9 +161,16 @@ def _arrays(feature: Feature, shape: list[int]) -> st.SearchStrategy[Any]:
 
 
 def assert_round_trip(schema: Mapping[str, Feature], data: Any, **write_options: Any) -> None:
-    """Assert that a mapping of columns comes back unchanged, by every path.
+    """Assert that data comes back unchanged as single records, as a batch, and from a dataset.
 
-    The paths are single records, batches, and a dataset written with `write_options`.
+    Args:
+        schema: The features to write it by.
+        data: A mapping of columns.
+        **write_options: Arguments for `write`.
+
+    Examples:
+        >>> from tfrecord_lite.testing import assert_round_trip
+        >>> assert_round_trip({"x": tfr.Feature("float64")}, {"x": [0.1]}, compression="gzip")
     """
     schema, given = Schema(schema), as_columns(data)
     count = row_count(given)

@@ -1,7 +1,5 @@
 """Batches for PyTorch, divided among ranks and loader workers.
 
-    loader = DataLoader(BatchDataset(train, 256, shuffle=True), batch_size=None, num_workers=2)
-
 For single rows, a `Dataset` is already a map-style dataset.
 """
 
@@ -15,6 +13,7 @@ import numpy as np
 from ._columns.forms import Column, cells_of
 from ._columns.ragged import Ragged
 from ._dataset.dataset import Dataset
+from ._dataset.internals import Internals
 from ._dataset.shuffle import permuted
 from ._extras import require
 from ._limits import whole_number
@@ -30,19 +29,45 @@ else:
 
 
 class Masked(NamedTuple):
-    """An optional numeric feature: its values, with zeros where `missing` is true."""
+    """An optional numeric feature in a batch.
+
+    Attributes:
+        values: A tensor, with zeros where a value is missing.
+        missing: A tensor of bools, of the same shape.
+
+    Examples:
+        >>> from tfrecord_lite.torch import BatchDataset
+        >>> next(iter(BatchDataset(tfr.write("out", {"x": [5, None]}), 2)))["x"]
+        Masked(values=tensor([5, 0]), missing=tensor([False,  True]))
+    """
 
     values: Any
     missing: Any
 
 
 class BatchDataset(_IterableDataset):
-    """Dicts of batches. Each record is in exactly one batch of one rank in an epoch.
+    """An iterable dataset of batches. In an epoch, each record is in one batch of one rank.
 
     Numbers become tensors, text and arrays of several varying dimensions become lists, and a
-    `Ragged` stays one. `rank` and `world_size` default to those of `torch.distributed`.
-    `equal_batches` gives every rank as many batches, by leaving out fewer than `world_size`
-    records (or batches, with `drop_remainder`).
+    `Ragged` stays one.
+
+    Args:
+        ds: A dataset or a view.
+        batch_size: The rows in each batch.
+        shuffle: Read in a random order.
+        seed: With the epoch, fixes that order.
+        drop_remainder: Leave out a last batch that is short.
+        rank: This process's number. By default, that of `torch.distributed`.
+        world_size: The number of processes. By default, that of `torch.distributed`.
+        equal_batches: Give every rank as many batches, by leaving out fewer than `world_size`
+            records (or batches, with `drop_remainder`).
+
+    Examples:
+        >>> from torch.utils.data import DataLoader
+        >>> from tfrecord_lite.torch import BatchDataset
+        >>> batches = BatchDataset(tfr.write("out", {"id": range(3)}), 2)
+        >>> list(DataLoader(batches, batch_size=None))
+        [{'id': tensor([0, 1])}, {'id': tensor([2])}]
     """
 
     def __init__(
@@ -79,7 +104,20 @@ class BatchDataset(_IterableDataset):
         return rows // self._size if drop_remainder else -(-rows // self._size)
 
     def set_epoch(self, epoch: int) -> None:
-        """Call this on every rank before each epoch, to get a new order."""
+        """Choose the order of a shuffle. Call it on every rank before each epoch.
+
+        Args:
+            epoch: The epoch's number.
+
+        Examples:
+            >>> from tfrecord_lite.torch import BatchDataset
+            >>> batches = BatchDataset(tfr.write("out", {"id": range(8)}), 4, shuffle=True)
+            >>> for epoch in range(2):
+            ...     batches.set_epoch(epoch)
+            ...     print(sum(len(batch["id"]) for batch in batches))
+            8
+            8
+        """
         self._epoch.fill_(whole_number(epoch, "epoch", least=0))
 
     def __len__(self) -> int:
@@ -91,7 +129,7 @@ class BatchDataset(_IterableDataset):
         start, stop = (len(self) * n // count * self._size for n in (index, index + 1))
         ds, stop = self._ds, min(stop, self._rows)
         # Compressed files are cheap to read only in long runs, so each worker shuffles its own.
-        locally = self._shuffle and ds._view.files.is_compressed
+        locally = self._shuffle and Internals(ds).files.is_compressed
         if self._shuffle and not locally:
             ds = ds.select(permuted(range(len(ds)), self._seed, epoch))
         # The records that are left out are the last worker's, and so differ between epochs.

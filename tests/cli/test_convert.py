@@ -100,7 +100,7 @@ def test_workers_and_resume(run):
         ("x.npy --cast x=uint8 --split a=0.5,b=0.5", 1, "feature 'x'"),
         ("x.npy --reshape x=3", 1, "cannot be reshaped"),
         ("x.npy --cast y=uint8", 1, "no such feature"),
-        ("x.npy --select y", 1, "no such column"),
+        ("x.npy --select y", 1, "no such feature"),
         ("all.npz --rename v=id", 1, "two features"),
         ("x.npy --cast x", 2, "NAME=VALUE"),
         ("x.npy --cast x=flot", 2, "--cast x=flot"),

@@ -131,7 +131,7 @@ def test_every_flag_against_every_kind_of_source(run, kind):
         ("convert t.csv -o out --text-encoding rot13", 2, "unknown text encoding"),
         ("convert x.npy -o out --constant k=" + "[" * 100 + "]" * 100, 1, "nest more than"),
         ("convert x.npy -o out --shard-bytes " + "9" * 400, 2, "positive size"),
-        ("convert x.npy -o out --constant k=[]", 1, "--cast NAME=int64"),
+        ("convert x.npy -o out --constant k=[]", 1, "--cast k=int64"),
         ("convert x.npy -o out --constant k=[] --cast k=int64", 0, "2 records"),
         ("export bare -o out.parquet", 1, "no features"),
         ("convert x.npy -o out --stats-from d", 1, "no saved statistics"),
@@ -154,12 +154,12 @@ def test_an_option_that_open_has_no_use_for(tmp_path):
 @pytest.mark.parametrize(
     ("content", "hint", "flags", "values"),
     [
-        ('{"x": []}\n{"x": []}', "--cast NAME=int64", "--cast x=int64", [[], []]),
-        (f'{{"x": [{2**63}]}}', "--cast NAME=uint64", "--cast x=uint64", [[2**63]]),
-        (f'{{"x": {2**70}}}', "--cast NAME=float64", "--cast x=float64", [2**70]),
-        ('{"x": [["a"], []]}\n{}', "NAME=steps", "--encoding x=steps", [[["a"], []], None]),
+        ('{"x": []}\n{"x": []}', "--cast x=int64", "--cast x=int64", [[], []]),
+        (f'{{"x": [{2**63}]}}', "--cast x=uint64", "--cast x=uint64", [[2**63]]),
+        (f'{{"x": {2**70}}}', "--cast x=float64", "--cast x=float64", [2**70]),
+        ('{"x": [["a"], []]}\n{}', "--encoding x=steps", "--encoding x=steps", [[["a"], []], None]),
         ('{"x": 0.1}', "--cast x=float64", "--cast x=float64", [0.1]),
-        ("x,y\nkg,m\n1,2\n3,4\n5,6", "header_line=2", "--header-line 2 --names x,y", [1, 3, 5]),
+        ("x,y\nkg,m\n1,2\n3,4\n5,6", "--header-line 2", "--header-line 2 --names x,y", [1, 3, 5]),
     ],
 )
 def test_a_hint_works_when_it_is_followed(run, content, hint, flags, values):

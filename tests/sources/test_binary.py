@@ -51,7 +51,7 @@ def test_hdf5(tmp_path, convert):
 
 def test_arrays_of_unequal_length_can_be_chosen_from(tmp_path, convert):
     np.savez(tmp_path / "a.npz", x=ARRAY, grid=np.arange(3))
-    with pytest.raises(tfr.SchemaError, match="a.npz, feature 'grid'.*--select"):
+    with pytest.raises(tfr.SchemaError, match="a.npz, feature 'grid'.*columns="):
         sources.npz(tmp_path / "a.npz")
     assert list(convert(sources.npz(tmp_path / "a.npz", columns=["x"])).schema) == ["x"]
 
@@ -110,7 +110,7 @@ class Marker:
 def test_a_pickle_runs_only_when_allowed(tmp_path, convert, save):
     with open(tmp_path / "data.npy", "wb") as file:
         save(Marker(tmp_path / "ran"), file)
-    with pytest.raises(tfr.TFRecordError, match="--allow-pickle"):
+    with pytest.raises(tfr.TFRecordError, match="allow_pickle=True"):
         convert(sources.open(tmp_path / "data.npy"))
     assert not (tmp_path / "ran").exists()
 

@@ -1,15 +1,17 @@
 """Tables as people save them give the same records, or a message that names the cause."""
 
+import csv
 import datetime
 import gzip
 
+import chardet
 import pytest
 
 import tfrecord_lite as tfr
 from tests.helpers import plain
 from tfrecord_lite import sources
 from tfrecord_lite.sources import _jsonl
-from tfrecord_lite.sources._csv import source as _csv
+from tfrecord_lite.sources._csv import source as csv_source
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Windows-1252|header is on line)")
 
@@ -78,7 +80,7 @@ def test_the_same_records(tmp_path, name):
         ('x\n"1,250"\n', "line 2.*decimal", {"decimal": ","}, [1.25]),
         (
             "x\n1\n2\n3\n4o\n",
-            "line 5.*'4o'.*x=str",
+            "line 5.*'4o'.*dtypes={'x': 'str'}",
             {"dtypes": {"x": "str"}},
             ["1", "2", "3", "4o"],
         ),
@@ -140,7 +142,7 @@ def test_spellings(tmp_path, cells, values):
 
 
 def test_the_whole_file_decides_a_columns_type(tmp_path, monkeypatch):
-    monkeypatch.setattr(_csv, "CHUNK_BYTES", 500)
+    monkeypatch.setattr(csv_source, "CHUNK_BYTES", 500)
     monkeypatch.setattr(_jsonl, "CHUNK_BYTES", 500)
     rows = convert(tmp_path, "a,b,c\n" + "1,1,1\n" * 500 + "0.5,01,\n")
     assert rows[-2:] == [{"a": 1.0, "b": "1", "c": 1}, {"a": 0.5, "b": "01", "c": None}]
@@ -154,3 +156,38 @@ def test_json_lines(tmp_path, encoding):
     text += '{"s": "é\u2028", "x": 2, "b": "a"}'
     expected = [{"s": "NaN", "x": "nan", "b": b"\xff"}, {"s": "é\u2028", "x": 2, "b": b"a"}]
     assert convert(tmp_path, text.encode(encoding)) == expected
+
+
+WESTERN = ["é", "José Muñoz", "Åsa Öberg", "Müller Straße", "in €", "it’s", "20°C", "à", "ação"]
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+)
+@pytest.mark.parametrize("header", ["x", "BMI", "<meta charset=windows-1252>"])
+def test_the_encoding_is_found_whatever_the_text_says(tmp_path, encoding, header):
+    for word in ["a", *WESTERN]:
+        assert convert(tmp_path, f"{header}\n{word}".encode(encoding)) == [{header: word}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_late_accent_counts_and_detection_sees_only_an_excerpt(tmp_path, monkeypatch, encoding):
+    sizes, detect = [], chardet.detect
+    monkeypatch.setattr(chardet, "detect", lambda b, **o: sizes.append(len(b)) or detect(b, **o))
+    rows = convert(
+        tmp_path, ("x\n" + f"{'a' * 999}\n" * 3000 + f"{'né' * 499}\n" * 3000).encode(encoding)
+    )
+    assert rows[-1] == {"x": "né" * 499}
+    assert 0 < max(sizes) < 2.2 * 2**20
+
+
+def test_two_encodings_in_one_file_are_refused_at_the_line(tmp_path):
+    for lines in (1, 400_000):
+        with pytest.raises(tfr.TFRecordError, match=f"line {lines + 2} is not (?i:utf-8)"):
+            convert(tmp_path, ("x\n" + "né\n" * lines).encode() + b"n\xe9\n")
+
+
+def test_a_large_cell_leaves_the_process_s_limit_alone(tmp_path):
+    limit = csv.field_size_limit()
+    assert convert(tmp_path, f"x\n{'a' * 200_000}\n") == [{"x": "a" * 200_000}]
+    assert csv.field_size_limit() == limit < 200_000

@@ -234,6 +234,7 @@ def test_the_ways_past_the_limit_on_keys(run):
     rows = [{"id": n, f"k{n}": 1} for n in range(40)]
     Path("in").write_text("\n".join(map(json.dumps, rows)))
     run("convert in -o out --limit sparse_keys=20", 1)
+    tfr.limits.sparse_keys = 20
     for data in (rows, iter(rows)):
         with pytest.raises(tfr.SchemaError, match="sparse_keys"):
             tfr.write("out", data)

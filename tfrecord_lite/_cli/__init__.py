@@ -1,24 +1,45 @@
-"""The command line. Data goes to standard output and messages to standard error.
+"""The command line, which parses flags and prints. The work is done by the public functions.
 
-It exits with 0, with 1 for bad data, or with 2 for bad usage.
+`convert.py`, `reading.py`, `export.py` and `checking.py` each hold some commands, with the flags
+that they share in `options.py`. Everything is printed through `terminal.py`: data to standard
+output, and messages to standard error. `main` turns an error into a message and an exit code,
+which is 1 for bad data and 2 for bad usage.
 """
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from .._errors import TFRecordError
-from .._tools import describe as reading
-from .._tools import preview
-from .._tools.convert import convert
-from . import checking, export
+from .._hints import Audience, worded_for
+from . import checking, convert, export, reading
 from .terminal import ClosedPipe, say
+
+
+class _Command(TyperCommand):
+    """Lists its options under their groups' headings, in plain text."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for each in self.get_params(ctx):
+            usual = "Arguments" if each.param_type_name == "argument" else "Options"
+            if record := each.get_help_record(ctx):
+                sections.setdefault(getattr(each, "rich_help_panel", None) or usual, []).append(
+                    record
+                )
+        for heading in sorted(sections, key=lambda heading: heading == "Options"):
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
+
 
 app = typer.Typer(
     name="tfrecord-lite",
@@ -28,11 +49,31 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    *(convert.convert, reading.inspect, reading.head, reading.count, reading.stats),
-    *(export.export, preview.preview, checking.verify, checking.repair, checking.index),
-):
-    app.command()(_command)
+_COMMANDS: dict[Callable[..., None], list[str]] = {  # Each with its examples.
+    convert.convert: [
+        "fields.h5 -o out",
+        "image=x.npy label=y.npy -o out --cast label=uint8",
+        "photos -o out --resize 224x224 --color rgb",
+        "data.csv -o out --standardize age --split train=0.8,test=0.2",
+    ],
+    reading.inspect: ["out", "'train-*' --json"],
+    reading.head: ["out -n 2 --select label"],
+    reading.count: ["out"],
+    reading.stats: ["out --select label"],
+    export.export: ["out -o table.parquet"],
+    export.preview: ["out -o sheet.png"],
+    checking.verify: ["out"],
+    checking.repair: ["out -o mended"],
+    checking.index: ["out"],
+}
+for _command, _examples in _COMMANDS.items():
+    # Unless it is given, a summary is cut to the width of one line.
+    app.command(
+        cls=_Command,
+        short_help=(inspect.getdoc(_command) or "").partition("\n")[0],
+        epilog="\b\nExamples:"
+        + "".join(f"\n  tfrecord-lite {_command.__name__} {e}" for e in _examples),
+    )(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -57,6 +98,7 @@ def _fail(message: str, code: int) -> NoReturn:
     raise SystemExit(code)
 
 
+@worded_for(Audience.COMMAND_LINE)
 def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
@@ -71,7 +113,6 @@ def main(arguments: list[str] | None = None) -> None:
     except (TFRecordError, BrokenExecutor, MemoryError) as error:
         _fail(str(error) or "out of memory", 1)
     except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        _fail(message.replace("overwrite=True", "--overwrite"), 1)
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except (ValueError, ImportError) as error:
         _fail(str(error), 2)

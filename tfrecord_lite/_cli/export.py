@@ -1,17 +1,16 @@
-"""`export`: a dataset back to HDF5, NumPy, Parquet, CSV or JSON Lines."""
+"""`export` and `preview`: the commands that write one file of another format."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-from collections.abc import Iterator
-from typing import IO
+from typing import Annotated
 
-from .._dataset.files.metadata import metadata_of, metadata_to_write
-from .._errors import SchemaError, located
+import typer
+
+import tfrecord_lite as tfr
+
+from .._storage.atomic_file import whole_or_nothing
 from .._storage.fs.remote import locate
-from .._storage.records import AtomicFile
-from .._tools.export import WRITERS
+from .._tools.export.export import format_of
 from .options import (
     Limit,
     Out,
@@ -20,8 +19,8 @@ from .options import (
     SchemaFile,
     Select,
     Storage,
-    names,
     open_dataset,
+    option,
     storage_options,
 )
 
@@ -29,6 +28,9 @@ from .options import (
 def export(
     paths: Paths,
     out: Out,
+    format: Annotated[
+        str | None, option("--format", "FORMAT", "By default, the suffix of OUT.")
+    ] = None,
     overwrite: Overwrite = False,
     schema: SchemaFile = None,
     select: Select = None,
@@ -36,25 +38,26 @@ def export(
     limit: Limit = None,
 ) -> None:
     """Write the records to one .h5, .npz, .parquet, .csv or .jsonl file."""
-    suffix = os.path.splitext(out)[1].lower()
-    if suffix not in WRITERS:
-        raise ValueError(f"--out must end in one of {', '.join(WRITERS)}")
+    format = format_of(out, format)
     dataset = open_dataset(paths, schema, select, storage, limit, out)
-    try:
-        if not dataset.schema and suffix != ".jsonl" and len(dataset):
-            raise SchemaError("the records have no features, so only .jsonl can hold them.")
-        metadata_to_write(metadata_of(dataset._view.files.manifests, names(select)))
-        with whole_or_nothing(out, overwrite, storage) as file:
-            WRITERS[suffix](dataset, file)
-    except SchemaError as error:
-        raise located(error, path=out) from None
+    tfr.export(
+        dataset, out, format=format, overwrite=overwrite, storage_options=storage_options(storage)
+    )
 
 
-@contextlib.contextmanager
-def whole_or_nothing(out: str, overwrite: bool, storage: Storage) -> Iterator[IO[bytes]]:
-    output = AtomicFile(locate(out, storage_options(storage)), overwrite)
-    try:
-        yield output.file
-        output.commit()
-    finally:
-        output.abort()
+def preview(
+    paths: Paths,
+    out: Out,
+    number: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many records.")] = 12,
+    overwrite: Overwrite = False,
+    schema: SchemaFile = None,
+    select: Select = None,
+    storage: Storage = None,
+    limit: Limit = None,
+) -> None:
+    """Draw the image and 2-D features of the first records on one PNG. NaN is magenta."""
+    if not out.lower().endswith(".png"):
+        raise ValueError("--out must end in .png")
+    sheet = tfr.preview(open_dataset(paths, schema, select, storage, limit, out), number)
+    with whole_or_nothing(locate(out, storage_options(storage)), overwrite) as file:
+        sheet.save(file, "PNG")

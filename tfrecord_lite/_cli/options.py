@@ -8,18 +8,21 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from .._columns.feature import Feature
-from .._columns.schema import features_from_text
 from .._dataset.dataset import Dataset
-from .._errors import SchemaError, located
-from .._limits import limits, parse_size
-from .._storage.fs.remote import locate
+from .._limits import set_limits
+from .._storage.fs.remote import is_url
+from .._tools.opening import read_schema
 
 _Value = TypeVar("_Value")
 
 
-def option(name: str, metavar: str | None, help: str, *others: str) -> Any:
-    return typer.Option(name, *others, metavar=metavar, help=help, show_default=False)
+def option(
+    name: str, metavar: str | None, help: str, *others: str, group: str | None = None
+) -> Any:
+    """Declare a flag. `group` is its heading in `--help`."""
+    return typer.Option(
+        name, *others, metavar=metavar, help=help, show_default=False, rich_help_panel=group
+    )
 
 
 Many = list[str] | None
@@ -43,7 +46,7 @@ Limit = Annotated[Many, option("--limit", "NAME=SIZE", "Change a limit, as in re
 def pairs(
     given: Many, flag: str, parse: Callable[[str], _Value], *, bare: bool = False
 ) -> dict[str, _Value]:
-    """`NAME=VALUE` options. With `bare`, a value with no name is kept under the empty name."""
+    """Parse `NAME=VALUE` options. With `bare`, a value with no name goes under the empty name."""
     parsed: dict[str, _Value] = {}
     for text in given or ():
         name, equals, value = text.partition("=")
@@ -77,35 +80,20 @@ def storage_options(storage: Many) -> dict[str, Any] | None:
     return pairs(storage, "--storage-option", json_or_text) or None
 
 
-def access(storage: Many, limit: Many, *paths: str | None) -> dict[str, Any]:
-    """Apply the limits, and give the keyword arguments that every reader takes."""
-    if storage and not any("://" in path or "::" in path for path in filter(None, paths)):
+def check_storage(storage: Many, *paths: str | None) -> None:
+    if storage and not any(is_url(path) for path in paths if path):
         raise ValueError("--storage-option applies to URLs, and every path here is local")
-    sizes = pairs(limit, "--limit", lambda size: parse_size(size, "a limit"))
-    options: dict[str, Any] = {"storage_options": storage_options(storage)}
-    if "record_bytes" in sizes:
-        options["max_record_bytes"] = sizes.pop("record_bytes")
-    for name, size in sizes.items():
-        if name not in limits.__slots__:
-            raise ValueError(
-                f"--limit {name}: the limits are record_bytes, {', '.join(limits.__slots__)}"
-            )
-        setattr(limits, name, size)
-    return options
 
 
-def read_schema(path: str | None, options: dict[str, Any]) -> dict[str, Feature]:
-    if path is None:
-        return {}
-    with locate(path, options["storage_options"]).open() as file:
-        try:
-            return features_from_text(file.read())
-        except SchemaError as error:
-            raise located(error, path=path) from None
+def access(storage: Many, limit: Many, *paths: str | None) -> dict[str, Any]:
+    """Apply the limits, and return the keyword arguments that every reader takes."""
+    check_storage(storage, *paths)
+    return {"storage_options": storage_options(storage), **set_limits(pairs(limit, "--limit", str))}
 
 
 def open_dataset(
     paths: list[str], schema: str | None, select: Many, storage: Many, limit: Many, out: str = ""
 ) -> Dataset:
     options = access(storage, limit, *paths, schema, out)
-    return Dataset(paths, read_schema(schema, options), columns=names(select), **options)
+    declared = read_schema(schema, options["storage_options"])
+    return Dataset(paths, declared, columns=names(select), **options)

@@ -20,7 +20,7 @@ _FEW_LOADS = 1024  # Up to here, one slow call beats several fast ones.
 
 
 def new_buffer(size: int) -> Array:
-    """Room for `size` bytes: aligned, padded, and a whole number of words long."""
+    """Allocate `size` bytes, aligned, with `PADDING` to spare and a whole number of words long."""
     size = (size + PADDING + 7) & ~7
     if size < _PAGE_BYTES:
         return np.empty(size, np.uint8)
@@ -33,7 +33,7 @@ def new_buffer(size: int) -> Array:
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc hands memory back to the system unless it has seen a larger block freed.
+    """Stop glibc from handing freed blocks back to the system, by freeing one larger block.
 
     Without this, every block is read into new pages, which costs more than the read.
     """
@@ -45,20 +45,20 @@ def view_of(data: Array) -> memoryview:
 
 
 def offsets_of(lengths: Array) -> Array:
-    """Where each item starts when they are laid end to end, and where the last one ends."""
+    """Return where each item starts when they are laid end to end, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 def at_every_byte(data: Array, dtype: npt.DTypeLike) -> Array:
-    """A view whose item `i` is the value that starts at byte `i`. Items overlap."""
+    """Return a view whose item `i` is the value that starts at byte `i`. Items overlap."""
     dtype = np.dtype(dtype)
     return np.ndarray((max(len(data) - dtype.itemsize + 1, 0),), dtype, data, strides=(1,))
 
 
 def load_words(data: Array, positions: Array, dtype: npt.DTypeLike, count: int = 1) -> list[Array]:
-    """The `count` little-endian words that follow each byte position.
+    """Return the `count` little-endian words that follow each byte position.
 
     Each is spliced from two aligned words: NumPy gathers those five times as fast as unaligned.
     """
@@ -85,7 +85,7 @@ def load_words(data: Array, positions: Array, dtype: npt.DTypeLike, count: int =
 
 
 def gather(data: Array, starts: Array, width: int) -> Array:
-    """The `width` bytes at each start, in a new flat array."""
+    """Return the `width` bytes at each start, in a new flat array."""
     if width == 0 or not len(starts):
         return np.empty(0, np.uint8)
     items, index = at_every_byte(data, (np.void, width)), as_slice(starts)
@@ -97,7 +97,7 @@ def gather(data: Array, starts: Array, width: int) -> Array:
 
 
 def all_match(rows: Array, mask: bytes, expected: bytes) -> bool:
-    """Whether each row of bytes has the expected bits where the mask is set."""
+    """Tell whether each row of bytes has the expected bits where the mask is set."""
     # Both are repeated, since NumPy is slow to broadcast along short rows.
     count = max(min(_CACHED_BYTES // len(mask), len(rows)), 1)
     masks, wanted = np.frombuffer(mask * count, np.uint8), expected * count
@@ -106,7 +106,7 @@ def all_match(rows: Array, mask: bytes, expected: bytes) -> bool:
 
 
 def concatenated(arrays: Sequence[Array]) -> Array:
-    """Large numbers come aligned, so that TensorFlow takes them without a copy."""
+    """Concatenate arrays. A large result is aligned, so that TensorFlow takes it without a copy."""
     first, size = arrays[0], sum(array.nbytes for array in arrays)
     if size < _CACHED_BYTES or first.dtype.hasobject:
         return np.concatenate(arrays)
@@ -116,7 +116,7 @@ def concatenated(arrays: Sequence[Array]) -> Array:
 
 
 def as_slice(positions: Array) -> Array | slice:
-    """Evenly spaced positions as a slice, which NumPy indexes without a copy."""
+    """Turn evenly spaced positions into a slice, which NumPy indexes without a copy."""
     first, last, count = int(positions[0]), int(positions[-1]), len(positions)
     step = int(positions[1]) - first if count > 1 else 1
     if step <= 0 or last - first != step * (count - 1):

@@ -33,7 +33,7 @@ class _Choice:
     chosen: Array
 
     def after(self, prefixes: Array) -> _Choice:
-        """With a prefix for each option, or one for all."""
+        """Put a prefix before each option: one for each, or one for all."""
         prefixes = np.broadcast_to(prefixes, (len(self.options), prefixes.shape[-1]))
         return _Choice(np.ascontiguousarray(np.hstack([prefixes, self.options])), self.chosen)
 
@@ -66,7 +66,7 @@ class Builder:
         return Builder(self.sizes + len(prefix), (prefix, *self.parts))
 
     def in_field(self, tag: int) -> Builder:
-        """Each row as a length-delimited field."""
+        """Wrap each row in a length-delimited field."""
         sizes = self.sizes
         if not len(sizes):
             return self
@@ -84,7 +84,7 @@ class Builder:
         return Builder(sizes + lengths.lengths, (lengths, *self.parts)).after(bytes([tag]))
 
     def only_in(self, present: Array) -> Builder:
-        """These rows at the places where `present` is true, and nothing at the others."""
+        """Spread these rows over the places where `present` is true, and leave the others empty."""
         rows = np.flatnonzero(present)
         if len(rows) == len(present):
             return self
@@ -93,7 +93,7 @@ class Builder:
         return Builder(sizes, (_OnlyIn(rows, self),))
 
     def grouped(self, splits: Array) -> Builder:
-        """Rows `splits[i]:splits[i + 1]` joined into row `i`."""
+        """Join rows `splits[i]:splits[i + 1]` into row `i`."""
         if len(splits) == len(self.sizes) + 1 and (np.diff(splits) == 1).all():
             return self
         offsets = offsets_of(self.sizes)

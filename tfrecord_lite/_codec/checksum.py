@@ -24,7 +24,7 @@ def _library() -> Callable[..., int]:
 
 
 def crc(data: Any, running: int = 0) -> int:
-    """The CRC32C of a buffer, continuing from `running`."""
+    """Return the CRC32C of a buffer, continuing from `running`."""
     return _library()(data, running)
 
 
@@ -52,7 +52,7 @@ def masked_crcs(spans: Spans) -> Array:
 
 @cache
 def _length_tables() -> Array:
-    """Row `i` holds what each value of byte `i` adds to the CRC of eight zero bytes."""
+    """Tabulate, in row `i`, what each value of byte `i` adds to the CRC of eight zero bytes."""
     crcs = [
         [crc((value << 8 * byte).to_bytes(8, "little")) for value in range(256)]
         for byte in range(4)
@@ -62,7 +62,10 @@ def _length_tables() -> Array:
 
 
 def masked_length_crcs(lengths: Array) -> Array:
-    """The header checksums for lengths under 2**32. A CRC is linear, so bytes add up by XOR."""
+    """Return the header checksums for lengths under 2**32.
+
+    A CRC is linear, so bytes add up by XOR.
+    """
     crcs = np.full(len(lengths), crc(bytes(8)), np.uint32)
     length_bytes = lengths.astype("<u4").view(np.uint8)
     for byte, table in enumerate(_length_tables()):

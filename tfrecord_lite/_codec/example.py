@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import DecodeError, SchemaError, warn
+from .._hints import either
 from .._limits import MAX_MESSAGE_BYTES
 from . import messages
 from .buffers import Array, Buffer
@@ -41,7 +42,8 @@ RawList = tuple[int, Any]
 RawContext = dict[str, RawList]
 RawSteps = dict[str, list[RawList]]
 
-NOT_AN_EXAMPLE = "this record is not an Example. read_records gives its bytes."
+NOT_AN_EXAMPLE = "this record is not an Example."
+READ_BYTES = either("read_records gives its bytes.", "Python's read_records gives its bytes.")
 
 
 class EmptyBytesList(list[bytes]):
@@ -58,7 +60,7 @@ def as_bytes(buffer: object) -> bytes:
 
 
 def split_record(record: bytes, *, sequence: bool) -> tuple[RawContext, RawSteps]:
-    """A record's lists by name, all checked. Feature lists are read only if `sequence`."""
+    """Check a record and return its lists by name. Feature lists are read only if `sequence`."""
     try:
         return _split_canonical(record, sequence)
     except (Irregular, UnicodeDecodeError):
@@ -92,7 +94,7 @@ def _split_canonical(record: bytes, sequence: bool) -> tuple[RawContext, RawStep
 
 
 def _usual_entry(record: bytes, position: int, limit: int) -> tuple[str, RawList, int] | None:
-    """The name, list and end of a short entry whose list is one field. See `headers`."""
+    """Return the name, list and end of an short entry whose list is one field, or None."""
     if limit - position <= KEY_LENGTH_AT or record[position + 1] >= MORE:
         return None
     start = position + record[position + KEY_LENGTH_AT] + TAGS_AND_LENGTHS
@@ -107,7 +109,7 @@ def _usual_entry(record: bytes, position: int, limit: int) -> tuple[str, RawList
 
 @lru_cache(maxsize=2**13)
 def _meaning_of(header: bytes) -> tuple[str, int] | None:
-    """The name and kind, if we would write just this header for them."""
+    """Return the name and kind in an entry's header, or None if it is not in the canonical form."""
     key, kind, size = header[KEY_LENGTH_AT + 1 : -6], header[-4], header[-1]
     if kind not in (BYTES, FLOATS, INTS) or (kind == FLOATS and size % 4):
         return None
@@ -138,11 +140,11 @@ def _split_feature(record: bytes, position: int, limit: int) -> RawList:
 
 def parse_with_runtime(record: Buffer, *, sequence: bool) -> Any:
     name = "SequenceExampleEntries" if sequence else "ExampleEntries"
-    return messages.parse(f"tfrecord_lite.{name}", record, NOT_AN_EXAMPLE)
+    return messages.parse(f"tfrecord_lite.{name}", record, NOT_AN_EXAMPLE, READ_BYTES)
 
 
 def canonical_form(record: Buffer, *, sequence: bool) -> bytes:
-    """What protobuf reads from a record, in the form that it would write."""
+    """Rewrite a record in the canonical form, by way of the protobuf runtime."""
     message = parse_with_runtime(record, sequence=sequence)
     message.DiscardUnknownFields()
     sections = [(FIELD_1, message.context)]
@@ -157,7 +159,7 @@ def canonical_form(record: Buffer, *, sequence: bool) -> bytes:
 
 
 def list_values(raw: RawList) -> Array | list[bytes]:
-    """A new float32 or int64 array, or a list of bytes."""
+    """Return a new float32 or int64 array, or a list of bytes."""
     kind, payload = raw
     if kind == FLOATS:
         return np.frombuffer(payload, "<f4").astype(np.float32)
@@ -169,12 +171,18 @@ def list_values(raw: RawList) -> Array | list[bytes]:
 
 
 def decode_example(buffer: Buffer, names: Iterable[str] = ()) -> dict[str, Any]:
-    """An Example's lists: 1-D float32 or int64 arrays, or lists of bytes.
+    """Decode an Example with no schema.
 
-    `names` keeps only those features. A feature with no kind is left out.
+    Args:
+        buffer: A serialized Example.
+        names: Keep only these features. By default, all that have a kind.
 
-    >>> decode_example(bytes.fromhex("0a0c0a0a0a016112051a030a0107"))
-    {'a': array([7])}
+    Returns:
+        For each name, a 1-D array of float32 or int64, or a list of bytes.
+
+    Examples:
+        >>> tfr.decode_example(tfr.encode_example({"a": 7, "b": "hi"}))
+        {'a': array([7]), 'b': [b'hi']}
     """
     wanted = {names} if isinstance(names, str) else set(names)
     record = as_bytes(buffer)
@@ -198,9 +206,18 @@ def _feature_list_names(record: bytes) -> list[str]:
 
 
 def decode_sequence_example(buffer: Buffer) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-    """A SequenceExample's context, and a list of steps for each feature list.
+    """Decode a SequenceExample with no schema.
 
-    A step with no kind is an empty list.
+    Args:
+        buffer: A serialized SequenceExample.
+
+    Returns:
+        The context, as from `decode_example`, and a list of steps for each feature list. A step
+        with no kind is an empty list.
+
+    Examples:
+        >>> tfr.decode_sequence_example(tfr.encode_sequence_example({"id": 1}, {"x": [[2], [3]]}))
+        ({'id': array([1])}, {'x': [array([2]), array([3])]})
     """
     context, steps = split_record(as_bytes(buffer), sequence=True)
     lists = {name: [list_values(step) for step in raw] for name, raw in steps.items()}
@@ -223,7 +240,7 @@ def bytes_feature(items: Iterable[Buffer]) -> bytes:
 
 
 def repeated(items: Iterable[Buffer]) -> bytes:
-    """The body of a BytesList, or of a FeatureList."""
+    """Encode items as a repeated field 1, which is the body of a BytesList or a FeatureList."""
     return b"".join([field(FIELD_1, item) for item in items])
 
 
@@ -233,7 +250,7 @@ def map_entry(name: str, value: bytes) -> bytes:
 
 
 def join_record(context: Mapping[str, bytes], steps: Mapping[str, bytes] | None) -> bytes:
-    """A record from the map entries of its features, and of its feature lists if it has any."""
+    """Make a record of the map entries of its features, and of its feature lists if it has any."""
     record = field(FIELD_1, b"".join([context[name] for name in sorted(context, key=key_order)]))
     if steps is not None:
         record += field(FIELD_2, b"".join([steps[name] for name in sorted(steps, key=key_order)]))

@@ -47,7 +47,7 @@ def frame_header(length: int) -> bytes:
 
 
 def sound_length(header: Buffer) -> int | None:
-    """The payload length that a header gives, or None if it fails its checksum."""
+    """Return the payload length that a header gives, or None if it fails its checksum."""
     length, checksum = _HEADER.unpack_from(header)
     return int(length) if masked_crc(header[:8]) == checksum else None
 
@@ -57,7 +57,7 @@ def stated_length(header: Buffer) -> int:
 
 
 def length_but_for_one_bit(header: Buffer) -> int | None:
-    """The length of the sound header that is one flipped bit away, if there is one."""
+    """Return the length of the sound header that is one flipped bit away, if there is one."""
     bits = int.from_bytes(header[:HEADER_BYTES], "little")
     for bit in range(8 * HEADER_BYTES):
         length = sound_length((bits ^ 1 << bit).to_bytes(HEADER_BYTES, "little"))
@@ -76,7 +76,7 @@ def frames_between(data: Array, bounds: Array) -> Spans:
 
 
 def whole_frames(frames: Spans) -> Spans:
-    """The spans of the frames with their headers and footers."""
+    """Return the spans of the frames with their headers and footers."""
     return Spans(frames.data, frames.starts - HEADER_BYTES, frames.ends + FOOTER_BYTES)
 
 
@@ -98,7 +98,7 @@ def build_frames(payloads: Builder) -> Spans:
 
 
 def find_frames(data: Array, start: int, stop: int) -> Spans:
-    """The whole frames from `start` on that end by `stop`. They are still to be checked."""
+    """Return the whole frames from `start` on that end by `stop`. They are still to be checked."""
     bounds = _bounds_of_equal_frames(data, start, stop)
     if len(bounds) > 1 and bounds[1] - start < _SMALL_FRAME and stop - bounds[-1] > _WORTH_A_SEARCH:
         bounds = np.concatenate([bounds[:-1], _bounds_of_small_frames(data, int(bounds[-1]), stop)])
@@ -117,7 +117,11 @@ def find_frames(data: Array, start: int, stop: int) -> Spans:
 
 
 def _bounds_of_small_frames(data: Array, start: int, stop: int) -> Array:
-    """A length under 2**16 ends in six zeros. Such places are frames for as long as they chain."""
+    """Find frames under 64 KiB without a Python step for each.
+
+    Such a length ends in six zero bytes. Those places count as frames for as long as each starts
+    where the one before it ends.
+    """
     zeros = data[start:stop] == 0
     two = zeros[2:-2] & zeros[3:-1]
     six = two[:-4] & two[2:-2] & two[4:]
@@ -132,7 +136,7 @@ def _bounds_of_small_frames(data: Array, start: int, stop: int) -> Array:
 
 
 def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:
-    """Leading frames of one length are found by one strided comparison."""
+    """Find the leading frames that have the length of the first, by one strided comparison."""
     length = stated_length(view_of(data)[start:])
     stride = length + FRAME_OVERHEAD
     if stride > stop - start:
@@ -145,7 +149,7 @@ def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:
 
 
 def check_frames(frames: Spans, *, payloads: bool = True) -> Array:
-    """Which of these frames, lying end to end, pass their checksums."""
+    """Return which of these frames, lying end to end, pass their checksums."""
     if not len(frames) or (payloads and _all_sound(frames)):
         return np.ones(len(frames), bool)
     stored = load_words(frames.data, frames.starts - 4, "<u4")[0]
@@ -173,7 +177,7 @@ def _all_sound(frames: Spans) -> bool:
 
 
 def find_headers(data: Array, start: int, stop: int) -> Array:
-    """Every position in `start:stop` at which a whole, sound header starts."""
+    """Return every position in `start:stop` at which a whole, sound header starts."""
     words = at_every_byte(data[start:stop], "<u4")
     count = max(stop - start - HEADER_BYTES + 1, 0)
     candidates = np.flatnonzero(words[4 : 4 + count] == 0)  # The high half of a length.

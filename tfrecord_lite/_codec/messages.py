@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from .._errors import DecodeError
+from .._hints import Hint
 from .buffers import Buffer
 
 
@@ -33,11 +34,11 @@ def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(_pool().FindMessageTypeByName(name))
 
 
-def parse(name: str, buffer: Buffer, complaint: str) -> Any:
+def parse(name: str, buffer: Buffer, complaint: str, advice: Hint | None = None) -> Any:
     from google.protobuf import message
 
     try:
         return message_class(name).FromString(bytes(buffer))
     # The last two come from the pure-Python backend.
     except (message.DecodeError, UnicodeDecodeError, RecursionError):
-        raise DecodeError(complaint) from None
+        raise DecodeError(complaint, hint=advice) from None

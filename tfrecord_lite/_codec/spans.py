@@ -66,7 +66,7 @@ class Spans:
         return lengths
 
     def views(self) -> Iterator[memoryview]:
-        """One at a time: a long list of them would keep the garbage collector busy."""
+        """Yield a view of each span. A long list of them would keep the garbage collector busy."""
         view = view_of(self.data)
         return (view[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True))
 
@@ -77,7 +77,7 @@ class Spans:
         return [view.tobytes() for view in self.views()]
 
     def to_objects(self) -> Array:
-        """An object array of `bytes`."""
+        """Return an object array of `bytes`."""
         if self._has_few_lengths():
             return self._objects_by_length()
         return np.fromiter(self.tolist(), object, len(self))
@@ -92,7 +92,7 @@ class Spans:
         )
 
     def _objects_by_length(self) -> Array:
-        """Spans of one length become objects in one call, at a quarter of the cost."""
+        """Make `bytes` of all the spans of one length in one call, at a quarter of the cost."""
         lengths = self.lengths
         if (lengths == lengths[0]).all():
             return _objects(self.data, self.starts, int(lengths[0]))
@@ -105,18 +105,18 @@ class Spans:
         return objects
 
     def gather(self, width: int) -> Array:
-        """The bytes of spans that are all `width` long, in a new flat array."""
+        """Return the bytes of spans that are all `width` long, in a new flat array."""
         return gather(self.data, self.starts, width)
 
     def packed(self) -> Spans:
-        """The same spans, end to end in a new buffer."""
+        """Return the same spans, end to end in a new buffer."""
         offsets = offsets_of(self.lengths)
         data = new_buffer(int(offsets[-1]))
         self.copy_to(data, offsets[:-1])
         return Spans.between(data, offsets)
 
     def joined(self) -> Array:
-        """The bytes of all the spans, in a new flat array."""
+        """Return the bytes of all the spans, in a new flat array."""
         packed = self.packed()
         return packed.data[: packed.ends[-1] if len(self) else 0]
 
@@ -139,7 +139,7 @@ class Spans:
             self._copy_by_size(target, positions, lengths)
 
     def _copy_by_size(self, target: Array, positions: Array, lengths: Array) -> None:
-        """A span of `w` to `2w - 1` bytes is covered by its first `w` bytes and its last `w`."""
+        """Copy in groups: a span of `w` to `2w - 1` bytes is its first `w` and its last `w`."""
         bits = np.frexp(np.minimum(lengths, _LONG_SPAN))[1]
         for size_class in (np.flatnonzero(np.bincount(bits)[1:])).tolist():
             group = np.flatnonzero(bits == size_class + 1)

@@ -56,7 +56,7 @@ def bfloat16() -> np.dtype[Any]:
 
 
 def little_endian_bytes(array: Array) -> Array:
-    """The array's bytes in C order, flat, with no copy where they already lie so."""
+    """Return the array's bytes in C order, flat, with no copy where they already lie so."""
     if array.dtype.byteorder == ">":
         array = array.astype(array.dtype.newbyteorder("<"))
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -64,7 +64,7 @@ def little_endian_bytes(array: Array) -> Array:
 
 @lru_cache(maxsize=1024)
 def tensor_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
-    """All of a serialized tensor that comes before its values."""
+    """Return all of a serialized tensor that comes before its values."""
     sizes = [bytes([VARINT_FIELD_1]) + varint(size) if size else b"" for size in shape]
     dimensions = b"".join(field(FIELD_2, size) for size in sizes)
     header = bytes([VARINT_FIELD_1, _CODES[dtype.name]]) + field(FIELD_2, dimensions)
@@ -73,12 +73,15 @@ def tensor_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
 
 
 def encode_tensor(array: Any) -> bytes:
-    """The bytes of `tf.io.serialize_tensor(array)`.
+    """Serialize an array to the same bytes as `tf.io.serialize_tensor`.
 
-    As there, Python floats become float32, and Python ints int32 where they fit.
+    Args:
+        array: An array, or nested lists. As in TensorFlow, Python floats become float32, and
+            Python ints int32 where they fit.
 
-    >>> encode_tensor(np.float32(-1.5)).hex()
-    '0801120022040000c0bf'
+    Examples:
+        >>> tfr.encode_tensor(np.float32(-1.5)).hex()
+        '0801120022040000c0bf'
     """
     values = as_tensor(array)
     if values.nbytes > MAX_MESSAGE_BYTES:
@@ -90,7 +93,7 @@ def encode_tensor(array: Any) -> bytes:
 
 
 def as_tensor(value: Any) -> Array:
-    """The array that TensorFlow makes of a value. Strings become objects of `bytes`."""
+    """Return the array that TensorFlow makes of a value. Strings become objects of `bytes`."""
     if _has_masked(value):
         raise SchemaError("a tensor has no place for masked values. Fill them first.")
     try:
@@ -136,10 +139,14 @@ def _string_item(item: object) -> bytes:
 
 
 def decode_tensor(buffer: Buffer) -> Array:
-    """The array in a serialized TensorProto. Strings come as an object array of `bytes`.
+    """Return the array in a serialized tensor. Strings come as an object array of `bytes`.
 
-    >>> decode_tensor(encode_tensor(np.arange(3, dtype=np.uint8)))
-    array([0, 1, 2], dtype=uint8)
+    Args:
+        buffer: A serialized TensorProto.
+
+    Examples:
+        >>> tfr.decode_tensor(tfr.encode_tensor(np.arange(3, dtype=np.uint8)))
+        array([0, 1, 2], dtype=uint8)
     """
     message, dtype, shape = _parse(as_bytes(buffer))
     count, content = math.prod(shape), message.content
@@ -165,7 +172,7 @@ def decode_tensor(buffer: Buffer) -> Array:
 
 
 def sniff_tensor(buffer: Buffer) -> tuple[np.dtype[Any], tuple[int, ...]] | None:
-    """The dtype and shape, if these bytes are beyond doubt a tensor as TensorFlow writes one."""
+    """Return the dtype and shape, if these bytes are surely a tensor that TensorFlow wrote."""
     if len(buffer) < 4 or buffer[0] != VARINT_FIELD_1 or buffer[2] != FIELD_2:
         return None
     try:
@@ -211,7 +218,10 @@ def _typed_values(message: Any, dtype: np.dtype[Any]) -> Array:
 
 
 def _fill_out(values: Array, count: int) -> Array:
-    """TensorFlow repeats the last value to fill the shape, so a few bytes can ask for gigabytes."""
+    """Repeat the last value up to `count`, as TensorFlow does.
+
+    A few bytes can ask for gigabytes.
+    """
     if len(values) >= count:
         return values[:count]
     if count * values.itemsize > limits.tensor_bytes:
@@ -227,7 +237,7 @@ def _fill_out(values: Array, count: int) -> Array:
 
 
 def _split_strings(content: bytes, count: int) -> Array:
-    """Strings in `content` are all their lengths as varints, then all their bytes."""
+    """Split a tensor's `content`: all the strings' lengths as varints, then their bytes."""
     lengths: list[int] = []
     position = length = shift = 0
     while len(lengths) < count and position < len(content) and shift < 7 * MAX_LENGTH_BYTES:

@@ -34,7 +34,7 @@ def _constant(bits: int, words: Array) -> Array:
 
 
 def _own_bits(words: Array) -> Array:
-    """A mask of the bytes that belong to the varint at the low end of each word.
+    """Return a mask of the bytes that belong to the varint at the low end of each word.
 
     Adding one carries through every byte that has MORE set, and stops in the first that has not.
     """
@@ -44,7 +44,7 @@ def _own_bits(words: Array) -> Array:
 
 
 def _squeeze(words: Array, own_bits: Array) -> Array:
-    """The value of the varint at the low end of each word. Overwrites `words`."""
+    """Return the value of the varint at the low end of each word. Overwrites `words`."""
     words &= own_bits
     words &= _constant(_VALUE_BITS, words)
     for bits, high_group, gap in _ROUNDS[: words.itemsize.bit_length() - 1]:
@@ -70,19 +70,22 @@ def _decode_wide(data: Array, starts: Array, sizes: Array | None = None) -> Arra
 
 
 def _bytes_in(masks: Array) -> Array:
-    """How many bytes of each 8-byte word have MORE set: the product sums them in its top byte."""
+    """Count the bytes of each 8-byte word that have MORE set.
+
+    The product sums them in its top byte.
+    """
     ones = _constant(0x0101010101010101, masks)
     counts: Array = (masks >> 7 & ones) * ones >> 56
     return counts.view(np.int64)
 
 
 def decode_single(spans: Spans) -> Array:
-    """The one varint that fills each span."""
+    """Return the one varint that fills each span."""
     return _decode_wide(spans.data, spans.starts, spans.lengths)
 
 
 def decode_short(words: Array) -> tuple[Array, Array]:
-    """The varint at the low end of each 4-byte word, and its size: 5 if it runs on."""
+    """Return the varint at the low end of each 4-byte word, and its size: 5 if it runs on."""
     own_bits, ones = _own_bits(words), _constant(0x01010101, words)
     sizes: Array = words & own_bits
     sizes >>= 7
@@ -94,7 +97,7 @@ def decode_short(words: Array) -> tuple[Array, Array]:
 
 
 def count_lists(spans: Spans) -> Array:
-    """How many varints each packed list holds. Short lists are not decoded for it."""
+    """Count the varints in each packed list. Short lists are not decoded for it."""
     sizes = spans.lengths
     bits = sizes.astype(np.uint64) << 3
     last_bytes = ~load_words(spans.data, spans.starts, "<u8")[0] << 64 - bits  # At the top.
@@ -106,7 +109,7 @@ def count_lists(spans: Spans) -> Array:
 
 
 def decode_lists(spans: Spans) -> tuple[Array, Array]:
-    """The values of all the packed lists, and how many each holds."""
+    """Return the values of all the packed lists, and how many each holds."""
     if not len(spans):
         return np.empty(0, np.int64), np.empty(0, np.int64)
     if not _lie_close(spans):
@@ -132,13 +135,13 @@ def decode_lists(spans: Spans) -> tuple[Array, Array]:
 
 
 def _lie_close(spans: Spans) -> bool:
-    """Whether they are in order, with gaps that cost less to pass over than to close."""
+    """Tell whether spans are in order, with gaps that cost less to step over than to close."""
     gaps = spans.starts[1:] - spans.ends[:-1]
     return bool(gaps.min(initial=0) >= 0 and 4 * gaps.sum() <= spans.lengths.sum())
 
 
 def _first_bytes(lists: Spans, size: int) -> Array:
-    """Which bytes start a varint. Those between the lists start none."""
+    """Return which bytes start a varint. Those between the lists start none."""
     is_first = np.zeros(size + 1, bool)
     np.less(lists.data[:size], MORE, out=is_first[1:])
     filled = lists[np.flatnonzero(lists.lengths)]
@@ -194,21 +197,21 @@ def _encode_run(values: Array, longest: int, target: Array) -> Array:
 
 
 def is_packed_list(payload: Buffer) -> bool:
-    """Whether these bytes are whole varints of at most ten bytes."""
+    """Tell whether these bytes are whole varints of at most ten bytes."""
     if len(payload) and payload[-1] >= MORE:
         return False
     return len(payload) <= MAX_VARINT_BYTES or not _OVERLONG.search(payload)
 
 
 def decode_list(payload: Buffer) -> Array:
-    """One packed list that `is_packed_list` has accepted."""
+    """Decode one packed list that `is_packed_list` has accepted."""
     if len(payload) > 8 * _FEW_VALUES:
         return decode_lists(Spans.of([payload]))[0]
     return np.array(decode_few(payload), np.int64)
 
 
 def decode_few(payload: Buffer) -> list[int]:
-    """As `decode_list`, with a Python step for each byte."""
+    """Decode a short packed list, with a Python step for each byte."""
     values, value, shift = [], 0, 0
     for byte in payload:
         value |= (byte & LOW_BITS) << shift
@@ -220,7 +223,7 @@ def decode_few(payload: Buffer) -> list[int]:
 
 
 def encode_list(values: Array) -> bytes:
-    """One packed list."""
+    """Encode integers as one packed list."""
     if len(values) < _FEW_VALUES:
         return b"".join(map(varint, values.tolist()))
     unsigned = values.astype(np.int64, copy=False).view(np.uint64)

@@ -66,7 +66,7 @@ def field(tag: int, body: Buffer) -> bytes:
 
 
 def read_field(data: Buffer, position: int, limit: int) -> tuple[int, int, int]:
-    """The tag, start and end of the length-delimited field at `position`."""
+    """Return the tag, start and end of the length-delimited field at `position`."""
     start = position + 2
     if start > limit:
         raise Irregular
@@ -84,7 +84,7 @@ def read_field(data: Buffer, position: int, limit: int) -> tuple[int, int, int]:
 
 
 def read_repeated(data: Buffer, position: int, limit: int) -> list[tuple[int, int]]:
-    """The start and end of each item of a repeated field 1 that fills `position:limit`."""
+    """Return the start and end of each item of a repeated field 1 that fills `position:limit`."""
     items = []
     while position < limit:
         tag, start, position = read_field(data, position, limit)
@@ -95,5 +95,5 @@ def read_repeated(data: Buffer, position: int, limit: int) -> list[tuple[int, in
 
 
 def key_order(name: str) -> bytes:
-    """The order of upb's deterministic mode: bytewise, but a prefix follows its extensions."""
+    """Sort as deterministic protobuf does: bytewise, but a prefix after its extensions."""
     return name.encode() + b"\xff"

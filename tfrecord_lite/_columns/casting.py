@@ -13,6 +13,7 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._errors import SchemaError
+from .._hints import cast_to, either, hint
 
 DType = np.dtype[Any] | Literal["bytes", "str"]
 
@@ -20,7 +21,7 @@ TEXT_TYPES = (str, bytes, bytearray, memoryview)
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
-    """NumPy's letter for the kind. bfloat16 calls itself void, but is a float."""
+    """Return NumPy's letter for a dtype's kind, but "f" for bfloat16, which calls itself void."""
     return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
 
 
@@ -34,7 +35,7 @@ def short_repr(value: object) -> str:
 
 
 def missing_types() -> frozenset[type]:
-    """The types of None and of its stand-ins in NumPy and pandas. Float NaN is a value."""
+    """Return the types of None and of its stand-ins in NumPy and pandas. Float NaN is a value."""
     types = [type(None), type(np.ma.masked)]
     if pandas := sys.modules.get("pandas"):
         types += [type(pandas.NA), type(pandas.NaT)]
@@ -46,7 +47,7 @@ def is_nan(value: object) -> bool:
 
 
 def as_time(value: Any) -> Any:
-    """Python's and pandas's times as NumPy's, in UTC. Anything else is returned as it is."""
+    """Convert a time of Python's or pandas's to NumPy's, in UTC. Return anything else as it is."""
     if hasattr(value, "to_datetime64"):
         return value.to_datetime64()
     if hasattr(value, "to_timedelta64"):
@@ -59,7 +60,7 @@ def as_time(value: Any) -> Any:
 
 
 def _as_duration(value: datetime.timedelta) -> Any:
-    """NumPy's own conversion wraps at 292,000 years."""
+    """Convert to timedelta64 without NumPy's own conversion, which wraps at 292,000 years."""
     microseconds = value // datetime.timedelta.resolution
     if abs(microseconds) < 2**63:
         return np.timedelta64(microseconds, "us")
@@ -69,7 +70,7 @@ def _as_duration(value: datetime.timedelta) -> Any:
 
 
 def to_bytes_items(values: Array, dtype: DType) -> list[bytes]:
-    """The items of a text array as bytes, in C order."""
+    """Return the items of a text array as bytes, in C order."""
     items: list[Any] = values.reshape(-1).tolist()
     types = set(map(type, items))
     try:
@@ -78,9 +79,9 @@ def to_bytes_items(values: Array, dtype: DType) -> list[bytes]:
         if types <= {str}:
             return list(map(str.encode, items))
         return [_to_bytes(item, dtype) for item in items]
-    except UnicodeError as error:
+    except (UnicodeEncodeError, UnicodeDecodeError) as error:
         raise SchemaError(
-            f"expected text that UTF-8 can hold, found {short_repr(error.args[1])}."
+            f"expected text that UTF-8 can hold, found {short_repr(error.object)}."
         ) from None
 
 
@@ -101,12 +102,15 @@ def to_strings(items: list[bytes]) -> list[str]:
         return list(map(bytes.decode, items))
     except UnicodeDecodeError as error:
         raise SchemaError(
-            f"expected UTF-8 text, found {short_repr(error.object)}. Feature('bytes') would fit."
+            f"expected UTF-8 text, found {short_repr(error.object)}.",
+            hint=hint(
+                "{} would fit.", either("Feature('bytes')", '{"dtype": "bytes"} in --schema')
+            ),
         ) from None
 
 
 def cast(values: Array, dtype: np.dtype[Any]) -> Array:
-    """`values` as `dtype`. Rounding to a float is the only change that is let through."""
+    """Cast `values` to `dtype`, and refuse any change of a value but rounding to a float."""
     if values.dtype == dtype:
         return values
     if values.size == 0:
@@ -153,15 +157,15 @@ def _cast_to_floats(values: Array, dtype: np.dtype[Any]) -> Array:
     for part in (np.real, np.imag) if dtype.kind == "c" else (np.real,):
         infinite = np.isinf(part(result))
         if infinite.any() and (overflowed := infinite & ~np.isinf(part(values))).any():
-            fix = " Feature('float64') would keep it." if dtype.itemsize < 8 else ""
+            fix = hint("{} would keep it.", cast_to("float64")) if dtype.itemsize < 8 else None
             raise SchemaError(
-                f"{short_repr(values[overflowed].flat[0])} is too large for {dtype}.{fix}"
+                f"{short_repr(values[overflowed].flat[0])} is too large for {dtype}.", hint=fix
             )
     return result
 
 
 def _cast_times(values: Array, dtype: np.dtype[Any]) -> Array:
-    """A change of unit wraps silently, so it is checked by changing back."""
+    """Change the unit of times. That can wrap silently, so it is checked by changing back."""
     changed = ~np.isnat(values)
     result = np.full(values.shape, "NaT", dtype)
     # Months have no length in days, and some pairs of units have no common factor in 64 bits.
@@ -210,14 +214,14 @@ def _expect(items: list[Any], types: tuple[type, ...], dtype: np.dtype[Any]) -> 
 
 
 def is_whole(item: object) -> bool:
-    """Whether a number is an integer by its type, or a decimal with no places."""
+    """Tell whether a number is an integer by its type, or a decimal with no places."""
     if isinstance(item, Decimal):
         return item.as_tuple().exponent == 0
     return isinstance(item, int | np.integer)
 
 
 def first_rounded(given: Array, stored: Array, *, asked_for: bool) -> tuple[Any, Any] | None:
-    """The first value that a cast to a float changed, and what it became.
+    """Return the first value that a cast to a float changed, and what it became.
 
     Rounding that was `asked_for` does not count, but it never covers an integer, nor the digits
     of a decimal in the widest float.

@@ -18,7 +18,7 @@ NOTE_KEY = "tfrecord_lite_feature"
 
 
 def exported(feature: Feature) -> Feature:
-    """The feature by itself: its defaults are filled in, and it names no other."""
+    """Return the feature as an export holds it: with no default, and no named dimension."""
     optional = feature.optional and feature.default is None
     return without_dimensions(replace(feature, optional=optional, default=None))
 
@@ -28,7 +28,10 @@ def note_for(feature: Feature) -> str:
 
 
 def noted_feature(note: object) -> Feature | None:
-    """The file may have been edited since, so the feature counts as inferred and never rounds."""
+    """Parse a note, or return None.
+
+    The file may have been edited, so the feature counts as inferred.
+    """
     try:
         feature = feature_from_json(json.loads(note)) if isinstance(note, str | bytes) else None
     except (ValueError, TypeError, RecursionError):
@@ -37,6 +40,6 @@ def noted_feature(note: object) -> Feature | None:
 
 
 def side_arrays(name: str, feature: Feature) -> dict[str, str]:
-    """The arrays that go with a feature in .h5 and .npz, by their purpose."""
+    """Name the extra arrays that a feature needs in .h5 and .npz, by their purpose."""
     needed = {"shape": fixed_shape(feature) is None, "missing": exported(feature).optional}
     return {purpose: f"{name}_{purpose}" for purpose in needed if needed[purpose]}

@@ -22,18 +22,26 @@ Encoding = Literal["list", "raw", "tensor", "steps"]
 Dimension = int | str | None
 Shape = tuple[Dimension, ...]
 
+# The dtype in which each kind of list holds its values.
+USUAL_DTYPES = {BYTES: "bytes", FLOATS: "float32", INTS: "int64"}
 _JSON_KEYS = {"dtype", "shape", "encoding", "optional", "default"}
 
 
 class Feature:
-    """How one feature is typed, shaped and stored. Frozen.
+    """How one feature is typed, shaped and stored. It is frozen, and its arguments are attributes.
 
-    `dtype` is a NumPy dtype, `"bytes"` or `"str"`. A dimension is an int, `None` (it varies) or
-    the name of an int feature in the same record. A missing value reads as `default`, or as
-    `None` if the feature is `optional`, and is an error otherwise.
+    Args:
+        dtype: A NumPy dtype, `"bytes"` or `"str"`.
+        shape: The shape of one record's value. A dimension is an int, None if it varies, or the
+            name of an int feature in the same record.
+        encoding: `"list"`, `"raw"`, `"tensor"` or `"steps"`. By default, the usual one that keeps
+            the values exact.
+        optional: A missing value reads as None. Otherwise it is an error.
+        default: A missing value reads as this.
 
-    >>> Feature("uint8", (32, 32, 3))
-    Feature('uint8', (32, 32, 3), encoding='raw')
+    Examples:
+        >>> tfr.Feature("uint8", (32, 32, 3))
+        Feature('uint8', (32, 32, 3), encoding='raw')
     """
 
     dtype: DType
@@ -98,7 +106,7 @@ def replace(feature: Feature, **changes: Any) -> Feature:
 def renamed_features(
     features: Mapping[str, Feature], names: Mapping[str, str]
 ) -> dict[str, Feature]:
-    """The features under new names, in their named dimensions too."""
+    """Rename features, also where a dimension names them."""
     renamed = {}
     for name, feature in features.items():
         shape = [names.get(size, size) if isinstance(size, str) else size for size in feature.shape]
@@ -109,7 +117,7 @@ def renamed_features(
 
 
 def without_dimensions(feature: Feature, kept: Container[str] = ()) -> Feature:
-    """A dimension named after a feature that is not `kept` simply varies."""
+    """Replace each dimension that names a feature outside `kept` with one that varies."""
     if all(name in kept for name in named_dimensions(feature)):
         return feature
     shape = [None if isinstance(size, str) and size not in kept else size for size in feature.shape]
@@ -118,7 +126,7 @@ def without_dimensions(feature: Feature, kept: Container[str] = ()) -> Feature:
 
 
 def type_text(dtype: object, shape: Iterable[Dimension]) -> str:
-    """As in `int32[2, 2]`, or `float32` for a scalar."""
+    """Spell a type as in `int32[2, 2]`, or `float32` for a scalar."""
     dimensions = ", ".join(map(str, shape))
     return f"{dtype}[{dimensions}]" if dimensions else str(dtype)
 
@@ -137,7 +145,7 @@ def fixed_shape(feature: Feature) -> tuple[int, ...] | None:
 
 
 def ragged_tail(feature: Feature) -> tuple[int, ...] | None:
-    """The dimensions after the first, if only the first varies."""
+    """Return the dimensions after the first, if only the first varies."""
     tail = tuple(size for size in feature.shape[1:] if isinstance(size, int))
     only_first = len(tail) == len(feature.shape) - 1 and not isinstance(feature.shape[0], int)
     return tail if only_first else None
@@ -156,7 +164,7 @@ def may_be_missing(feature: Feature) -> bool:
 
 
 def filled_bytes(feature: Feature) -> int:
-    """The room that a missing value takes in a batch."""
+    """Return the room that a missing value takes in a batch."""
     shape = fixed_shape(feature)
     if not may_be_missing(feature):
         return 0
@@ -165,14 +173,14 @@ def filled_bytes(feature: Feature) -> int:
 
 
 def list_kind(feature: Feature) -> int:
-    """The kind of list that holds the values (of each step, if the feature has steps)."""
+    """Return the kind of list that holds the values (of each step, if the feature has steps)."""
     if isinstance(feature.dtype, str) or feature.encoding in ("raw", "tensor"):
         return BYTES
     return FLOATS if kind_of(feature.dtype) == "f" else INTS
 
 
 def stored_dtype(feature: Feature) -> np.dtype[Any]:
-    """The dtype of the values on the wire."""
+    """Return the dtype of the values on the wire."""
     kind, dtype = list_kind(feature), array_dtype(feature)
     if kind == INTS or dtype.kind in "Mm":
         return np.dtype(np.int64)
@@ -180,7 +188,7 @@ def stored_dtype(feature: Feature) -> np.dtype[Any]:
 
 
 def fit_shape(given: tuple[int, ...], feature: Feature) -> tuple[int, ...]:
-    """The shape that a value is stored with.
+    """Return the shape that a value is stored with.
 
     A fixed shape also takes a value that differs only by being flat or by axes of size one.
     Anything else, such as a transposed array, would be misread.
@@ -210,7 +218,7 @@ def fit_shape(given: tuple[int, ...], feature: Feature) -> tuple[int, ...]:
 
 
 def _is_empty_start(given: tuple[int, ...], shape: Shape) -> bool:
-    """Nested lists cannot show the dimensions that follow an empty one."""
+    """Tell whether `given` is `shape` cut off at an empty dimension, as nested lists leave it."""
     fits = all(
         want == n or not isinstance(want, int) for want, n in zip(shape, given, strict=False)
     )
@@ -308,7 +316,7 @@ def _parse_default(feature: Feature, default: Any) -> Any:
 
 
 def default_array(feature: Feature) -> Array:
-    """The default, read-only and with the feature's whole shape."""
+    """Return the default, read-only and with the feature's whole shape."""
     values = to_array(feature.default)
     return np.broadcast_to(values, fixed_shape(feature) or values.shape)
 

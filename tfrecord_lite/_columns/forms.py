@@ -10,6 +10,7 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._errors import SchemaError, located, warn
+from .._hints import SELECT, hint
 from .._limits import check_limit, limits
 from .casting import TEXT_TYPES, is_nan, missing_types
 from .ragged import Ragged, missing_rows
@@ -23,7 +24,7 @@ _Value = TypeVar("_Value")
 
 
 def is_pandas(value: object, *classes: str) -> bool:
-    """Tells without importing pandas, which takes a third of a second."""
+    """Tell whether a value is of a pandas class, without the slow import of pandas."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(value, tuple(getattr(pandas, c) for c in classes))
 
@@ -39,7 +40,7 @@ def check_name(name: object) -> str:
 
 
 def named_columns(data: Any) -> dict[str, Any]:
-    """The columns of a mapping, DataFrame or structured array, unread and equally long."""
+    """Return the columns of a mapping, DataFrame or structured array, unread and equally long."""
     if is_pandas(data, "DataFrame"):
         data = dataframe_columns(data)
     elif isinstance(data, np.ndarray) and data.dtype.names:
@@ -119,7 +120,7 @@ def _from_objects(array: Array) -> list[Any]:
 
 
 def dataframe_columns(frame: Any) -> dict[str, Any]:
-    """An index counts as data if it has a name."""
+    """Return a DataFrame's columns, and each level of its index that has a name."""
     columns = []
     for level, name in enumerate(frame.index.names):
         values = frame.index.get_level_values(level)
@@ -176,7 +177,7 @@ def row_count(columns: Columns) -> int:
 
 
 def present_rows(column: Column) -> Array | None:
-    """Which rows hold a value, or None if the column is of a form that always does."""
+    """Return a mask of the rows that hold a value, or None if the column can have no others."""
     if isinstance(column, list):
         missing = missing_types()
         if missing.isdisjoint(map(type, column)):
@@ -193,7 +194,7 @@ def present_rows(column: Column) -> Array | None:
 
 
 def without_nan(column: Column) -> Column:
-    """A column of text with None for NaN, which is how pandas spells missing text."""
+    """Replace NaN with None in a column of text. That is how pandas spells missing text."""
     if isinstance(column, list):
         has_floats = any(issubclass(t, float | np.floating) for t in set(map(type, column)))
     else:
@@ -210,7 +211,7 @@ def only_present(column: Column, present: Array | None) -> Column:
 
 
 def cells_of(column: Column) -> list[Any]:
-    """A column's values, one for each row, with None for those that are missing."""
+    """Return a column's values, one for each row, with None for those that are missing."""
     if isinstance(column, list):
         return column
     present = present_rows(column)
@@ -246,20 +247,23 @@ def columns_of(rows: Sequence[Any], first_record: int = 0) -> Columns:
 
 
 def check_sparsity(keys: int, rows: int, values: int, *, times: int = 1) -> None:
-    """Each key becomes a column, so rows with keys of their own would cost their square."""
+    """Refuse rows with keys of their own.
+
+    Each key becomes a column, so they would cost their square.
+    """
     if keys * rows > 16 * values and keys > times * limits.sparse_keys:
         what = "the rows have {} distinct keys or more, and each row has few of them"
-        fix = "Store such keys as a list, choose some with columns= (--select), or raise"
+        fix = hint("Store such keys as a list, choose some with {}", SELECT)
         check_limit("sparse_keys", keys, what, fix)
 
 
 def object_array(cells: Sequence[Any]) -> Array:
-    """A 1-D array of the cells, even if they are arrays of one shape."""
+    """Return a 1-D array of the cells, even if they are arrays of one shape."""
     return np.fromiter(cells, object, len(cells))
 
 
 def approximate_bytes(value: Any, depth: int = MAX_RANK) -> int:
-    """The memory that a column or a value takes. A sample of its items would miss a large one."""
+    """Measure a column or a value from every item: a sample would miss a large one."""
     if type(value) in (int, float):
         return 8
     if isinstance(value, Ragged):

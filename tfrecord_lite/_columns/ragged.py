@@ -15,10 +15,18 @@ from .to_array import to_array
 
 
 class Ragged:
-    """Row `i` is `values[row_splits[i]:row_splits[i + 1]]`, as in `tf.RaggedTensor`.
+    """Rows of different lengths in one array, as in `tf.RaggedTensor`.
 
-    >>> Ragged([1, 2, 3], [0, 1, 3]).padded().tolist()
-    [[1, 0], [2, 3]]
+    Indexing gives one row as an array. A slice, a mask or an array of row numbers gives a `Ragged`.
+
+    Args:
+        values: The items of all the rows, end to end.
+        row_splits: Row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
+
+    Examples:
+        >>> ragged = tfr.Ragged([1, 2, 3], [0, 1, 3])
+        >>> ragged[1], ragged.lengths
+        (array([2, 3]), array([1, 2]))
     """
 
     __slots__ = ("_missing", "row_splits", "values")
@@ -44,7 +52,7 @@ class Ragged:
     @overload
     def __getitem__(self, index: SupportsIndex) -> Array: ...
     def __getitem__(self, index: Any) -> Any:
-        """One row as an array. A slice, a mask or an array of row numbers gives a `Ragged`."""
+        """Return one row as an array, or several as a `Ragged`."""
         if isinstance(index, slice) and index.step in (None, 1):
             start, stop, _ = index.indices(len(self))
             splits = self.row_splits[start : max(start, stop) + 1]
@@ -68,10 +76,19 @@ class Ragged:
 
     @property
     def lengths(self) -> Array:
+        """The length of each row."""
         return np.diff(self.row_splits)
 
     def padded(self, fill: Any = 0) -> Array:
-        """One array, with each row filled out to the length of the longest."""
+        """Return one array, with each row filled out to the length of the longest.
+
+        Args:
+            fill: The value for the added places.
+
+        Examples:
+            >>> tfr.Ragged([1, 2, 3], [0, 1, 3]).padded(-1).tolist()
+            [[1, -1], [2, 3]]
+        """
         lengths = self.lengths
         used = np.arange(lengths.max(initial=0)) < lengths[:, None]
         padded = np.empty(used.shape + self.values.shape[1:], self.values.dtype)
@@ -80,11 +97,17 @@ class Ragged:
         return padded
 
     def tolist(self) -> list[Any]:
+        """Return the rows as Python lists.
+
+        Examples:
+            >>> tfr.Ragged([1, 2, 3], [0, 1, 3]).tolist()
+            [[1], [2, 3]]
+        """
         return [row.tolist() for row in self]
 
 
 def ragged_of(values: Array, row_splits: Array, missing: Array | None = None) -> Ragged:
-    """A `Ragged` from parts that are known to fit."""
+    """Make a `Ragged` without checks, from parts that are known to fit."""
     ragged = Ragged.__new__(Ragged)
     ragged.values, ragged.row_splits, ragged._missing = values, row_splits, missing
     return ragged

@@ -14,10 +14,10 @@ from .._errors import SchemaError, TFRecordError, located
 from .decode.batch import Decoder
 from .decode.rebatch import join_columns
 from .encode.batch import Encoder
-from .encode.rounding import check_dimensions
 from .feature import Feature, feature_from_json, feature_to_json
 from .forms import Columns, Row, as_columns, check_name, row_count
 from .infer.values import Survey
+from .misfits import check_dimensions
 from .source.base import Source
 from .source.chunks import chunk_rows
 from .source.in_memory import as_source
@@ -26,11 +26,14 @@ _RECORDS_BYTES = 2**22  # Long lists of records are decoded in blocks of about t
 
 
 class Schema(Mapping[str, Feature]):
-    """The features of a dataset, by name.
+    """A frozen mapping of names to features, which encodes and decodes records.
 
-    >>> schema = Schema({"label": Feature("int32")})
-    >>> schema.decode_batch(schema.encode_batch({"label": [3, 5]}))
-    {'label': array([3, 5], dtype=int32)}
+    Args:
+        mapping: A `Feature` for each name.
+
+    Examples:
+        >>> tfr.Schema({"label": tfr.Feature("int32")})["label"].dtype
+        dtype('int32')
     """
 
     def __init__(self, mapping: Mapping[str, Feature]) -> None:
@@ -57,18 +60,41 @@ class Schema(Mapping[str, Feature]):
 
     @classmethod
     def infer(cls, data: Any) -> Schema:
-        """The schema of anything that `write` takes, from all of its rows.
+        """Infer a schema from all the rows of some data.
 
-        For a `Dataset` with no manifest this reads every record, where `Dataset.schema` samples.
+        Args:
+            data: Anything that `write` takes. For a `Dataset` with no manifest this reads every
+                record, where `Dataset.schema` reads a sample.
+
+        Examples:
+            >>> tfr.Schema.infer({"tokens": [[1], [2, 3]]})
+            Schema({'tokens': Feature('int64', (None,))})
         """
         return cls(infer_features(as_source(data)))
 
     def to_json(self) -> str:
+        """Return the schema as the JSON that `--schema` takes.
+
+        Examples:
+            >>> print(tfr.Schema({"id": tfr.Feature("int8")}).to_json())
+            {
+              "id": {"dtype": "int8", "shape": [], "encoding": "list"}
+            }
+        """
         lines = [f"  {json.dumps(n)}: {json.dumps(feature_to_json(f))}" for n, f in self.items()]
         return "{\n" + ",\n".join(lines) + "\n}"
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Schema:
+        """Read a schema from JSON.
+
+        Args:
+            text: An object with the arguments of a `Feature` for each name.
+
+        Examples:
+            >>> tfr.Schema.from_json('{"x": {"dtype": "float32", "shape": [null]}}')
+            Schema({'x': Feature('float32', (None,))})
+        """
         return cls(features_from_text(text))
 
     @cached_property
@@ -80,24 +106,58 @@ class Schema(Mapping[str, Feature]):
         return Decoder(self._features)
 
     def encode(self, row: Mapping[str, Any]) -> bytes:
-        """One serialized Example, or SequenceExample if a feature has steps."""
+        """Serialize one row as an Example, or as a SequenceExample if a feature has steps.
+
+        Args:
+            row: A value for each feature.
+
+        Examples:
+            >>> tfr.Schema({"a": tfr.Feature("int8")}).encode({"a": 7}).hex()
+            '0a0c0a0a0a016112051a030a0107'
+        """
         record = self._encoder.encode_row(row)
         self._encoder.rounding.warn_once()
         return record
 
     def decode(self, record: Buffer) -> Row:
-        """The schema's features from one record. Any others that it holds are passed over."""
+        """Decode the schema's features from one record, and skip any others.
+
+        Args:
+            record: A serialized Example or SequenceExample.
+
+        Examples:
+            >>> schema = tfr.Schema({"x": tfr.Feature("int8", (2,), encoding="list")})
+            >>> schema.decode(tfr.encode_example({"x": [1, 2], "other": 3}))
+            {'x': array([1, 2], dtype=int8)}
+        """
         return self._decoder.decode_row(as_bytes(record))
 
     def encode_batch(self, columns: Any) -> list[bytes]:
-        """One record for each row of a mapping of columns, or of a DataFrame."""
+        """Serialize a record for each row.
+
+        Args:
+            columns: A mapping of names to columns, or a DataFrame.
+
+        Examples:
+            >>> len(tfr.Schema({"label": tfr.Feature("int32")}).encode_batch({"label": [3, 5]}))
+            2
+        """
         columns = as_columns(columns)
         records = self._encoder.build(columns, row_count(columns)).to_spans().tolist()
         self._encoder.rounding.warn_once()
         return records
 
     def decode_batch(self, records: Iterable[Buffer]) -> Columns:
-        """The schema's features from many records, as one column each."""
+        """Decode many records into a column for each feature.
+
+        Args:
+            records: Serialized Examples or SequenceExamples.
+
+        Examples:
+            >>> schema = tfr.Schema({"label": tfr.Feature("int32")})
+            >>> schema.decode_batch(schema.encode_batch({"label": [3, 5]}))
+            {'label': array([3, 5], dtype=int32)}
+        """
         spans = Spans.of([as_bytes(record) for record in records])
         step = max(_RECORDS_BYTES * len(spans) // len(spans.data), 1)
         pieces: list[Columns] = []
@@ -113,7 +173,7 @@ class Schema(Mapping[str, Feature]):
 
 
 def checked_features(mapping: Mapping[str, Feature] | None) -> dict[str, Feature]:
-    """A `schema=` argument, which may cover only some features."""
+    """Check a `schema=` argument, which may cover only some features."""
     if mapping is not None and not isinstance(mapping, Mapping):
         raise TypeError(f"a schema maps names to Features. Found {type(mapping).__name__}.")
     for name, feature in (mapping or {}).items():
@@ -154,7 +214,7 @@ def features_from_json(fields: object) -> dict[str, Feature]:
 
 
 def infer_features(source: Source, declared: Container[str] = ()) -> dict[str, Feature]:
-    """The features, but for those `declared`, reading as much of the source as that takes."""
+    """Infer all but the `declared` features, reading as much of the source as that takes."""
     known = source.features(declared)
     survey, order = Survey(), {}
     for chunk in source.chunks():

@@ -14,6 +14,7 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._errors import SchemaError
+from .._hints import THIS_FEATURE, hint, option
 from .casting import TEXT_TYPES
 
 MAX_RANK = 31
@@ -46,7 +47,7 @@ def to_array(value: Any) -> Array:
 
 
 def has_nulls(value: Any) -> bool:
-    """Whether an array of Arrow, Polars or pandas has nulls, which NumPy would turn into NaN."""
+    """Tell whether an Arrow, Polars or pandas array has nulls, which NumPy would make NaN."""
     if hasattr(value, "null_count") and not hasattr(value, "columns"):
         return bool(value.null_count() if callable(value.null_count) else value.null_count)
     nullable = hasattr(value, "isna") and not isinstance(getattr(value, "dtype", None), np.dtype)
@@ -58,9 +59,11 @@ def _partly_missing() -> SchemaError:
 
 
 def _uneven() -> SchemaError:
+    declared = "Feature(dtype, (None, None), encoding='steps')"
+    steps = option("encoding", {THIS_FEATURE: "steps"}, library=declared)
     return SchemaError(
-        "the rows inside this value differ in length. Use Feature(dtype, (None, None), "
-        "encoding='steps') (--encoding NAME=steps) for a list of lists."
+        "the rows inside this value differ in length.",
+        hint=hint("Use {} for a list of lists.", steps),
     )
 
 
@@ -92,7 +95,7 @@ def _is_nested(item: object) -> bool:
 
 
 def _leaf_kinds(items: list[Any] | tuple[Any, ...], depth: int) -> set[Any]:
-    """The type of each number in nested lists and arrays, and the dtype of each time."""
+    """Return the type of each number in nested lists and arrays, and the dtype of each time."""
     types = set(map(type, items))
     if types <= _NUMBER_TYPES:
         return types
@@ -113,7 +116,7 @@ def _leaf_kinds(items: list[Any] | tuple[Any, ...], depth: int) -> set[Any]:
 
 
 def _nested_lists(item: Any) -> Any:
-    """Unlike `tolist`, this keeps NumPy's scalars, and so the units of times."""
+    """Convert to nested lists. Unlike `tolist`, keep NumPy's scalars, and so the units of times."""
     if _is_nested(item):
         array = to_array(item)
         item = list(array) if array.ndim else array[()]

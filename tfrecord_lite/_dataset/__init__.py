@@ -1,1 +1,8 @@
-"""Many files as one dataset: manifests, order, reading, writing and checking."""
+"""Reading many files as one dataset. Writing is in `_write`.
+
+A `Dataset` is a `View` and a `Decoding`. The view says which records, out of the shards that
+`files/` found. It yields them as pieces: straight through, or by `random_access` in an order from
+`shuffle`, with `tally` checking each shard's checksum on the way. The decoding gets a schema from
+`find_schema`, and turns the pieces into columns. `as_source` lets a dataset be written again. The
+rest of the package sees inside a dataset only through `internals`.
+"""

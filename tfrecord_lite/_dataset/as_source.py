@@ -26,6 +26,8 @@ from .view import View
 
 
 class DatasetSource(Source):
+    """Gives a view's rows as chunks, or its records undecoded where they can be copied."""
+
     def __init__(self, view: View, decoding: Decoding) -> None:
         self._view, self._given = view, decoding
         self._metadata = metadata_of(view.files.manifests, decoding.columns)
@@ -45,7 +47,7 @@ class DatasetSource(Source):
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         return dict(self._decoding.schema)
 
-    def hints(self) -> dict[str, Feature]:
+    def preferred_features(self) -> dict[str, Feature]:
         return self.features()
 
     def expected_rows(self) -> int | None:
@@ -55,11 +57,11 @@ class DatasetSource(Source):
         return metadata_to_write(self._metadata)
 
     def can_be_copied(self) -> bool:
-        """Whether the records as they are stored are the rows as they are read."""
+        """Tell whether the stored records are just what a new encoding of the rows would hold."""
         return not self._given.declared and self._given.columns is None
 
     def copied_features(self) -> dict[str, Feature] | None:
-        """None for records that are not Examples, which can be copied all the same."""
+        """Return the features, or None for records that are not Examples but can be copied."""
         try:
             return self.features()
         except DecodeError:
@@ -75,11 +77,11 @@ class DatasetSource(Source):
                 shard.check_records(options)
 
     def frames(self) -> Iterator[Spans]:
-        """The frames as they are stored, end to end."""
+        """Yield the frames as they are stored, end to end."""
         return _end_to_end(self._pieces())
 
     def frame_sizes(self) -> Array:
-        """The sizes of some frames from across the view."""
+        """Return the sizes of some frames from across the view."""
         count = len(self._view.numbers)
         sample = self._view.chosen(slice(None, None, count // 64 + 1))
         return np.concatenate([frames.lengths + FRAME_OVERHEAD for frames, _ in sample.pieces()])
@@ -101,7 +103,7 @@ class DatasetSource(Source):
             yield as_columns(self._decoding.decoder.empty())
 
     def seek_rows(self) -> int:
-        """A plain shard is scanned for its offsets, and scattered records lie in all of them."""
+        """Return a shard's rows, as it is scanned for offsets, or all for a reordered view."""
         if self._is_scattered:
             return len(self._view.numbers)
         return max((contents.records for contents in self._view.files.contents), default=1)
@@ -117,7 +119,10 @@ class DatasetSource(Source):
         return self._with(view.trimmed())
 
     def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
-        """Scattered records cost a sweep of the files, so one window serves several parts."""
+        """Yield parts.
+
+        Records out of order cost a sweep of the files, so one window serves several.
+        """
         first = 0
         while first < len(bounds) - 1:
             last = bisect_right(bounds, bounds[first] + self._window_records) - 1
@@ -145,7 +150,7 @@ class DatasetSource(Source):
         return part
 
     def needs_plain_copy(self) -> bool:
-        """Whether it would inflate the same data again for window after window."""
+        """Tell whether this order would inflate the same data for window after window."""
         return (
             self._is_scattered
             and self._view.files.is_compressed
@@ -156,7 +161,7 @@ class DatasetSource(Source):
         return self._with(View(self._view.files, np.unique(self._view.numbers))).frames()
 
     def read_from(self, copy: ShardSet) -> DatasetSource:
-        """The same rows, from files that hold its `frames_in_file_order`."""
+        """Return the same rows, to be read from files that hold its `frames_in_file_order`."""
         positions = np.unique(self._view.numbers, return_inverse=True)[1]
         moved = self._with(View(copy, positions))
         moved.length, moved._is_part = self.length, False

@@ -11,13 +11,16 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._columns.dataframes import as_dataframe
-from .._columns.decode.rebatch import Decoded, rebatch
+from .._columns.decode.assemble import Decoded
+from .._columns.decode.rebatch import rebatch
 from .._columns.feature import Feature
 from .._columns.forms import Columns, Row, cells_of, rows_of
 from .._columns.schema import Schema
+from .._columns.source.base import Source
+from .._columns.source.in_memory import as_source
 from .._errors import SchemaError
 from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
-from .._storage.frame_reader import ReadOptions
+from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .as_source import DatasetSource
 from .decoding import Decoding
@@ -33,17 +36,27 @@ if TYPE_CHECKING:
 
 
 class Dataset:
-    """The records in a file, a folder, a glob, a URL, or a list of them.
+    """The records in some files, as rows, batches or views.
 
-    The schema comes from the manifest, or is inferred from the records. `schema` overrides it
-    for some or all features, and `columns` reads only those features. A dataset holds no open
-    file: it pickles, and threads and forked processes may share it.
+    Iterating gives each row as a dict, `ds[i]` gives one, and a slice gives a view. A dataset holds
+    no open file, so threads and forked processes may share it. Its pickle is a handle for another
+    process of the same release, and is not stored data.
 
-    >>> import tempfile, tfrecord_lite as tfr
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = tfr.write(folder, {"x": [[1, 2], [3, 4], [5, 6]]})
-    ...     [batch["x"].shape for batch in Dataset(folder).batches(2)]
-    [(2, 2), (1, 2)]
+    Args:
+        paths: A file, a folder, a glob or a URL, or a list of them.
+        schema: Features for some or all names. The rest come from the manifest, or are inferred
+            from the records.
+        columns: Read only these features.
+        verify: Check both checksums of every record.
+        on_corrupt: `"raise"`, or `"skip"` to pass over damage with a `CorruptionWarning`.
+        max_record_bytes: Treat a larger record as damage.
+        storage_options: Options for fsspec, if a path is a URL.
+
+    Examples:
+        >>> _ = tfr.write("out", {"x": [[1, 2], [3, 4], [5, 6]]})
+        >>> ds = tfr.Dataset("out")
+        >>> len(ds), ds[1]
+        (3, {'x': array([3, 4])})
     """
 
     def __init__(
@@ -66,6 +79,7 @@ class Dataset:
 
     @property
     def schema(self) -> Schema:
+        """The features that rows and batches have."""
         return self._decoding.schema
 
     @property
@@ -109,7 +123,7 @@ class Dataset:
         return self._decoding.decode_row(payload, str(shard.location), record)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
-        """Several rows in one read, as PyTorch's DataLoader asks for them."""
+        """Read several rows at once, as PyTorch's DataLoader asks for them."""
         return list(iter(self.select(indices)))
 
     def batches(
@@ -122,10 +136,20 @@ class Dataset:
         start: int = 0,
         drop_remainder: bool = False,
     ) -> Iterator[Columns]:
-        """Dicts of columns with `size` rows each, but for the last.
+        """Iterate over dicts of columns.
 
-        A shuffle is fixed by `(seed, epoch)`, and is new each time if `seed` is None. `start`
-        leaves out that many batches without reading them.
+        Args:
+            size: The rows in each batch but the last.
+            shuffle: Read in a random order.
+            seed: With `epoch`, fixes that order. If it is None, each call has a new one.
+            epoch: Gives another order for the same seed.
+            start: Leave out this many batches, without reading them.
+            drop_remainder: Leave out a last batch that is short.
+
+        Examples:
+            >>> ds = tfr.write("out", {"id": range(5)})
+            >>> [batch["id"].tolist() for batch in ds.batches(2)]
+            [[0, 1], [2, 3], [4]]
         """
         size = whole_number(size, "size", least=1)
         skip = size * whole_number(start, "start", least=0)
@@ -144,25 +168,59 @@ class Dataset:
         return rebatch(self._decoding.decode(pieces), size, drop_remainder=drop_remainder)
 
     def to_numpy(self) -> Columns:
-        """All the records as one batch."""
+        """Read all the records as one batch.
+
+        Examples:
+            >>> tfr.write("out", {"id": range(3)}).to_numpy()
+            {'id': array([0, 1, 2])}
+        """
         batches = list(self.batches(2**62))
         return batches[0] if batches else self._decoding.decoder.empty()
 
     def to_pandas(self) -> pandas.DataFrame:
-        """All the records. Arrays become cells, and optional numbers get nullable dtypes."""
+        """Read all the records as a DataFrame.
+
+        Arrays become cells, and optional numbers get nullable dtypes.
+
+        Examples:
+            >>> tfr.write("out", {"id": [1, None]}).to_pandas()["id"].tolist()
+            [1, <NA>]
+        """
         return as_dataframe(self.to_numpy(), self.schema)
 
     def records(self) -> Iterator[bytes]:
-        """The payloads, checked but not decoded."""
+        """Iterate over the stored bytes of each record, checked but not decoded.
+
+        Examples:
+            >>> [tfr.decode_example(record) for record in tfr.write("out", {"id": [7]}).records()]
+            [{'id': array([7])}]
+        """
         for piece in self._view.pieces():
             yield from piece.frames.tolist()
 
     def select(self, indices: Any) -> Dataset:
-        """A view of the records at these positions, in this order. Also takes a slice or a mask."""
+        """Return a view of some records. Nothing is read or copied.
+
+        Args:
+            indices: Their positions, in the order wanted. A slice or a mask works too.
+
+        Examples:
+            >>> tfr.write("out", {"id": [10, 11, 12]}).select([2, 0]).to_numpy()
+            {'id': array([12, 10])}
+        """
         return self._with(self._view.chosen(indices))
 
     def shard(self, index: int, count: int) -> Dataset:
-        """A view of part `index` of `count` runs of records, whose sizes differ by at most one."""
+        """Return a view of one of several runs of records, whose sizes differ by at most one.
+
+        Args:
+            index: Which run, from 0.
+            count: How many runs.
+
+        Examples:
+            >>> tfr.write("out", {"id": range(5)}).shard(1, 2).to_numpy()
+            {'id': array([2, 3, 4])}
+        """
         count = whole_number(count, "count", least=1)
         if whole_number(index, "index", least=0) >= count:
             raise ValueError(f"index must be less than count, {count}, not {index}")
@@ -171,9 +229,17 @@ class Dataset:
     def split(
         self, fractions: Iterable[float], *, seed: int = 0, by: str | None = None
     ) -> list[Dataset]:
-        """Disjoint random views that together hold every record, the same on every machine.
+        """Return disjoint random views that together hold every record.
 
-        With `by`, records that share a value of that feature stay in one part.
+        Args:
+            fractions: The share of each view. They add up to 1.
+            seed: Fixes the choice, on every machine and in every release.
+            by: Keep records with equal values of this feature in one view.
+
+        Examples:
+            >>> train, test = tfr.write("out", {"id": range(10)}).split([0.8, 0.2])
+            >>> len(train), len(test)
+            (8, 2)
         """
         shares = list(fractions)
         groups = None if by is None else self._group_numbers(by)
@@ -193,10 +259,7 @@ class Dataset:
         other._view = view
         return other
 
-    def _with_columns(self, columns: list[str]) -> Dataset:
-        other = copy.copy(self)
-        other._decoding = self._decoding.with_columns(columns)
-        return other
 
-    def _as_source(self) -> DatasetSource:
-        return DatasetSource(self._view, self._decoding)
+@as_source.register
+def _(dataset: Dataset) -> Source:
+    return DatasetSource(dataset._view, dataset._decoding)

@@ -7,22 +7,27 @@ from functools import cached_property
 from typing import Any
 
 from .._codec.checksum import crc
+from .._columns.decode.assemble import Decoded
 from .._columns.decode.batch import Decoder
-from .._columns.decode.rebatch import Decoded
 from .._columns.feature import Feature, without_dimensions
 from .._columns.forms import Columns, Row
 from .._columns.schema import Schema, checked_features
-from .._errors import SchemaError, TFRecordError, located
+from .._errors import SchemaError, TFRecordError, located, with_hint
+from .._hints import either, hint
 from .files.shard_set import Piece, ShardSet, merge_small
 from .find_schema import FoundSchema, find_schema
 
-_SAMPLED = (
-    " The schema was inferred from a sample. To infer it from every record, pass "
-    "schema=Schema.infer(Dataset(paths))."
+_SAMPLED = hint(
+    "The schema was inferred from a sample. To infer it from every record, pass {}.",
+    either(
+        "schema=Schema.infer(Dataset(paths))", "what `convert PATH --dry-run` prints as --schema"
+    ),
 )
 
 
 class Decoding:
+    """A schema and a decoder for some shards, given the user's features and choice of columns."""
+
     def __init__(
         self,
         files: ShardSet,
@@ -54,7 +59,7 @@ class Decoding:
         return Decoding(self._files, self.declared, columns)
 
     def exhaustive(self) -> Decoding:
-        """The same reading with a schema that every record has been seen to fit.
+        """Return the same decoding with a schema that every record has been seen to fit.
 
         It no longer refers to the files, so it is small to send to a worker.
         """
@@ -83,7 +88,7 @@ class Decoding:
                 raise self._placed(error, *piece.place(error.record or 0)) from None
 
     def chunks(self, pieces: Iterable[Piece]) -> Iterator[Columns]:
-        """A few megabytes at a time, after an empty chunk that gives the types."""
+        """Yield an empty chunk that gives the types, then the rows a few megabytes at a time."""
         yield self.decoder.empty()
         yield from map(Decoded.finished, self.decode(pieces))
 
@@ -97,5 +102,5 @@ class Decoding:
     def _placed(self, error: TFRecordError, path: str, record: int) -> TFRecordError:
         guessed = self.found.sampled and error.feature not in self.declared
         if guessed and isinstance(error, SchemaError):
-            error.args = (error.args[0] + _SAMPLED,)
+            with_hint(error, _SAMPLED)
         return located(error, path=path, record=int(record))

@@ -11,13 +11,13 @@ import numpy as np
 from .._codec.buffers import new_buffer
 from .._codec.framing import FRAME_OVERHEAD, check_frames, find_frames, find_headers
 from .._codec.spans import Spans
-from .._columns.encode.rounding import check_dimensions
 from .._columns.feature import Feature, named_dimensions, replace
 from .._columns.infer.records import RecordSurvey
 from .._columns.infer.values import merge_schemas
-from .._errors import SchemaError, located
+from .._columns.misfits import check_dimensions, check_names
+from .._errors import SchemaError, caused_by, located
 from .._limits import limits
-from .._storage.frame_reader import Damage, ReadOptions, error_for
+from .._storage.damage import Damage, ReadOptions, error_for
 from .files.shard import Shard
 from .files.shard_set import ShardSet
 
@@ -26,8 +26,10 @@ _SAMPLED_PLACES = 16
 
 
 class FoundSchema(NamedTuple):
+    """The features by which a dataset is decoded."""
+
     features: dict[str, Feature]
-    sampled: bool  # Whether some records were inferred for without being seen.
+    sampled: bool  # True if the schema came from a sample.
 
 
 def find_schema(
@@ -37,6 +39,7 @@ def find_schema(
     *,
     exhaustive: bool = False,
 ) -> FoundSchema:
+    """Take each feature from the first that has it: `declared`, the manifests, the records."""
     described = [m.features for m in files.manifests if m.features is not None]
     wanted = None
     if columns is not None:
@@ -53,8 +56,8 @@ def find_schema(
             {n: f for n, f in each.items() if is_open(n)} for each in described
         )
     except SchemaError as error:
-        error.args = (f"the manifests disagree: {error.args[0]}",)
-        raise located(error, path=str(files.manifests[-1].location)) from None
+        path = str(files.manifests[-1].location)
+        raise located(caused_by(error, "the manifests disagree"), path=path) from None
     names, sampled = [name for schema in described for name in schema], False
     foreign = [s for s in files.shards if s.manifest is None or s.manifest.features is None]
     if foreign and (wanted is None or not wanted <= {*declared, *features}):
@@ -63,13 +66,7 @@ def find_schema(
             features[name] = replace(feature, optional=True) if described else feature
         names += survey.names()
     features.update(declared)
-    for name in columns or ():
-        if name not in features:
-            raise SchemaError(
-                f"there is no such feature. There are {sorted({*names, *features})}.",
-                path=str(files.shards[0].location),
-                feature=name,
-            )
+    check_names(columns or (), sorted({*names, *features}), files.shards[0].location)
     ordered = {
         n: features[n]
         for n in [*names, *features]
@@ -118,7 +115,7 @@ class _Sampler:
         self.damage: Damage | None = None
 
     def read_start(self, shard: Shard, budget: int) -> bool:
-        """Whether the whole file came within the budget."""
+        """Survey a file from its start. Return True if it ended within the budget."""
         with closing(shard.read(self._options, min(max(budget, 2**12), 2**21))) as items:
             for item in items:
                 if isinstance(item, Damage):
@@ -140,7 +137,7 @@ class _Sampler:
 
 
 def _pieces_of(shard: Shard, pieces: int, size: int) -> Iterator[Spans]:
-    """Runs of frames from evenly spaced places in a plain file, the last at its end."""
+    """Yield runs of frames from evenly spaced places in a plain file, the last at its end."""
     offsets = np.linspace(0, shard.stored_bytes() - size, pieces + 1).astype(np.int64)[1:]
     with shard.open() as file:
         for offset in offsets.reshape(-1, 1):

@@ -18,7 +18,8 @@ from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES
 from .._codec.spans import Spans
 from .._errors import CorruptRecordError
 from .._limits import limits
-from .._storage.frame_reader import Block, ReadOptions, block_bytes_for
+from .._storage.damage import Checks, ReadOptions, check_frame
+from .._storage.frame_reader import Block, block_bytes_for
 from .._storage.offsets import Offsets, read_frames
 from .files.shard import Shard
 from .files.shard_set import Piece, ShardSet
@@ -39,7 +40,7 @@ def as_numbers(selection: Selection) -> Array:
 
 
 def windows(files: ShardSet, selection: Selection, size: int) -> Iterator[Array]:
-    """The numbers in runs whose records take about `size` bytes."""
+    """Cut the numbers into runs whose records take about `size` bytes."""
     sizes = files.frame_sizes + _BOOKKEEPING_BYTES
     most = min(
         size // int(np.average(sizes, weights=np.diff(files.bounds) + 1e-9)), 2**_POSITION_BITS
@@ -54,13 +55,16 @@ def windows(files: ShardSet, selection: Selection, size: int) -> Iterator[Array]
 
 
 def window_records(files: ShardSet) -> int:
-    """How many records one window holds, from whichever shards they are."""
+    """Return how many records one window holds, from whichever shards they are."""
     largest = int(files.frame_sizes.max(initial=0)) + _BOOKKEEPING_BYTES
     return min(limits.window_bytes // largest, 2**_POSITION_BITS)
 
 
 def window_bytes(files: ShardSet, selection: Selection) -> int:
-    """A large window pays only where it saves reads. Otherwise a small one stays in the cache."""
+    """Choose a window's size.
+
+    A large one pays only where it saves reads: a small one stays in cache.
+    """
     sample = as_numbers(selection[:4096])
     costly_reads = files.is_compressed or any(
         shard.location.is_remote for shard in files.shards[:1]
@@ -96,7 +100,10 @@ class _Cursor:
 
 
 def _numbered_blocks(shard: Shard, options: ReadOptions) -> Iterator[Block]:
-    """Blocks numbered by sound records. Damage that is skipped was reported by the count."""
+    """Yield blocks, numbering only sound records.
+
+    Skipped damage was reported when they were counted.
+    """
     record = 0
     shard.open_confirmed(options).close()
     for item in shard.read(options):
@@ -149,7 +156,7 @@ class RandomReader:
             yield from self.pieces(np.array_split(numbers, 2))
 
     def pieces_between(self, numbers: Array, bounds: Sequence[int]) -> list[list[Piece]]:
-        """The pieces of each range of one window."""
+        """Read one window, and return the pieces of each range between `bounds`."""
         frames = self._read_window(numbers)
         self._tally.check_complete()
         return [list(self._cut(frames[a:b], numbers[a:b])) for a, b in pairwise(bounds)]
@@ -190,9 +197,9 @@ class RandomReader:
         return frames[ranks]
 
     def _check(self, frames: Spans, numbers: Array) -> None:
-        """Once for a window, since each of its shards may give it only a record or two."""
+        """Check a whole window at once, since each shard may give it only a record or two."""
         sound = gather(frames.data, frames.starts - HEADER_BYTES, 8).view("<i8") == frames.lengths
-        if self._options.checks != "none":
+        if self._options.checks is not Checks.NONE:
             sound &= framing.check_frames(frames)
         if not sound.all():
             raise _fault_of(*self._files.find(int(numbers[sound.argmin()])), self._options)
@@ -231,31 +238,30 @@ def _offsets_of(shard: Shard, options: ReadOptions) -> Offsets:
 
 
 def _fault_of(shard: Shard, record: int, options: ReadOptions) -> CorruptRecordError:
-    """Reads a suspect record by itself, which raises with the cause if it can tell one."""
+    """Read a suspect record by itself to raise its fault.
+
+    If it has none, return that it has moved.
+    """
     read_plain_record(shard, record, options)
     return CorruptRecordError(_MOVED, path=str(shard.location), record=record)
 
 
 def read_plain_record(shard: Shard, record: int, options: ReadOptions) -> bytes:
+    """Read and check one record of an uncompressed shard."""
     offsets = _offsets_of(shard, options)
     start = int(offsets.starts[record])
     size = int(offsets.stops[record]) - start
-    cause = f"the record is over max_record_bytes ({options.max_record_bytes:,})."
-    if size - FRAME_OVERHEAD <= options.max_record_bytes:
-        data = np.empty(size, np.uint8)
-        with shard.open_confirmed(options) as file:
-            whole = shard.present_location().read_range(file, start, data)
-        frame, checked = view_of(data), options.checks != "none"
-        if not whole:
-            cause = "truncated: the file ends inside this record."
-        elif checked and framing.sound_length(frame) is None:
-            cause = "the length checksum does not match."
-        elif framing.stated_length(frame) != size - FRAME_OVERHEAD:
-            cause = _MOVED
-        elif checked and not framing.payload_is_sound(frame):
-            cause = "the payload checksum does not match."
-        else:
-            return frame[HEADER_BYTES : -framing.FOOTER_BYTES].tobytes()
+    is_allowed = size - FRAME_OVERHEAD <= options.max_record_bytes
+    frame = view_of(np.empty(size if is_allowed else HEADER_BYTES, np.uint8))
+    with shard.open_confirmed(options) as file:
+        frame = frame[: shard.present_location().read_range(file, start, frame)]
+    length, fault = check_frame(lambda count: frame[:count], options)
+    if length not in (None, size - FRAME_OVERHEAD):
+        cause = _MOVED
+    elif fault:
+        cause = fault.cause(length, len(frame), options)
+    else:
+        return frame[HEADER_BYTES : -framing.FOOTER_BYTES].tobytes()
     raise CorruptRecordError(cause, path=str(shard.location), record=record, offset=start)
 
 

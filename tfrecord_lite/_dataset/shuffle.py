@@ -17,7 +17,7 @@ _SHUFFLE, _SPLIT = 0, 1
 
 
 def _generator(purpose: int, seed: int | None, epoch: int = 0) -> np.random.RandomState:
-    """RandomState, because NumPy has frozen its stream. A Generator's may change."""
+    """Seed a RandomState, whose stream NumPy has frozen. A Generator's may change."""
     if seed is None:
         return np.random.RandomState()
     seed = whole_number(seed, "seed", least=0)
@@ -34,7 +34,7 @@ def permuted(selection: Selection, seed: int | None, epoch: int = 0) -> Array:
 def shuffled_runs(
     files: ShardSet, selection: Selection, seed: int | None, epoch: int, skip: int
 ) -> Iterator[Array]:
-    """The shuffled numbers after the first `skip`, in windows that are cheap to read."""
+    """Yield the shuffled numbers after the first `skip`, in windows that are cheap to read."""
     if not files.is_compressed:
         numbers = permuted(selection, seed, epoch)[skip:]
         yield from windows(files, numbers, window_bytes(files, numbers))
@@ -52,7 +52,7 @@ def shuffled_runs(
 
 
 def split_sizes(count: int, fractions: Sequence[float]) -> list[int]:
-    """Sizes that add up to `count`, each within one of its share."""
+    """Return sizes that add up to `count`, each within one of its share."""
     if (
         not fractions
         or not all(0 <= share <= 1 for share in fractions)
@@ -73,7 +73,7 @@ def split_sizes(count: int, fractions: Sequence[float]) -> list[int]:
 def split_positions(
     count: int, fractions: Sequence[float], seed: int, groups: Array | None = None
 ) -> list[Array]:
-    """Disjoint sorted positions. `groups` numbers the group of each record, from 0."""
+    """Divide `range(count)` at random into sorted parts. `groups` numbers each record's group."""
     cuts = offsets_of(np.array(split_sizes(count, fractions)))
     generator = _generator(_SPLIT, whole_number(seed, "seed", least=0))
     if groups is None:

@@ -20,7 +20,7 @@ class Tally:
         self._complete: list[tuple[int, Array]] = []
 
     def add(self, frames: Spans, numbers: Array, cuts: Array, touched: list[int]) -> None:
-        """The frames of sorted `numbers`, which `cuts` divides among the shards."""
+        """Note the frames of sorted `numbers`, which `cuts` divides among the `touched` shards."""
         files, footers = self._files, None
         for index in touched:
             records = files.contents[index].records

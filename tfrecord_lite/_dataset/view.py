@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._codec.checksum import crc
-from .._storage.frame_reader import Damage
+from .._storage.damage import Damage
 from .files.shard import Shard
 from .files.shard_set import Piece, ShardSet
 from .random_access import RandomReader, Selection, as_numbers, window_bytes, windows
@@ -25,7 +25,7 @@ class View:
         self.files, self.selection = files, selection
 
     def __str__(self) -> str:
-        """The same in every process, as Grain's checkpoints need."""
+        """Describe it in the same words in every process, as Grain's checkpoints need."""
         paths = [str(shard.location) for shard in self.files.shards]
         text = repr(paths[0]) if paths else "[]"
         if len(paths) > 1:
@@ -81,12 +81,15 @@ class View:
         return self.selection is None or self.selection.step > 0
 
     def shards(self) -> list[Shard]:
-        """Those that hold its records."""
+        """Return the shards that hold its records."""
         numbers = np.unique(self.files.shard_numbers(as_numbers(self.numbers)))
         return [self.files.shards[number] for number in numbers.tolist()]
 
     def shards_ended(self) -> list[Shard]:
-        """Those whose last record it holds. Of disjoint views, only one ends each shard."""
+        """Return the shards whose last record it holds.
+
+        Of disjoint views, only one ends each shard.
+        """
         lasts, numbers = self.files.bounds[1:] - 1, self.numbers
         if isinstance(numbers, range):
             held = [last in numbers for last in lasts.tolist()]
@@ -96,7 +99,7 @@ class View:
         return list(compress(self.files.shards, held))
 
     def trimmed(self) -> View:
-        """The same records with only the shards that hold them, which is less to pickle."""
+        """Return the same records with only the shards that hold them, which is less to pickle."""
         files, numbers = self.files, self.numbers
         if len(files.shards) == 1 or not len(numbers):
             return self

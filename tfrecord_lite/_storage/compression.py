@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import zlib
 from collections.abc import Generator, Iterator
+from enum import Enum, auto
 from functools import cache
 from typing import Any, Literal
 
@@ -37,7 +38,10 @@ def parse_compression(name: object) -> Compression:
 
 
 def detect_compression(start: bytes) -> Compression:
-    """The header's checksum goes first, because a plain file can start with either magic."""
+    """Tell a file's compression from its start.
+
+    A plain file can start with either magic, so a sound header's checksum counts first.
+    """
     whole_header = len(start) >= HEADER_BYTES
     if len(start) < 2 or (whole_header and sound_length(start) is not None):
         return None
@@ -52,12 +56,20 @@ def detect_compression(start: bytes) -> Compression:
     return found
 
 
+class StreamBreak(Enum):
+    """Why compressed data breaks off."""
+
+    TRUNCATED = auto()
+    DAMAGED = auto()
+    STRAY_BYTES = auto()
+
+
 class StreamFault(Exception):
     """The compressed data breaks off here. `skipped` compressed bytes could not be inflated."""
 
-    def __init__(self, cause: str, skipped: int = 0) -> None:
+    def __init__(self, kind: StreamBreak, cause: str) -> None:
         super().__init__(cause)
-        self.cause, self.skipped = cause, skipped
+        self.kind, self.cause, self.skipped = kind, cause, 0
 
 
 class _Input:
@@ -71,7 +83,10 @@ class _Input:
         self._origin = file.tell() if self.seekable else 0
 
     def size(self) -> int | None:
-        """Asked only of raw files: a wrapper might inflate itself to find its end."""
+        """Return the size of a raw file, or None.
+
+        A wrapper might inflate itself to find its end.
+        """
         if not self.seekable or not isinstance(self._file, io.RawIOBase | io.BytesIO):
             return None
         position = self._file.tell()
@@ -145,7 +160,10 @@ class Stream:
         self._pieces.close()
 
     def _inflate(self) -> Generator[bytes | StreamFault]:
-        """Every stream in the file. TensorFlow stops at an empty one, or after the first zlib."""
+        """Inflate every stream in the file.
+
+        TensorFlow stops at an empty one, or after the first zlib.
+        """
         source, fault = self._input, None
         while source.peek(1):
             start = source.position
@@ -178,7 +196,10 @@ class Stream:
         source.skip_to(_GZIP_MAGIC)
 
     def _inflate_member(self, start: int) -> Iterator[bytes]:
-        """The fast inflater drops its last output on an error, so a fault is replayed with care."""
+        """Inflate one stream.
+
+        The fast inflater drops its last output on an error, so zlib then redoes it.
+        """
         source, delivered = self._input, 0
         if source.seekable:
             inflater = fast_zlib().decompressobj(WINDOW_BITS[str(self.compression)])
@@ -207,16 +228,23 @@ class Stream:
         while not inflater.eof:
             data = source.read(step)
             if not data:
-                raise StreamFault(f"truncated {name} stream: the file ends before its trailer.")
+                raise StreamFault(
+                    StreamBreak.TRUNCATED,
+                    f"truncated {name} stream: the file ends before its trailer.",
+                )
             before = inflater.copy() if step > 1 else inflater
             try:
                 yield inflater.decompress(data)
             except zlib.error as error:
                 if step == 1:
                     if start and source.position <= start + len(_GZIP_MAGIC):
-                        raise StreamFault(f"stray bytes follow the {name} stream.") from None
+                        raise StreamFault(
+                            StreamBreak.STRAY_BYTES, f"stray bytes follow the {name} stream."
+                        ) from None
                     reason = str(error).rpartition(": ")[2]
-                    raise StreamFault(f"damaged {name} stream: {reason}.") from None
+                    raise StreamFault(
+                        StreamBreak.DAMAGED, f"damaged {name} stream: {reason}."
+                    ) from None
                 source.put_back(data)
                 inflater, step = before, 1  # Byte by byte, right up to the fault.
         source.put_back(inflater.unused_data)

@@ -1,17 +1,15 @@
-"""A stream to blocks of checked frames. Damage is reported in its place among them."""
+"""Cut a stream into blocks of checked frames. Damage is reported in its place among them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from .._codec import framing
 from .._codec.framing import FOOTER_BYTES, FRAME_OVERHEAD, HEADER_BYTES
 from .._codec.spans import Spans
-from .._errors import CorruptionWarning, CorruptRecordError, warn
-from .._limits import MAX_MESSAGE_BYTES, Size, parse_size
 from .compression import Stream
+from .damage import Checks, Damage, FrameFault, ReadOptions, check_frame
 from .fs.file_types import SNIFF_BYTES, fix_for, looks_like
 from .salvage import Echoes, skip_damage, skip_to_header
 from .window import Window
@@ -21,9 +19,6 @@ BLOCK_RECORDS = 4000  # With a power of two, the decoder's rows would collide in
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**20, 2**23
 _LARGEST_BLOCK_OF_EQUALS = 3 * 2**20  # These are cheap to decode, so the cache matters more.
 _REACH_AFTER_DAMAGE = 2**10
-_PAYLOAD_FAULT = "the payload checksum does not match."
-_ECHO_FAULT = "the damaged stream repeats an earlier record here."
-_LENGTH_FAULT = "the length checksum does not match."
 
 
 def block_bytes_for(frame_bytes: float, *, all_equal: bool = False) -> int:
@@ -42,54 +37,6 @@ class Block(NamedTuple):
     @property
     def end(self) -> int:
         return self.offset + int(self.frames.ends[-1] - self.frames.starts[0]) + FRAME_OVERHEAD
-
-
-@dataclass(frozen=True)
-class Damage:
-    """One fault. `offset` and `bytes_lost` count in the uncompressed stream.
-
-    A damaged stretch counts as one record, however many it once held. `record` and `offset`
-    are None for a fault of a whole file.
-    """
-
-    file: str
-    record: int | None
-    offset: int | None
-    bytes_lost: int
-    cause: str
-
-    def __str__(self) -> str:
-        lost = f" {self.bytes_lost:,} bytes are lost." if self.bytes_lost else ""
-        return f"{error_for(self)}{lost}"
-
-
-def error_for(damage: Damage) -> CorruptRecordError:
-    return CorruptRecordError(
-        damage.cause, path=damage.file, record=damage.record, offset=damage.offset
-    )
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    checks: Literal["all", "lengths", "none"] = "all"
-    salvage: bool = False
-    max_record_bytes: int = MAX_MESSAGE_BYTES
-
-    @staticmethod
-    def parse(verify: bool, on_corrupt: str, max_record_bytes: Size) -> ReadOptions:
-        if on_corrupt not in ("raise", "skip"):
-            raise ValueError(f"on_corrupt must be 'raise' or 'skip', not {on_corrupt!r}")
-        if on_corrupt == "skip" and not verify:
-            raise ValueError(
-                "on_corrupt='skip' finds damage by the checksums: it needs verify=True"
-            )
-        most = parse_size(max_record_bytes, "max_record_bytes")
-        return ReadOptions("all" if verify else "none", on_corrupt == "skip", most)
-
-    def report(self, damage: Damage) -> None:
-        if not self.salvage:
-            raise error_for(damage)
-        warn(CorruptionWarning(str(damage)))
 
 
 class FrameReader:
@@ -115,69 +62,49 @@ class FrameReader:
         window, reach = self._window, _LARGEST_BLOCK
         try:
             while window.have(1) or window.fault:
-                length = self._length_here()
-                cause = self._fault_here(length)
-                if cause is None:
+                length, fault = check_frame(window.peek, self._options)
+                if length is not None and not fault:
+                    is_echo = self._echoes.is_echo(window.ahead(length + FRAME_OVERHEAD))
+                    fault = FrameFault.ECHO if is_echo else None
+                if fault is None:
                     assert length is not None
                     yield self._take_sound_frames(length + FRAME_OVERHEAD, reach)
                     reach = min(2 * reach, 2 * _LARGEST_BLOCK)
                     continue
-                yield self._pass_damage(cause, length)
+                yield self._pass_damage(fault, length)
                 if not self._options.salvage:
                     return
                 reach = _REACH_AFTER_DAMAGE  # More may follow, and each must not cost a block.
         finally:
             self._stream.close()
 
-    def _length_here(self) -> int | None:
-        if not self._window.have(HEADER_BYTES):
-            return None
-        header = self._window.ahead(HEADER_BYTES)
-        unchecked = self._options.checks == "none"
-        return framing.stated_length(header) if unchecked else framing.sound_length(header)
-
-    def _fault_here(self, length: int | None) -> str | None:
-        window, options = self._window, self._options
-        if length is None or (length > options.max_record_bytes and options.checks == "none"):
-            return self._header_fault()
-        if length > options.max_record_bytes:
-            return (
-                f"the record is {length:,} bytes long, over max_record_bytes "
-                f"({options.max_record_bytes:,})."
-            )
-        size = length + FRAME_OVERHEAD
-        if not window.have(size):
-            return f"truncated: the frame needs {size:,} bytes, and {window.remaining:,} are left."
-        if options.checks == "all" and not framing.payload_is_sound(window.ahead(size)):
-            return _PAYLOAD_FAULT
-        return _ECHO_FAULT if self._echoes.is_echo(window.ahead(size)) else None
-
-    def _header_fault(self) -> str:
+    def _other_content(self) -> str | None:
+        """Say what lies here in place of a header, if it is more than a damaged one."""
         window = self._window
-        window.have(SNIFF_BYTES)
-        start = window.ahead(SNIFF_BYTES).tobytes()
+        start = window.peek(SNIFF_BYTES).tobytes()
         whole = len(start) >= HEADER_BYTES
         if whole and framing.length_but_for_one_bit(start) is not None:
-            return _LENGTH_FAULT
-        if window.offset == 0 and (kind := looks_like(start)):
-            return f"not a TFRecord file: it looks like {kind}.{fix_for(kind)}"
-        if start and not any(start[:HEADER_BYTES]) and (whole or len(start) > 1):
+            return None
+        if window.offset == 0 and (file_type := looks_like(start)):
+            cause, fix = f"not a TFRecord file: it looks like {file_type}.", fix_for(file_type)
+            return f"{cause} {fix}" if fix else cause
+        if len(start) > 1 and not any(start[:HEADER_BYTES]):
             where = "after the last record" if window.offset else "at the start of the file"
             return f"found zeros {where}, in place of a header."
-        if not whole:
-            return f"truncated: a header needs {HEADER_BYTES} bytes, and {len(start)} are left."
-        return _LENGTH_FAULT + ("" if window.offset else " This may not be a TFRecord file.")
+        if whole and window.offset == 0:
+            return f"{FrameFault.LENGTH_CHECKSUM.value} This may not be a TFRecord file."
+        return None
 
     def _take_sound_frames(self, first_size: int, reach: int) -> Block:
-        """The frame here, which is checked already, and the sound ones after it within `reach`."""
+        """Take the checked frame here, and the sound ones after it within `reach`."""
         window, options = self._window, self._options
         stop = min(
             window.position + max(0 if self._echoes.watching else reach, first_size), window.size
         )
         frames = framing.find_frames(window.data, window.position, stop)
         sound = frames[1:].lengths <= options.max_record_bytes
-        if options.checks != "none":
-            sound &= framing.check_frames(frames[1:], payloads=options.checks == "all")
+        if options.checks is not Checks.NONE:
+            sound &= framing.check_frames(frames[1:], payloads=options.checks is Checks.ALL)
         if not sound.all():
             frames = frames[: int(sound.argmin()) + 1]
         block = Block(frames, self._record, window.offset)
@@ -189,10 +116,12 @@ class FrameReader:
             window.block_bytes = block_bytes_for(mean_size, all_equal=mean_size == first_size)
         return block
 
-    def _pass_damage(self, cause: str, length: int | None) -> Damage:
+    def _pass_damage(self, fault: FrameFault, length: int | None) -> Damage:
         window = self._window
         record, offset, lost = self._record, window.offset, 0
-        cut_short = cause.startswith("truncated")
+        other = self._other_content() if length is None else None
+        cause = other or fault.cause(length, window.remaining, self._options)
+        cut_short = not other and fault in (FrameFault.SHORT_HEADER, FrameFault.SHORT_FRAME)
         if self._options.salvage:
             skip_damage(window, length, self._options.max_record_bytes)
             self._echoes.watch(window)

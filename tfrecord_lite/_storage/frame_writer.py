@@ -22,11 +22,13 @@ _WRITE_BYTES = 2**20  # A larger write takes huge pages, which a virtual machine
 
 
 def add_to_checksum(running: int, frames: Spans) -> int:
-    """A shard's checksum is the CRC32C of its footers, so it covers the records and their order."""
+    """Extend a shard's checksum. It is the CRC32C of the footers, so covers records and order."""
     return crc(footers(frames), running)
 
 
 class FrameWriter:
+    """Writes frames to an open file, and counts and checksums them."""
+
     def __init__(self, file: IO[bytes], compression: Compression) -> None:
         self._file, self._compression = file, compression
         self.records = self.raw_bytes = self.stored_bytes = self.checksum = 0
@@ -38,7 +40,7 @@ class FrameWriter:
         self._deflater = fast_zlib().compressobj(wbits=15) if compression == "zlib" else None
 
     def write(self, frames: Spans) -> None:
-        """Frames that lie end to end."""
+        """Write frames that lie end to end in their buffer."""
         if not len(frames):
             return
         sizes = frames.lengths + FRAME_OVERHEAD

@@ -30,7 +30,7 @@ _SELDOM_RECORDS = (
 
 
 def is_harmless_name(name: str) -> bool:
-    """Whether a name that we are to create shows in a terminal as what it is."""
+    """Tell whether a name that we are to create shows in a terminal as what it is."""
     return name.isprintable() or all(
         c.isprintable() or unicodedata.category(c) == "Zs" or c in _JOINERS for c in name
     )
@@ -50,7 +50,7 @@ def _unique_stem(name: str) -> str:
 
 
 def manifest_names(name: str) -> tuple[str, str]:
-    """A single file's manifest, and the name that it takes if another file has that one."""
+    """Name a single file's manifest: the usual name, and a spare in case another file has that."""
     return _plain_stem(name) + ".json", _unique_stem(name) + ".json"
 
 
@@ -59,7 +59,10 @@ def staging_name(name: str) -> str:
 
 
 def index_name(name: str) -> str:
-    """An index does not name its file, so `a.b` and `a_b` must differ from the start."""
+    """Name a file's index.
+
+    It does not say whose it is, so `a.b` and `a_b` must get different names.
+    """
     return (_unique_stem(name) if "_" in name or len(name) > 200 else _plain_stem(name)) + ".idx"
 
 
@@ -75,7 +78,7 @@ def forget_file(file: Location) -> None:
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:
-    """A sort key that puts `2` before `10`."""
+    """Return a sort key that puts `2` before `10`."""
     parts = re.split(r"([0-9]+)", text)
     return [(int(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
 
@@ -98,7 +101,7 @@ def is_hidden(name: str) -> bool:
 
 
 def is_side_file(file: Location) -> bool:
-    """Judged by the name, so that a shard with a damaged start is never passed over."""
+    """Tell a side file by its name, so that a shard with a damaged start is never skipped."""
     if is_hidden(file.name):
         return True
     return file.name.lower().endswith(_SELDOM_RECORDS) and not starts_with_frame(file)

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from .._codec.buffers import ALIGNMENT, Array, new_buffer, offsets_of
+from .._codec.buffers import ALIGNMENT, Array, new_buffer, offsets_of, view_of
 from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES, sound_length, whole_frames
 from .._codec.spans import Spans
 from .._errors import CorruptionWarning, warn
@@ -35,7 +35,7 @@ class Offsets(NamedTuple):
 
     @staticmethod
     def of_runs(runs: list[Array]) -> Offsets:
-        """From the bounds of runs of frames, between which damage may lie."""
+        """Join the bounds of runs of frames, between which damage may lie."""
         if all(a[-1] == b[0] for a, b in zip([np.zeros(1), *runs], runs, strict=False)):
             return Offsets.between(np.concatenate([[0], *(run[1:] for run in runs)]))
         return Offsets(*map(np.concatenate, zip(*map(Offsets.between, runs), strict=True)))
@@ -47,7 +47,10 @@ def bounds_of(block: Block) -> Array:
 
 
 def hop_through(file: IO[bytes], location: Location, most_bytes: int) -> Offsets | None:
-    """Offsets from the headers alone. None if the records are small, or anything is amiss."""
+    """Find offsets by reading only the headers.
+
+    Return None if records are small or anything is amiss.
+    """
     size, bounds = file.seek(0, io.SEEK_END), [0]
     least = _REMOTE_GAP * 4 if location.is_remote else _LARGE_FRAME
     header = memoryview(bytearray(HEADER_BYTES))
@@ -61,7 +64,10 @@ def hop_through(file: IO[bytes], location: Location, most_bytes: int) -> Offsets
 
 
 def write_indexes(files: Iterable[tuple[Location, Offsets]]) -> list[Location]:
-    """DALI's format: a line of `offset size` for each frame. All are made before any appears."""
+    """Write DALI's line of `offset size` for each frame.
+
+    All the files are made before any appears.
+    """
     indexes: list[tuple[Location, Location]] = []
     try:
         for file, (starts, stops) in files:
@@ -78,7 +84,7 @@ def write_indexes(files: Iterable[tuple[Location, Offsets]]) -> list[Location]:
 
 
 def read_index(file: Location) -> Offsets | None:
-    """The offsets in the file's index, if it has one that still fits it."""
+    """Return the offsets in the file's index, if it has one that still fits it."""
     index = file.parent.child(index_name(file.name))
     stamp = index.stamp()
     file_stamp = stamp and file.stamp()
@@ -99,7 +105,7 @@ def read_index(file: Location) -> Offsets | None:
 
 
 def _headers_agree(location: Location, bounds: Array) -> bool:
-    """A spot check, for a file that was replaced by a copy that kept an old time."""
+    """Spot-check an index, in case its file was replaced by a copy that kept an old time."""
     chosen = np.unique(np.linspace(0, len(bounds) - 2, min(len(bounds) - 1, 32)).astype(np.int64))
     headers = np.empty((len(chosen), HEADER_BYTES), np.uint8)
     with location.open() as file:
@@ -123,10 +129,11 @@ def read_frames(location: Location, file: IO[bytes], chosen: Offsets, target: Ar
     first = 0
     while first < len(starts):
         last = max(int(np.searchsorted(stops, starts[first] + slab)), first + 1)
-        base = int(starts[first]) & -ALIGNMENT  # In step with the file, for the sake of the copy.
+        # Align the buffer like the file offset: a misaligned copy can be four times slower.
+        base = int(starts[first]) & -ALIGNMENT
         size = int(stops[last - 1]) - base
         data = new_buffer(size)
-        if not location.read_range(file, base, data[:size]):
+        if location.read_range(file, base, view_of(data)[:size]) < size:
             return False
         some = slice(first, last)
         Spans(data, starts[some] - base, stops[some] - base).copy_to(target, positions[some])

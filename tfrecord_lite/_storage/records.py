@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import IO, Any
 
@@ -17,13 +16,13 @@ from .._codec.framing import FRAME_OVERHEAD, build_frames
 from .._codec.spans import Spans
 from .._errors import SchemaError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size
+from .atomic_file import AtomicFile
 from .compression import Compression, parse_compression
-from .frame_reader import Damage, FrameReader, ReadOptions
+from .damage import Damage, ReadOptions
+from .frame_reader import FrameReader
 from .frame_writer import FrameWriter
 from .fs.local import Location, PathLike, StorageOptions
 from .fs.remote import locate
-from .fs.staging import Staging, unique_name
-from .names import forget_file, staging_name
 
 _BUFFER_BYTES = 2**20
 
@@ -37,14 +36,21 @@ def read_records(
     max_record_bytes: Size = MAX_MESSAGE_BYTES,
     storage_options: StorageOptions = None,
 ) -> Iterator[bytes]:
-    """The payloads in one file: a path, a URL or a binary file object.
+    """Iterate over the records of one file, as bytes. Those before a fault come first.
 
-    The records before a fault are delivered first. With `on_corrupt="skip"`, so are the sound
-    ones after it, and a `CorruptionWarning` says what was lost.
+    Args:
+        source: A path, a URL or a binary file object.
+        compression: `"auto"`, None, `"gzip"` or `"zlib"`.
+        verify: Check both checksums of every record.
+        on_corrupt: `"raise"`, or `"skip"` to go on after damage with a `CorruptionWarning`.
+        max_record_bytes: Treat a larger record as damage.
+        storage_options: Options for fsspec, if the path is a URL.
 
-    >>> import io
-    >>> list(read_records(io.BytesIO(bytes.fromhex("000000000000000029039807d8ea82a2"))))
-    [b'']
+    Examples:
+        >>> with tfr.RecordWriter("raw.tfrecord") as writer:
+        ...     writer.write(b"hello")
+        >>> list(tfr.read_records("raw.tfrecord"))
+        [b'hello']
     """
     options = ReadOptions.parse(verify, on_corrupt, max_record_bytes)
     codec = "auto" if str(compression).lower() == "auto" else parse_compression(compression)
@@ -70,12 +76,6 @@ def compression_for(name: str, compression: str | None) -> Compression:
     return "gzip" if implied else parse_compression(compression)
 
 
-def already_there(output: Location) -> FileExistsError:
-    return FileExistsError(
-        errno.EEXIST, "it exists; pass overwrite=True to replace it", str(output)
-    )
-
-
 class RecordBuffer:
     """Records that wait to be framed together, which is several times as fast."""
 
@@ -84,7 +84,7 @@ class RecordBuffer:
         self._size = 0
 
     def add(self, record: bytes) -> bool:
-        """True once it is time to `take` them."""
+        """Add a record. Return True once it is time to `take` them."""
         self._records.append(record)
         self._size += len(record) + 4 * FRAME_OVERHEAD
         return self._size >= _BUFFER_BYTES
@@ -94,63 +94,35 @@ class RecordBuffer:
         return build_frames(Builder.of(Spans.of(records)))
 
 
-class AtomicFile:
-    """A file that appears at `target`, whole, on `commit`, and otherwise not at all."""
-
-    def __init__(self, target: Location, overwrite: bool) -> None:
-        if target.is_folder():
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(target))
-        self._target = target
-        self._staging = Staging(target.parent.child(staging_name(target.name)), target)
-        try:
-            self._replacing = target.stamp() is not None
-            if self._replacing and not overwrite:
-                raise already_there(target)
-            self.temporary = self._staging.folder.child(unique_name())
-            self.file = self.temporary.create()
-        except BaseException:
-            self._staging.release(keep_files=True)
-            raise
-
-    def commit(self) -> None:
-        try:
-            if self._replacing:
-                self.temporary.sync_file(self.file)
-            self.file.close()
-            self._staging.check_held()
-            self.temporary.rename(self._target)
-            forget_file(self._target)
-        finally:
-            self.abort()
-
-    def abort(self) -> None:
-        with contextlib.suppress(OSError):  # A full disk fails the close too.
-            self.file.close()
-        self._staging.release()
-
-
-def warn_if_dropped(writer: object, output: Any, name: str) -> Any:
+def warn_if_dropped(writer: object, abort: Callable[[], object], name: str) -> Any:
     """Arrange that a writer which is never closed clears up and says so. Returns the finalizer."""
     process = os.getpid()
 
     def dropped() -> None:
         if os.getpid() == process:
-            output.abort()
+            abort()
             warn(UserWarning(f"{name}: the writer was never closed, so nothing was written."))
 
     return weakref.finalize(writer, dropped)
 
 
 class RecordWriter:
-    """Writes raw records to a path, a URL or a binary file object.
+    """Writes records of any bytes to one file.
 
-    A path's file appears when the block ends, and not at all if the block raises.
+    A path's file appears when the `with` block ends, and not at all if the block raises.
 
-    >>> import io
-    >>> with RecordWriter(file := io.BytesIO()) as writer:
-    ...     writer.write(b"hello")
-    >>> len(file.getvalue())
-    21
+    Args:
+        target: A path, a URL or a binary file object.
+        compression: `"gzip"` or `"zlib"`. A name that ends in `.gz` implies gzip.
+        overwrite: Replace an existing file.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> import io
+        >>> with tfr.RecordWriter(file := io.BytesIO()) as writer:
+        ...     writer.write(b"hello")
+        >>> len(file.getvalue())
+        21
     """
 
     def __init__(
@@ -166,7 +138,7 @@ class RecordWriter:
             location = locate(target, storage_options)
             codec = compression_for(location.name, compression)
             self._atomic = AtomicFile(location, overwrite)
-            self._finalizer = warn_if_dropped(self, self._atomic, str(location))
+            self._finalizer = warn_if_dropped(self, self._atomic.abort, str(location))
             target = self._atomic.file
         else:
             codec = parse_compression(compression)
@@ -174,6 +146,15 @@ class RecordWriter:
         self._buffer = RecordBuffer()
 
     def write(self, record: Buffer) -> None:
+        """Add one record.
+
+        Args:
+            record: Its bytes, up to 2 GiB.
+
+        Examples:
+            >>> with tfr.RecordWriter("one.tfrecord") as writer:
+            ...     writer.write(tfr.encode_example({"id": 7}))
+        """
         self._open_frames()
         record = as_bytes(record)
         if len(record) > MAX_MESSAGE_BYTES:
@@ -182,11 +163,28 @@ class RecordWriter:
             self._drain()
 
     def flush(self) -> None:
-        """Hand the records so far to the file. A path's file still appears only on `close`."""
+        """Hand the records so far to the file. A path's file still appears only on `close`.
+
+        Examples:
+            >>> import io
+            >>> writer = tfr.RecordWriter(file := io.BytesIO())
+            >>> writer.write(b"hello")
+            >>> writer.flush()
+            >>> len(file.getvalue())
+            21
+        """
         self._drain()
         self._open_frames().flush()
 
     def close(self) -> None:
+        """Finish the file, as the end of a `with` block does. A file object stays open.
+
+        Examples:
+            >>> writer = tfr.RecordWriter("empty.tfrecord")
+            >>> writer.close()
+            >>> list(tfr.read_records("empty.tfrecord"))
+            []
+        """
         if self._frames is None:
             return
         try:

@@ -7,6 +7,7 @@ from collections import deque
 from .._codec import framing
 from .._codec.framing import FOOTER_BYTES, FRAME_OVERHEAD, HEADER_BYTES
 from .._codec.spans import Spans
+from .compression import StreamBreak
 from .window import Window
 
 _FIRST_REACH, _LAST_REACH = 2**10, 2**18
@@ -34,7 +35,7 @@ def skip_damage(window: Window, length: int | None, most_bytes: int) -> None:
 
 
 def _length_of_damaged_header(window: Window, most_bytes: int) -> int | None:
-    """Knowing the length keeps frames that lie inside the payload from being taken."""
+    """Recover a damaged header's length, lest frames in its payload be taken for records."""
     header = window.ahead(HEADER_BYTES)
     size = framing.stated_length(header) + FRAME_OVERHEAD
     if size <= window.remaining and framing.payload_is_sound(window.ahead(size)):
@@ -44,7 +45,7 @@ def _length_of_damaged_header(window: Window, most_bytes: int) -> int | None:
 
 
 def _resumption_inside(window: Window, size: int, most_bytes: int) -> int | None:
-    """Where records go on, if bytes were cut out of this frame.
+    """Return where records go on, if bytes were cut out of this frame.
 
     Frames that are only part of the payload end before its footer. Real ones run past it.
     """
@@ -95,7 +96,7 @@ class Echoes:
     def watch(self, window: Window) -> None:
         if self._possible and not self.watching:
             window.have(_MEMBER_REACH)
-            self.watching = window.fault is not None and window.fault.cause.startswith("damaged")
+            self.watching = window.fault is not None and window.fault.kind is StreamBreak.DAMAGED
             for frames in self._recent if self.watching else ():
                 self.remember(frames)
 

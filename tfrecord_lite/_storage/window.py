@@ -27,6 +27,11 @@ class Window:
     def ahead(self, count: int, skip: int = 0) -> memoryview:
         return view_of(self.data)[self.position + skip : self.size][:count]
 
+    def peek(self, count: int) -> memoryview:
+        """Return the next `count` bytes, or as many as the stream still has."""
+        self.have(count)
+        return self.ahead(count)
+
     def have(self, count: int) -> bool:
         """Try to hold `count` bytes. Room grows by doubling, so a false length reserves little."""
         while self.remaining < count and not self.ended:
@@ -38,7 +43,8 @@ class Window:
         if stream.stored_bytes is not None and not self.size:  # Small files get small buffers.
             room = min(room, stream.stored_bytes * (8 if stream.compression else 1) + 1)
         room = max(room, least, 2 * self.remaining)
-        first = self.offset % ALIGNMENT  # In step with the file, for the sake of the copy.
+        # Align the buffer like the file offset: a misaligned copy can be four times slower.
+        first = self.offset % ALIGNMENT
         rest = self.data[self.position : self.size]
         data, size, room = new_buffer(first + room), first + len(rest), first + room
         data[first:size] = rest

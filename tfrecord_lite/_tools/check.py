@@ -15,31 +15,49 @@ from .._dataset.files.shard import Shard
 from .._dataset.files.shard_set import ShardSet
 from .._errors import SchemaError, TFRecordError
 from .._limits import MAX_MESSAGE_BYTES, Size
-from .._storage.frame_reader import Block, Damage, ReadOptions
+from .._storage.damage import Damage, ReadOptions
+from .._storage.frame_reader import Block
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.names import FOLDER_MANIFEST
 from .._storage.offsets import bounds_of
-from .._write.commit import Output
+from .._write.commit import committing
+from .._write.output import Output
 
 
 @dataclass(frozen=True)
 class Report:
-    """The number of sound records, and all the damage that was found."""
+    """What `verify` or `repair` found. It is true if there is no damage.
+
+    Args:
+        records: The number of sound records.
+        damage: Every fault, in file order.
+
+    Examples:
+        >>> report = tfr.verify(tfr.write("out", {"id": [1, 2]}).files)
+        >>> report.ok, report.records, report.damage
+        (True, 2, [])
+    """
 
     records: int
     damage: list[Damage]
 
     @property
     def ok(self) -> bool:
+        """True if there is no damage."""
         return not self.damage
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        faults = f"{len(self.damage):,} fault{'s' * (len(self.damage) != 1)}"
-        summary = f"{self.records:,} sound records, {'no damage' if self.ok else faults}"
-        return "\n".join([*map(str, self.damage), summary])
+        return "\n".join(report_lines(self))
+
+
+def report_lines(report: Report) -> list[str]:
+    """Return a line for each fault, and a summary."""
+    faults = f"{len(report.damage):,} fault{'s' * (len(report.damage) != 1)}"
+    summary = f"{report.records:,} sound records, {'no damage' if report.ok else faults}"
+    return [*map(str, report.damage), summary]
 
 
 class _Inspection:
@@ -67,12 +85,17 @@ def verify(
     max_record_bytes: Size = MAX_MESSAGE_BYTES,
     storage_options: StorageOptions = None,
 ) -> Report:
-    """Check every frame and, where there is a manifest, the files and records against it.
+    """Check every record and, where there is a manifest, the files and records against it.
 
-    >>> import tempfile, tfrecord_lite as tfr
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     print(verify(tfr.write(folder, {"id": [1, 2]}).files))
-    2 sound records, no damage
+    Args:
+        paths: Record files, as `Dataset` takes them.
+        max_record_bytes: Treat a larger record as damage.
+        storage_options: Options for fsspec, if a path is a URL.
+
+    Examples:
+        >>> _ = tfr.write("out", {"id": [1, 2]})
+        >>> print(tfr.verify("out"))
+        2 sound records, no damage
     """
     inspection, records = _Inspection(paths, max_record_bytes, storage_options), 0
     decoders = {
@@ -112,7 +135,21 @@ def repair(
     max_record_bytes: Size = MAX_MESSAGE_BYTES,
     storage_options: StorageOptions = None,
 ) -> Report:
-    """Copy every sound record to `out`, and report what was lost. The input is never touched."""
+    """Copy every sound record, and report what was lost. The input is never changed.
+
+    Args:
+        paths: Record files, as `Dataset` takes them.
+        out: A folder, or one file, for the copy.
+        overwrite: Replace existing output.
+        max_record_bytes: Treat a larger record as damage.
+        storage_options: Options for fsspec, if a path is a URL.
+
+    Examples:
+        >>> import os
+        >>> os.truncate(tfr.write("cut.tfrecord", {"id": [1, 2]}).files[0], 40)
+        >>> tfr.repair("cut.tfrecord", "mended").ok, len(tfr.Dataset("mended"))
+        (False, 1)
+    """
     inspection = _Inspection(paths, max_record_bytes, storage_options)
     files, manifests = inspection.files, inspection.files.manifests
     output = Output(
@@ -129,18 +166,9 @@ def repair(
         output.single and _real(output.location.parent) in folders
     ):
         raise ValueError(f"{output.location} is part of the input. Repair writes somewhere else.")
-    output.lock()
-    output.begin()
-    writer, records = output.shard_writer(), 0
-    try:
-        for shard in files.shards:
-            for block in inspection.blocks(shard):
-                writer.write(block.frames, None)
-                records += len(block.frames)
-        output.commit(writer.finish(), _known_features(files))
-    finally:
-        writer.abort()
-        output.abort()
+    with committing(output) as commit:
+        blocks = (block.frames for shard in files.shards for block in inspection.blocks(shard))
+        records = commit.prepare_copy(blocks, _known_features(files))
     return Report(records, inspection.damage)
 
 

@@ -5,21 +5,26 @@ from __future__ import annotations
 import io
 import math
 from itertools import islice
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import typer
 
-from .._cli.export import whole_or_nothing
-from .._cli.options import Limit, Out, Overwrite, Paths, SchemaFile, Select, Storage, open_dataset
-from .._cli.terminal import harmless
 from .._codec.buffers import Array
 from .._columns.casting import kind_of
 from .._columns.forms import Row
+from .._dataset.dataset import Dataset
+from .._dataset.files.discovery import Paths
 from .._errors import SchemaError
 from .._extras import require
-from .._limits import check_limit, limits
-from .._storage.fs.file_types import looks_like
+from .._hints import SCHEMA, either, hint
+from .._limits import check_limit, limits, whole_number
+from .._storage.fs.file_types import IMAGE_TYPES, looks_like
+from .._storage.fs.local import StorageOptions
+from .opening import as_dataset
+from .printable import harmless
+
+if TYPE_CHECKING:
+    import PIL.Image
 
 _TILE, _GAP, _LINE = 192, 10, 14
 _TILE_BYTES = 4 * (_TILE + _GAP) * (_TILE + _GAP + 2 * _LINE)
@@ -30,35 +35,41 @@ _RAMP = np.array([(10, 20, 70), (30, 90, 140), (40, 160, 140), (150, 210, 80), (
 
 
 def preview(
-    paths: Paths,
-    out: Out,
-    number: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many records.")] = 12,
-    overwrite: Overwrite = False,
-    schema: SchemaFile = None,
-    select: Select = None,
-    storage: Storage = None,
-    limit: Limit = None,
-) -> None:
-    """Draw the image and 2-D features of the first records on one PNG. NaN is magenta."""
-    if not out.lower().endswith(".png"):
-        raise ValueError("--out must end in .png")
+    data: Dataset | Paths, n: int = 12, *, storage_options: StorageOptions = None
+) -> PIL.Image.Image:
+    """Draw the image and 2-D features of the first records on one sheet. It needs Pillow.
+
+    Each float field has its own colour scale, and NaN is magenta.
+
+    Args:
+        data: A `Dataset`, or the paths of one.
+        n: How many records to draw.
+        storage_options: Options for fsspec, if a path is a URL.
+
+    Examples:
+        >>> ds = tfr.write("out", {"field": np.ones((20, 8, 8), np.float32)})
+        >>> tfr.preview(ds, n=4).save("sheet.png")
+    """
+    number = whole_number(n, "n", least=1)
     pillow = require("PIL.Image", "preview", "pillow")
-    dataset = open_dataset(paths, schema, select, storage, limit, out)
+    dataset = as_dataset(data, storage_options)
     rows = list(islice(dataset, min(number, limits.expanded_bytes // _TILE_BYTES + 1)))
     names = [name for name in dataset.schema if any(_is_picture(row[name]) for row in rows)]
     if not names:
         raise SchemaError(
-            "no feature is an image or a 2-D array. Give flat lists their shapes with --schema.",
+            "no feature is an image or a 2-D array.",
+            hint=hint("Give flat lists their shapes with {}.", SCHEMA),
             path=dataset.files[0],
         )
     size = len(rows) * len(names) * _TILE_BYTES
-    check_limit("expanded_bytes", size, "the sheet takes {} bytes or more", "Lower -n, or raise")
-    with whole_or_nothing(out, overwrite, storage) as file:
-        _sheet(pillow, rows, names, dataset.metadata.get("class_names")).save(file, "PNG")
+    lower = hint("Lower {}", either("n", "-n"))
+    check_limit("expanded_bytes", size, "the sheet takes {} bytes or more", lower)
+    sheet: PIL.Image.Image = _sheet(pillow, rows, names, dataset.metadata.get("class_names"))
+    return sheet
 
 
 def _as_pixels(value: Any) -> Array | None:
-    """(height, width, channels), if the value is an array that can be seen so."""
+    """View an array as (height, width, channels), or return None if it is no picture."""
     if not isinstance(value, np.ndarray) or kind_of(value.dtype) not in "biuf" or not value.size:
         return None
     if value.ndim == 3 and value.shape[2] > 4 and value.shape[0] in (1, 3):
@@ -70,12 +81,12 @@ def _as_pixels(value: Any) -> Array | None:
 
 def _is_picture(value: Any) -> bool:
     if isinstance(value, bytes):
-        return (looks_like(value) or "").endswith(" image")
+        return looks_like(value) in IMAGE_TYPES
     return _as_pixels(value) is not None
 
 
 def _picture(pillow: Any, value: Any) -> tuple[Any, str]:
-    """An image or None, and words for its size and range."""
+    """Return a PIL image or None, and a caption with its size and range."""
     if not _is_picture(value):
         return None, "missing" if value is None else "not an image"
     if isinstance(value, bytes):

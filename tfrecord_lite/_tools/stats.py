@@ -23,11 +23,13 @@ from .._columns.forms import (
     without_nan,
 )
 from .._columns.infer.values import profile_column
+from .._columns.misfits import check_names
 from .._columns.ragged import Ragged
 from .._columns.source.chunks import chunk_rows
 from .._columns.source.in_memory import as_source
 from .._columns.to_array import to_array
 from .._dataset.dataset import Dataset
+from .._dataset.internals import Internals
 from .._errors import SchemaError, located
 from .._write.lazy_columns import reopenable
 
@@ -96,7 +98,10 @@ class _Moments:
 
 
 def _typed(objects: Array) -> Array:
-    """Numbers and times in the dtype that they have in common. Anything else stays as it is."""
+    """Cast numbers or times to the dtype that they have in common.
+
+    Return anything else as it is.
+    """
     cells = objects.tolist()
     try:
         dtype = profile_column(cells).dtype
@@ -118,14 +123,20 @@ def _arrays(column: Column) -> Iterator[Array]:
 
 
 def stats(data: Any, columns: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
-    """For each feature: `count`, `missing`, `nan`, `min`, `max`, `mean` and `std`.
+    """Summarise each feature in one pass, over all the elements of its arrays.
 
-    They are taken over all the elements of its arrays. NaN is left out: it counts under
-    `missing`, with the absent values, and under `nan`. `std` is the population's. What does
-    not apply, as to text, is None.
+    Args:
+        data: Anything that `write` takes.
+        columns: Only these features.
 
-    >>> stats({"x": [1.0, float("nan"), 3.0]})["x"]
-    {'count': 2, 'missing': 1, 'nan': 1, 'min': 1.0, 'max': 3.0, 'mean': 2.0, 'std': 1.0}
+    Returns:
+        For each name: `count`, `missing`, `nan`, `min`, `max`, `mean` and the population's `std`.
+        NaN is left out of the rest, and counts under both `missing` and `nan`. What does not
+        apply, as to text, is None.
+
+    Examples:
+        >>> tfr.stats({"x": [1.0, float("nan"), 3.0]})["x"]
+        {'count': 2, 'missing': 1, 'nan': 1, 'min': 1.0, 'max': 3.0, 'mean': 2.0, 'std': 1.0}
     """
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
     moments: dict[str, _Moments] = {}
@@ -140,17 +151,14 @@ def stats(data: Any, columns: Iterable[str] | None = None) -> dict[str, dict[str
             except SchemaError as error:
                 raise located(error, feature=name) from None
         rows += chunk_rows(chunk)
-    for name in names or ():
-        if name not in moments:
-            raise SchemaError(f"there is no such feature. There are {list(seen)}.", feature=name)
+    check_names(names or (), seen)
     return {name: feature.summary() for name, feature in moments.items()}
 
 
 def _chunks(data: Any, names: list[str] | None) -> Iterator[Columns]:
-    """Reads only the named columns where the data allows."""
+    """Yield the data's chunks, with only the named columns where it allows."""
     if isinstance(data, Dataset):
-        reading = data._decoding if names is None else data._decoding.with_columns(names)
-        yield from map(as_columns, reading.chunks(data._view.pieces()))
+        yield from map(as_columns, Internals(data).chunks(names))
         return
     if names is not None and (isinstance(data, dict) or is_pandas(data, "DataFrame")):
         columns = named_columns(data)

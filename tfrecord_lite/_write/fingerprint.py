@@ -41,7 +41,7 @@ class _CannotTell(Exception):
 
 
 def fingerprint(value: object, *, thorough: bool) -> str | None:
-    """None if there is no telling.
+    """Hash a value, or return None if it holds something that cannot be compared.
 
     Unless it is `thorough`, it calls no method of the value's and gives up after a megabyte.
     """
@@ -102,7 +102,10 @@ class _Hasher:
             self._add_items(list(self._parts_of(value)))
 
     def _digest_alone(self, value: object) -> str:
-        """A set's order differs between processes, so its items must not number one another."""
+        """Hash an item of a set.
+
+        Their order differs between processes, so none may number another.
+        """
         seen, self._seen = self._seen, dict(self._seen) if type(value) is not str else {}
         digest = self.digest(value)
         self._seen = seen
@@ -199,7 +202,7 @@ class _Hasher:
 
 
 def _names_used(code: types.CodeType) -> list[tuple[str, str]]:
-    """The globals, attributes and imports of a function and of those inside it."""
+    """Return the globals, attributes and imports of a function and of those inside it."""
     used = [
         (operation, each.argval)
         for each in dis.get_instructions(code)
@@ -210,7 +213,7 @@ def _names_used(code: types.CodeType) -> list[tuple[str, str]]:
 
 
 def _members(owner: Any) -> dict[str, Any]:
-    """What a user put in a module, class or function, without Python's own bookkeeping."""
+    """Return what a user put in a module, class or function, without Python's own bookkeeping."""
     return {
         name: member
         for name, member in vars(owner).items()
@@ -239,7 +242,7 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def _library(module: types.ModuleType | None) -> str | None:
-    """A module's name and version, unless it is the user's own."""
+    """Return a module's name and version, unless it is the user's own."""
     if module is None or module.__name__ == "__main__":
         return None
     package, file = module.__name__.partition(".")[0], vars(module).get("__file__")

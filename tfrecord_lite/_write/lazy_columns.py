@@ -23,7 +23,7 @@ _SAMPLED_PLACES = 64
 
 
 def reopenable(data: Any) -> Any:
-    """`data`, with any open h5py datasets and memory maps among its columns wrapped."""
+    """Wrap any open h5py datasets and memory maps among the columns of `data`."""
     if not isinstance(data, Mapping):
         return data
     return {name: _reopenable_column(column) for name, column in data.items()}
@@ -41,7 +41,7 @@ def _reopenable_column(column: Any) -> Any:
 
 
 def _check_unchanged(location: Location, then: Stamp | None) -> None:
-    """By size and time, since another machine may number the same file differently."""
+    """Compare a file by size and time, since another machine may give it another inode."""
     now = location.stamp()
     if now is None or then is None or now[:2] != then[:2]:
         cause = "a worker found another file under this name than the one that is open."
@@ -78,7 +78,7 @@ def _mapping_of(array: Any) -> tuple[Any, ...]:
 
 
 def _is_named_file(array: Any) -> bool:
-    """A map does not tell which file it is of, so it is compared with the named one in places."""
+    """Tell whether a map is of the file that it names, by comparing the two in places."""
     try:
         again = np.memmap(*_mapping_of(array))
     except (OSError, ValueError, TypeError, AttributeError):

@@ -9,7 +9,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def progress_bar(shown: bool, label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each number of records done."""
+    """Yield a function to call with each number of records done."""
     if not shown:
         yield lambda records: None
         return

@@ -17,12 +17,15 @@ Plan = dict[str, str | None]  # None stands for what cannot be told.
 
 
 def describe_plan(job: Job, source: Source, options: str, *, asked: bool) -> Plan | None:
-    """A write that has not `asked` to be resumable gets a plan only if that is next to free."""
+    """Fingerprint each part of a write.
+
+    If resuming was not `asked` for, do so only if it is cheap.
+    """
     plan: Plan = {}
     for name, value in {
         "transform": job.transform,
         "source": source.fingerprint(),
-        "schema": repr([job.declared, job.hints]),
+        "schema": repr([job.declared, job.preferred]),
         "options": repr(job.options) + options,
     }.items():
         plan[name] = fingerprint(value, thorough=asked)
@@ -38,7 +41,7 @@ def save_plan(staging: Location, plan: Plan) -> None:
 
 
 def has_same_plan(staging: Location, plan: Plan, output: str) -> bool:
-    """Whether there is an interrupted write to go on with. One of another plan is an error."""
+    """Tell whether there is an interrupted write to go on with. One of another plan is an error."""
     untold = " and the ".join(name for name in plan if plan[name] is None)
     why = f"the {untold} uses something, such as a lock or eval, that cannot be compared"
     if staging.child(_PLAN).stamp() is None:
@@ -55,13 +58,13 @@ def has_same_plan(staging: Location, plan: Plan, output: str) -> bool:
     if untold or changed:
         cause = why if untold else f"the {changed} changed since the interrupted write"
         raise TFRecordError(
-            f"cannot resume: {cause}. Write without resume to start again.", path=output
+            f"cannot resume: {cause}.", path=output, hint="Write without resume to start again."
         )
     return True
 
 
 def finished_tasks(staging: Location, count: int) -> dict[int, Receipt]:
-    """The receipts of the tasks whose shards are all still there, whole."""
+    """Return the receipts of the tasks whose shards are all still there, whole."""
     names, receipts = staging.listing(), {}
     for number in range(count):
         if receipt_name(number) not in names:
@@ -69,7 +72,7 @@ def finished_tasks(staging: Location, count: int) -> dict[int, Receipt]:
         try:
             with staging.child(receipt_name(number)).open() as file:
                 receipt = Receipt.from_bytes(file.read())
-        except ValueError:  # Cut by a power failure. The task runs again.
+        except (ValueError, TypeError):  # Cut short, or another release's. The task runs again.
             continue
         stamps = [staging.child(shard.entry.name).stamp() for shard in receipt.shards]
         if [stamp and stamp.size for stamp in stamps] == [s.entry.bytes for s in receipt.shards]:

@@ -39,7 +39,7 @@ class ShardOptions:
     compression: Compression
 
     def name_fields(self) -> list[str]:
-        """The features that the name is made from."""
+        """Return the features that the name is made from."""
         try:
             parsed = list(string.Formatter().parse(self.name or ""))
         except ValueError as error:
@@ -81,6 +81,8 @@ class StagedShard(NamedTuple):
 
 
 class ShardWriter:
+    """Writes frames to the staging folder, and starts a new file at each shard's limit."""
+
     def __init__(self, staging: Location, options: ShardOptions, *, durable: bool) -> None:
         self._staging, self._options, self._durable = staging, options, durable
         self._finished: list[StagedShard] = []
@@ -88,7 +90,10 @@ class ShardWriter:
         self._name_values: dict[str, Any] = {}
 
     def write(self, frames: Spans, features: Mapping[str, Feature] | None) -> None:
-        """Frames that lie end to end. `features` decodes the first of a shard for its name."""
+        """Write frames that lie end to end.
+
+        `features` decodes the first of a shard for its name.
+        """
         while len(frames):
             if self._open is None:
                 self._name_values = self._values_for_name(frames, features or {})

@@ -1,4 +1,4 @@
-"""A conversion as independent, picklable tasks, each of which writes the shards for some rows.
+"""A write as independent, picklable tasks, each of which writes the shards for some rows.
 
 A task writes only to new files with random names, so running it twice does no harm.
 """
@@ -26,6 +26,7 @@ from .._columns.source.transform_input import TransformInput
 from .._dataset.as_source import DatasetSource
 from .._dataset.files.manifest import ShardEntry
 from .._errors import SchemaError, TFRecordError, located
+from .._hints import Hint
 from .._storage.fs.local import Location
 from .._storage.fs.staging import unique_name
 from .shards import ShardOptions, ShardWriter, StagedShard
@@ -39,6 +40,8 @@ _SAMPLE_BYTES = 2**17  # From each place.
 
 
 class Task(NamedTuple):
+    """Some rows, and their place in the whole."""
+
     number: int
     first_row: int
     source: Source
@@ -69,7 +72,7 @@ class Receipt(NamedTuple):
 
     shards: list[StagedShard]
     features: dict[str, Feature]
-    rounded: dict[str, str]
+    rounded: dict[str, Hint]
 
     def to_bytes(self) -> bytes:
         shards = [[shard.entry.to_json(), shard.name_values] for shard in self.shards]
@@ -85,7 +88,7 @@ class Receipt(NamedTuple):
         return Receipt(
             [StagedShard(ShardEntry.from_json(entry), values) for entry, values in shards],
             {name: typed.get(name, UNTYPED) for name in features},
-            rounded,
+            {name: Hint(*words) for name, words in rounded.items()},
         )
 
 
@@ -95,32 +98,32 @@ def receipt_name(number: int) -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """What all the tasks of a conversion share.
+    """What all the tasks of a write share.
 
-    `declared` and `hints` are as in `InferringEncoder`, and `profiles` as in `TransformInput`.
+    `declared` and `preferred` are as in `InferringEncoder`, and `profiles` as in `TransformInput`.
     """
 
     output: str
     staging: Location
     options: ShardOptions
-    durable: bool
     declared: Mapping[str, Feature]
-    hints: Mapping[str, Feature] = field(default_factory=dict)
+    preferred: Mapping[str, Feature] = field(default_factory=dict)
     profiles: Mapping[str, Profile | None] = field(default_factory=dict)
     transform: Transform | None = None
     copying: bool = False
+    durable: bool = False
     keep_receipts: bool = False
 
-    def draft(self) -> InferringEncoder:
-        return InferringEncoder(self.declared, self.hints)
+    def encoder(self) -> InferringEncoder:
+        return InferringEncoder(self.declared, self.preferred)
 
     def inputs(self, source: Source) -> Iterator[Columns]:
-        """The chunks as they go into `transformed`."""
+        """Yield the chunks as they go into `transformed`."""
         chunks = source.chunks()
         return chunks if self.transform is None else map(TransformInput(self.profiles).of, chunks)
 
     def transformed(self, chunk: Columns) -> tuple[Columns, int]:
-        """The chunk after the transform, and the number of rows that went in."""
+        """Return the chunk after the transform, and the number of rows that went in."""
         rows = chunk_rows(chunk)
         if self.transform is None or not rows:
             return chunk, rows
@@ -136,7 +139,10 @@ class Job:
         chunks: Iterable[tuple[Columns, int]] | None = None,
     ) -> Receipt:
         """Write the task's rows, or else these transformed `chunks` of them."""
-        writer, draft = ShardWriter(self.staging, self.options, durable=self.durable), self.draft()
+        writer, encoder = (
+            ShardWriter(self.staging, self.options, durable=self.durable),
+            self.encoder(),
+        )
         try:
             if self.copying:
                 assert isinstance(task.source, DatasetSource)
@@ -147,10 +153,10 @@ class Job:
                 record = task.first_row
                 for chunk, rows_in in chunks or map(self.transformed, self.inputs(task.source)):
                     rows = chunk_rows(chunk)
-                    writer.write(build_frames(draft.build(chunk, rows, record)), draft.features)
+                    writer.write(build_frames(encoder.build(chunk, rows, record)), encoder.features)
                     record += rows
                     advance(rows_in)
-            receipt = Receipt(writer.finish(), dict(draft.features), draft.rounding.examples)
+            receipt = Receipt(writer.finish(), dict(encoder.features), encoder.rounding.examples)
         except SchemaError as error:
             raise located(error, path=self.output) from None
         finally:
@@ -168,7 +174,7 @@ class Job:
 
 
 def rows_per_task(job: Job, source: Source) -> int | None:
-    """The rows that fill one shard, or None for one task in all.
+    """Return the rows that fill one shard, or None for one task in all.
 
     It depends on the source alone, so the shards are the same for any number of workers. The
     writer still starts a new shard at the limit if the estimate proves too high.
@@ -197,7 +203,7 @@ def _sample_sizes(job: Job, source: Source) -> Array:
 
 
 def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array]:
-    """Frame sizes from across the source, without the transform: it may have side effects."""
+    """Sample frame sizes across the source, without the transform: it may have side effects."""
     assert source.length is not None
     rows = min(max(_SAMPLE_BYTES // first_bytes, 1), 64, source.length)
     # Where the samples would cost a pass of their own, as in a zip member, the start must do.
@@ -209,12 +215,12 @@ def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array
         chunk = _first_chunk(source, start, start + rows)
         count = max(chunk_rows(chunk), 1)
         try:
-            draft = job.draft() if job.transform is None else InferringEncoder(job.hints)
-            yield draft.build(chunk, count, start).sizes + FRAME_OVERHEAD
+            encoder = job.encoder() if job.transform is None else InferringEncoder(job.preferred)
+            yield encoder.build(chunk, count, start).sizes + FRAME_OVERHEAD
         except TFRecordError:  # The task will report it, or the transform will mend it.
             yield np.full(count, chunk_bytes(chunk) // count + FRAME_OVERHEAD)
 
 
 def _first_chunk(source: Source, start: int, stop: int) -> Columns:
-    """No more than a chunk, however much larger these rows are than was thought."""
+    """Read no more than a chunk of these rows, however much larger they are than was thought."""
     return next(source.part(start, stop).chunks())

@@ -42,7 +42,10 @@ def _call(job: Job | None, method: str, argument: Any) -> Any:
 
 @contextlib.contextmanager
 def _submitter(job: Job, workers: int | Executor) -> Iterator[Callable[[str, Any], Future[Any]]]:
-    """Calls a method of the job on a worker. On leaving, no call is running any more."""
+    """Yield a function that calls a method of the job on a worker.
+
+    On leaving, wait for all calls.
+    """
     from concurrent import futures
 
     outstanding: set[Future[Any]] = set()
@@ -85,7 +88,7 @@ def run_groups(
 def run_stream(
     job: Job, task: Task, workers: int | Executor, advance: Callable[[int], None]
 ) -> Receipt:
-    """A stream is read and written here. Only its transform can be shared out."""
+    """Read and write a stream in this process. Only its transform can go to the workers."""
     if workers == 1 or job.transform is None:
         return job.run(task, advance)
     most_waiting = 2 * workers if isinstance(workers, int) else 16

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +19,15 @@ from .._columns.source.in_memory import as_source
 from .._dataset.as_source import DatasetSource
 from .._dataset.dataset import Dataset
 from .._dataset.files.manifest import checked_metadata
-from .._errors import SchemaError, located
+from .._dataset.internals import Internals
+from .._errors import SchemaError, located, with_hint
+from .._hints import SCHEMA, hint
 from .._limits import Size, whole_number
 from .._storage.fs.local import PathLike, StorageOptions
 from . import resume as resuming
-from .commit import Output, committed_together
+from .commit import Commit, committing
 from .lazy_columns import reopenable
+from .output import Output
 from .progress import progress_bar
 from .tasks import Job, Receipt, Task, TaskGroup, Transform, rows_per_task
 from .workers import run_groups, run_stream
@@ -52,16 +56,33 @@ def write(
     progress: bool = False,
     storage_options: StorageOptions = None,
 ) -> Dataset:
-    """Write `data` to one TFRecord file or to a folder of shards, and open the result.
+    """Write data as TFRecords, and open the result. The output appears whole or not at all.
 
-    `data` is a mapping of columns, a DataFrame, an iterable of row dicts, an object from
-    `sources`, or a `Dataset`. It is streamed and never changed. Features that `schema` does not
-    cover are inferred. The output appears whole or not at all.
+    Args:
+        path: One file, if the name holds `.tfrec` or ends in `.tfr` or `.record`. Otherwise a
+            folder of shards.
+        data: A mapping of columns, a DataFrame, an iterable of row dicts, an object from `sources`,
+            or a `Dataset`. It is streamed, and never changed.
+        schema: Features for some or all columns. The rest are inferred.
+        shard_records: The most records in a shard.
+        shard_bytes: The most bytes in a shard, before compression. If neither limit is given, it is
+            `"256MB"`.
+        shard_name: A format string over `index`, `count` and the scalar features of the shard's
+            first record.
+        compression: `"gzip"` or `"zlib"`. A name that ends in `.gz` implies gzip.
+        transform: A function from a batch of columns to a batch of columns. It gets a copy, and may
+            drop or add rows.
+        metadata: Anything that JSON can hold. It comes back as `Dataset.metadata`.
+        overwrite: Replace an existing dataset. Only the files that its manifest lists are removed.
+        fsync: Sync a first write to disk. A replacement is always synced.
+        workers: A number of processes, or an executor, to write the shards.
+        resume: Keep the finished shards of an interrupted run of the same write.
+        progress: Show a bar on standard error.
+        storage_options: Options for fsspec, if the path is a URL.
 
-    >>> import tempfile, numpy as np
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     write(folder, {"image": np.zeros((5, 8, 8), np.uint8)}).schema
-    Schema({'image': Feature('uint8', (8, 8), encoding='raw')})
+    Examples:
+        >>> tfr.write("out", {"image": np.zeros((5, 8, 8), np.uint8)}).schema
+        Schema({'image': Feature('uint8', (8, 8), encoding='raw')})
     """
     if not hasattr(workers, "submit"):
         workers = whole_number(workers, "workers", least=1)
@@ -85,38 +106,32 @@ def write(
     return Dataset(path, storage_options=storage_options)
 
 
-def prepare(output: Output, source: Source, workers: int | Executor, progress: bool) -> None:
-    """Write a source to an output that has begun, up to its commit."""
+def prepare_source(commit: Commit, source: Source, workers: int | Executor, progress: bool) -> None:
+    """Do the work of `write` inside a `committing` block of the caller's."""
     try:
-        _Write(output, source, {}, None).prepare({}, False, workers, progress)
+        _Write(commit.output, source, {}, None).prepare(commit, {}, False, workers, progress)
     except SchemaError as error:
-        raise located(error, path=str(output.location)) from None
+        raise located(error, path=str(commit.output.location)) from None
 
 
 def job_for(output: Output, declared: Mapping[str, Feature], transform: Transform | None) -> Job:
     return Job(
-        str(output.location),
-        output.staging_folder,
-        output.options,
-        output.durable,
-        declared,
-        transform=transform,
+        str(output.location), output.staging_folder, output.options, declared, transform=transform
     )
 
 
-def prepare_receipts(output: Output, receipts: Iterable[Receipt], *, typed: bool = True) -> None:
+def prepare_receipts(commit: Commit, receipts: Iterable[Receipt], *, typed: bool = True) -> None:
     receipts = list(receipts)
     filled = [receipt for receipt in receipts if receipt.shards] or receipts[:1]
     try:
         features = merge_schemas(receipt.features for receipt in filled)
     except SchemaError as error:
-        error.args = (f"{error.args[0]} Declare the feature with schema=.",)
-        raise
+        raise with_hint(error, hint("Declare the feature with {}.", SCHEMA)) from None
     rounding = Rounding()
     for receipt in reversed(receipts):
         rounding.examples.update(receipt.rounded)
     rounding.warn_once()  # Before the commit, since a warning may be set to raise.
-    output.prepare(
+    commit.prepare(
         [shard for each in receipts for shard in each.shards], features if typed else None
     )
 
@@ -133,7 +148,9 @@ class _Write:
         output.metadata = checked_metadata({**source.metadata(), **output.metadata})
         job = job_for(output, declared, transform)
         if transform is not None:
-            self._job = dataclasses.replace(job, hints=source.hints(), profiles=source.profiles())
+            self._job = dataclasses.replace(
+                job, preferred=source.preferred_features(), profiles=source.profiles()
+            )
         elif isinstance(source, DatasetSource) and source.can_be_copied() and not declared:
             features = source.copied_features()
             self._job = dataclasses.replace(job, declared=features or {}, copying=True)
@@ -145,7 +162,7 @@ class _Write:
         self._starts = range(0, length, self._rows) if self._rows else range(1)
 
     def _plan(self, resume: bool) -> resuming.Plan | None:
-        """What a later run must match to keep these shards. One task leaves none to keep."""
+        """Return what a later run must match to keep these shards. One task leaves none to keep."""
         if resume and self._source.length is None:
             raise ValueError("resume needs a source that can be sliced, and this one is a stream")
         if not resume and len(self._starts) == 1:
@@ -154,38 +171,32 @@ class _Write:
         return resuming.describe_plan(self._job, self._source, options, asked=resume)
 
     def run(self, workers: int | Executor, resume: bool, progress: bool) -> None:
-        output, plan, staging = self._output, self._plan(resume), self._output.staging_folder
-        output.lock()
-        try:
-            resumed = resume and resuming.has_same_plan(staging, plan or {}, self._job.output)
-        except BaseException:
-            output.abort(keep_staged=True)
-            raise
-        if resumed and output.old and not output.overwrite:
-            output.abort()  # It was interrupted after its commit.
-            return
-        output.begin(keep_staged=resumed)
-        try:
-            receipts = resuming.finished_tasks(staging, len(self._starts)) if resumed else {}
-            if plan is not None and not resumed:
+        plan, staging = self._plan(resume), self._output.staging_folder
+        has_same_plan = partial(resuming.has_same_plan, plan=plan or {}, output=self._job.output)
+        with committing(self._output, has_same_plan if resume else None) as commit:
+            if commit.is_done:
+                return
+            done = resuming.finished_tasks(staging, len(self._starts)) if commit.resumed else {}
+            if plan is not None and not commit.resumed:
                 resuming.save_plan(staging, plan)
-            self.prepare(receipts, plan is not None, workers, progress)
-            output.install()
-        except BaseException:
-            output.abort(keep_staged=resume)
-            raise
+            self.prepare(commit, done, plan is not None, workers, progress)
 
     def prepare(
-        self, done: dict[int, Receipt], resumable: bool, workers: int | Executor, progress: bool
+        self,
+        commit: Commit,
+        done: dict[int, Receipt],
+        resumable: bool,
+        workers: int | Executor,
+        progress: bool,
     ) -> None:
         """Run the tasks that are not `done`."""
         output, starts, total = self._output, self._starts, self._source.expected_rows()
-        job = dataclasses.replace(self._job, durable=output.durable, keep_receipts=resumable)
+        job = dataclasses.replace(self._job, durable=commit.durable, keep_receipts=resumable)
         if total is not None:
             total -= sum(min(starts.step, total - starts[number]) for number in done)
         with (
             progress_bar(progress, output.location.name, total) as advance,
-            _cheap_to_read(self._source, output) as source,
+            _cheap_to_read(self._source, commit) as source,
         ):
             one_task = len(starts) == 1 and isinstance(workers, int) and not done
             if source.length is None or one_task:
@@ -193,12 +204,12 @@ class _Write:
             else:
                 new = run_groups(job, self._groups(source, done, workers), workers, advance)
         receipts = (receipt for _, receipt in sorted({**done, **new}.items()))
-        prepare_receipts(output, receipts, typed=self._typed)
+        prepare_receipts(commit, receipts, typed=self._typed)
 
     def _groups(
         self, source: Source, done: Container[int], workers: int | Executor
     ) -> Iterator[TaskGroup]:
-        """Runs of tasks that are as long as a seek, if that leaves one for every worker."""
+        """Group neighbouring tasks so that they share a seek, if every worker still gets some."""
         starts = self._starts
         waiting = [number for number in range(len(starts)) if number not in done]
         if len(starts) == 1:
@@ -215,17 +226,13 @@ class _Write:
 
 
 @contextlib.contextmanager
-def _cheap_to_read(source: Source, output: Output) -> Iterator[Source]:
-    """Compressed records that are wanted in another order are first inflated to a scratch copy."""
+def _cheap_to_read(source: Source, commit: Commit) -> Iterator[Source]:
+    """Yield the source, from a plain scratch copy if it is compressed and reordered."""
     if not isinstance(source, DatasetSource) or not source.needs_plain_copy():
         yield source
         return
-    with output.scratch() as path:
-        scratch = Output(path, overwrite=True, storage_options=output.storage_options)
-        with committed_together([scratch]), contextlib.ExitStack() as stack:
-            writer = scratch.shard_writer()
-            stack.callback(writer.abort)
-            for frames in source.frames_in_file_order():
-                writer.write(frames, None)
-            scratch.prepare(writer.finish(), None)
-        yield source.read_from(Dataset(path, storage_options=output.storage_options)._view.files)
+    storage_options = commit.output.storage_options
+    with commit.scratch() as path:
+        with committing(Output(path, overwrite=True, storage_options=storage_options)) as scratch:
+            scratch.prepare_copy(source.frames_in_file_order(), None)
+        yield source.read_from(Internals(Dataset(path, storage_options=storage_options)).files)

@@ -1,9 +1,8 @@
-"""Files and folders as data for `write`, `stats` and `Schema.infer`.
+"""Files and folders as data for `write`, `convert`, `stats` and `Schema.infer`.
 
-A source is read a few megabytes at a time, and pickles, so that workers read their own rows.
-
-    tfr.write("out", sources.hdf5("fields.h5"))
-    tfr.write("out", sources.join({"image": sources.npy("x.npy"), "label": sources.npy("y.npy")}))
+Each function looks into a file and returns a source. A source is read a few megabytes at a time,
+and pickles, so that workers read their own rows. `open` picks the function by the file's content,
+and `concat` and `join` combine sources.
 """
 
 from ._arrays.hdf5 import hdf5

@@ -46,14 +46,14 @@ def shape_of(kind: Any) -> Shape:
 
 
 def is_wide_decimal(kind: Any) -> bool:
-    """Whether only its values can tell if int64 or float64 holds them."""
+    """Tell whether only its values can tell if int64 or float64 holds them."""
     import pyarrow
 
     return bool(pyarrow.types.is_decimal(kind) and kind.precision > (15 if kind.scale else 18))
 
 
 def extension_name(field: Any) -> str | None:
-    """The name of a type, such as pandas's periods, that means more than its stored values."""
+    """Return the name of a type, such as pandas's periods, that means more than its values."""
     unregistered = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
     return getattr(field.type, "extension_name", unregistered) or None
 
@@ -74,7 +74,7 @@ def times_in(array: Any) -> Iterator[Array]:
 
 
 def to_column(array: Any, *, nat: bool = False) -> Column:
-    """With `nat`, a null inside a list of times is NaT."""
+    """Convert an Arrow array. With `nat`, a null inside a list of times becomes NaT."""
     import pyarrow
 
     array = decoded(array)

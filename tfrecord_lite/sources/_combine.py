@@ -13,16 +13,25 @@ from .._columns.feature import Feature, renamed_features
 from .._columns.forms import Columns, row_count
 from .._columns.infer.values import UNTYPED, Profile, widened
 from .._columns.schema import infer_features
-from .._columns.source.base import Source
+from .._columns.source.base import Source, rereadable
 from .._columns.source.in_memory import as_source
 from .._dataset.files.metadata import metadata_to_write
-from .._errors import SchemaError, located
+from .._errors import SchemaError, caused_by, located
+from .._hints import SELECT, hint
 from .._write.lazy_columns import reopenable
 from ._pairing import check_pairing
 
 
 def concat(sources: Iterable[Any]) -> Source:
-    """The rows of each source in turn. All must have the same features."""
+    """Give the rows of each source in turn.
+
+    Args:
+        sources: Anything that `write` takes but iterators. All must have the same features.
+
+    Examples:
+        >>> len(tfr.write("out", tfr.sources.concat([{"id": [1, 2]}, {"id": [3]}])))
+        3
+    """
     parts = [as_source(reopenable(source)) for source in sources]
     if not parts:
         raise ValueError("there are no sources to concatenate")
@@ -30,25 +39,25 @@ def concat(sources: Iterable[Any]) -> Source:
 
 
 def join(sources: Mapping[str, Any]) -> Source:
-    """Equally long sources side by side.
+    """Put equally long sources side by side.
 
-    A source with one feature gives it the source's name. One with more gives `name/feature`,
-    or keeps its own names if its name is empty.
+    Args:
+        sources: Anything that `write` takes but iterators, by name. One with a single feature gives
+            it that name. One with more gives `name/feature`, or its own names if its name is empty.
+
+    Examples:
+        >>> joined = tfr.sources.join({"image": {"x": [1]}, "box": {"top": [2], "left": [3]}})
+        >>> list(tfr.write("out", joined).schema)
+        ['image', 'box/top', 'box/left']
     """
     if not sources:
         raise ValueError("there are no sources to join")
     return _Joined({name: as_source(reopenable(source)) for name, source in sources.items()})
 
 
-def _rereadable(source: Source) -> Source:
-    if source.is_iterator:
-        raise TypeError("an iterator of rows can be read only once. Chain such iterators instead.")
-    return source
-
-
 class _Concatenated(Source):
     def __init__(self, parts: list[Source]) -> None:
-        self._parts = list(map(_rereadable, parts))
+        self._parts = list(map(rereadable, parts))
         lengths = [part.length for part in parts if part.length is not None]
         self._bounds = offsets_of(np.array(lengths, np.int64)).tolist()
         self.length = self._bounds[-1] if len(lengths) == len(parts) else None
@@ -75,22 +84,24 @@ class _Concatenated(Source):
         for number, features in enumerate(others, 2):
             if differing := sorted(features.keys() ^ merged.keys()):
                 raise SchemaError(
-                    f"only one of sources 1 and {number} has it. "
-                    "Choose common features with columns= (--select).",
+                    f"only one of sources 1 and {number} has it.",
+                    hint=hint("Choose common features with {}.", SELECT),
                     feature=differing[0],
                 )
             for name, feature in features.items():
                 try:
                     merged[name] = _common_feature(merged[name], feature)
                 except SchemaError as error:
-                    error.args = (f"source {number} does not match: {error.args[0]}",)
-                    raise located(error, feature=name) from None
+                    mismatch = caused_by(error, f"source {number} does not match")
+                    raise located(mismatch, feature=name) from None
         return merged
 
-    def hints(self) -> dict[str, Feature]:
-        first, *others = [part.hints() for part in self._parts]
+    def preferred_features(self) -> dict[str, Feature]:
+        first, *others = [part.preferred_features() for part in self._parts]
         return {
-            name: hint for name, hint in first.items() if all(o.get(name) == hint for o in others)
+            name: feature
+            for name, feature in first.items()
+            if all(o.get(name) == feature for o in others)
         }
 
     def expected_rows(self) -> int | None:
@@ -121,7 +132,7 @@ def _common_feature(first: Feature, second: Feature) -> Feature:
 
 class _Joined(Source):
     def __init__(self, parts: dict[str, Source]) -> None:
-        self._parts = {name: _rereadable(part) for name, part in parts.items()}
+        self._parts = {name: rereadable(part) for name, part in parts.items()}
         self._names = self._new_names()
         counts = {
             n: count for n, part in parts.items() if (count := part.expected_rows()) is not None
@@ -134,7 +145,7 @@ class _Joined(Source):
         check_pairing(parts)
 
     def _new_names(self) -> dict[str, dict[str, str]]:
-        """For each source, the new name of each of its features."""
+        """Return, for each source, the new name of each of its features."""
         names: dict[str, dict[str, str]] = {}
         taken: set[str] = set()
         for prefix, part in self._parts.items():
@@ -207,9 +218,12 @@ class _Joined(Source):
             features.update(renamed_features(own, names))
         return features
 
-    def hints(self) -> dict[str, Feature]:
-        each = (renamed_features(part.hints(), self._names[p]) for p, part in self._parts.items())
-        return {name: hint for hints in each for name, hint in hints.items()}
+    def preferred_features(self) -> dict[str, Feature]:
+        each = (
+            renamed_features(part.preferred_features(), self._names[p])
+            for p, part in self._parts.items()
+        )
+        return {name: feature for preferred in each for name, feature in preferred.items()}
 
     def expected_rows(self) -> int | None:
         return self._rows

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from .._columns.forms import uniquely_named
+from .._columns.misfits import check_names
 from .._errors import SchemaError, located
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
@@ -27,18 +28,17 @@ def existing_file(path: PathLike, storage_options: StorageOptions) -> Location:
 def chosen(
     available: Mapping[str, _Value] | Iterable[tuple[str, _Value]], columns: Names, path: object
 ) -> dict[str, _Value]:
-    """The named columns in the order given, or all of them. No two of those may share a name."""
+    """Return the named columns in the order given, or all of them.
+
+    No two of those may share a name.
+    """
     pairs = list(available.items() if isinstance(available, Mapping) else available)
     there = dict.fromkeys(name for name, _ in pairs)
     names = dict.fromkeys(
         there if columns is None else [columns] if isinstance(columns, str) else columns
     )
     try:
-        for name in names:
-            if name not in there:
-                raise SchemaError(
-                    f"there is no such column. There are {list(there)}.", feature=name
-                )
+        check_names(names, there)
         selected = uniquely_named(pair for pair in pairs if pair[0] in names)
     except SchemaError as error:
         raise located(error, path=None if path is None else str(path)) from None

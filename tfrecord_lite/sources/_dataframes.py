@@ -11,14 +11,26 @@ from .._columns.forms import dataframe_columns, is_pandas
 from .._columns.source.base import Source
 from .._columns.source.in_memory import ColumnSource
 from .._errors import SchemaError, TFRecordError, located
+from .._hints import hint, option
 from .._storage.fs.local import PathLike, StorageOptions
 from ._common import Names, chosen, existing_file
 
 
 def dataframe(frame: Any, *, columns: Names = None) -> Source:
-    """A pandas DataFrame. Cells may be arrays, and an index counts as a column if it is named.
+    """Read a pandas DataFrame.
 
-    Nullable columns become optional, categories their values, and times UTC.
+    Cells may be arrays, and an index counts as a column if it is named. Nullable columns become
+    optional, categories their values, and times UTC.
+
+    Args:
+        frame: The DataFrame.
+        columns: Read only these.
+
+    Examples:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"a": [1], "b": [2]})
+        >>> list(tfr.write("out", tfr.sources.dataframe(table, columns=["b"])).schema)
+        ['b']
     """
     return ColumnSource(chosen(dataframe_columns(frame), columns, None))
 
@@ -30,15 +42,25 @@ def pickled(
     columns: Names = None,
     storage_options: StorageOptions = None,
 ) -> Source:
-    """A pickled DataFrame or dict of columns, or a NumPy file of objects, loaded whole.
+    """Load a pickled DataFrame or dict of columns, or a NumPy file of objects, whole.
 
-    Unpickling runs any code that the file asks for, so it needs `allow_pickle=True`.
+    Args:
+        path: The file.
+        allow_pickle: Must be true. Unpickling runs any code that the file asks for.
+        columns: Read only these.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> import pandas as pd
+        >>> pd.DataFrame({"id": [1, 2]}).to_pickle("table.pkl")
+        >>> len(tfr.write("out", tfr.sources.pickled("table.pkl", allow_pickle=True)))
+        2
     """
     location = existing_file(path, storage_options)
     if not allow_pickle:
         raise TFRecordError(
-            "it is a pickle, and unpickling can run code. If you trust it, pass "
-            "allow_pickle=True (--allow-pickle).",
+            "it is a pickle, and unpickling can run code.",
+            hint=hint("If you trust it, pass {}.", option("allow_pickle", True)),
             path=str(location),
         )
     with io.BufferedReader(location.open()) as file:  # type: ignore[type-var]

@@ -7,6 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from enum import Enum
 from typing import Any
 
 from .._codec.framing import HEADER_BYTES, sound_length
@@ -15,7 +16,7 @@ from .._columns.source.in_memory import as_source
 from .._dataset.dataset import Dataset
 from .._errors import TFRecordError, warn
 from .._storage.compression import detect_compression
-from .._storage.fs.file_types import SNIFF_BYTES, fix_for, looks_like
+from .._storage.fs.file_types import SNIFF_BYTES, FileType, fix_for, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
 from .._storage.names import (
@@ -33,7 +34,7 @@ from ._dataframes import pickled
 from ._images import images
 from ._jsonl import jsonl
 from ._parquet import parquet
-from ._text import marked_encoding, open_bytes
+from ._text import guess_encoding, open_bytes
 
 _HDF5_OFFSETS = (512, 1024, 2048, 4096)  # After a user block, as in MATLAB's files.
 
@@ -44,32 +45,45 @@ def _records(
     return as_source(Dataset(path, columns=columns, storage_options=storage_options))
 
 
-KIND_WORDS = {
-    "records": "TFRecords",
-    "hdf5": "an HDF5 file",
-    "npy": "a .npy file",
-    "npz": "a .npz file",
-    "pickled": "a pickle",
-    "csv": "a table",
-    "jsonl": "JSON Lines",
-    "parquet": "a Parquet file",
-    "images": "a folder of images",
-}
-READERS: dict[str, Callable[..., Source]] = {
-    "records": _records,
-    **{
-        reader.__name__: reader for reader in (hdf5, npy, npz, pickled, csv, jsonl, parquet, images)
-    },
-}
+class SourceKind(Enum):
+    """The values are words for messages."""
+
+    RECORDS = "TFRecords"
+    HDF5 = "an HDF5 file"
+    NPY = "a .npy file"
+    NPZ = "a .npz file"
+    PICKLE = "a pickle"
+    CSV = "a table"
+    JSONL = "JSON Lines"
+    PARQUET = "a Parquet file"
+    IMAGES = "a folder of images"
 
 
+READERS: dict[SourceKind, Callable[..., Source]] = {
+    SourceKind.RECORDS: _records,
+    SourceKind.HDF5: hdf5,
+    SourceKind.NPY: npy,
+    SourceKind.NPZ: npz,
+    SourceKind.PICKLE: pickled,
+    SourceKind.CSV: csv,
+    SourceKind.JSONL: jsonl,
+    SourceKind.PARQUET: parquet,
+    SourceKind.IMAGES: images,
+}
 OPTIONS = {kind: set(inspect.signature(reader).parameters) for kind, reader in READERS.items()}
 
 
 def open(path: PathLike, **options: Any) -> Source:
-    """Any source, TFRecords too. It is given those of the `options` that its own function has.
+    """Read a file or folder of any kind, TFRecords too. Binary formats are told by their content.
 
-    Any other that is set gives a warning.
+    Args:
+        path: The file or folder.
+        **options: Arguments for the function of that kind. One that it lacks gives a warning.
+
+    Examples:
+        >>> np.save("id.npy", np.arange(3))
+        >>> tfr.stats(tfr.sources.open("id.npy"))["id"]["max"]
+        2
     """
     if unknown := options.keys() - set().union(*OPTIONS.values()):
         raise TypeError(f"no source has the option {min(unknown)!r}")
@@ -77,80 +91,90 @@ def open(path: PathLike, **options: Any) -> Source:
         locate(path, options.get("storage_options")), options.get("allow_pickle", False)
     )
     if unused := [n for n, value in options.items() if value and not applies(n, kind)]:
-        cause = f"{', '.join(unused)} cannot apply to {KIND_WORDS[kind]}"
+        cause = f"{', '.join(unused)} cannot apply to {kind.value}"
         warn(UserWarning(f"{os.fspath(path)}: {cause}."))
     return open_as(kind, path, options)
 
 
-def applies(option: str, kind: str) -> bool:
-    """A NumPy file may turn out to hold pickled objects."""
-    return option in OPTIONS[kind] or (option == "allow_pickle" and kind in ("npy", "npz"))
+def applies(option: str, kind: SourceKind) -> bool:
+    """Tell whether a kind of source uses an option. A NumPy file may turn out to hold a pickle."""
+    return option in OPTIONS[kind] or (
+        option == "allow_pickle" and kind in (SourceKind.NPY, SourceKind.NPZ)
+    )
 
 
-def open_as(kind: str, path: PathLike, options: Mapping[str, Any]) -> Source:
+def open_as(kind: SourceKind, path: PathLike, options: Mapping[str, Any]) -> Source:
     return READERS[kind](path, **{n: value for n, value in options.items() if n in OPTIONS[kind]})
 
 
-def kind_of_source(location: Location, allow_pickle: bool = False) -> str:
+def kind_of_source(location: Location, allow_pickle: bool = False) -> SourceKind:
     if location.is_folder():
         listing = location.listing()
         files = [location.child(name) for name, is_folder in listing.items() if not is_folder]
         is_ours = FOLDER_MANIFEST in listing or listing.keys() == {FOLDER_STAGING}
         has_records = is_ours or any(map(is_surely_shard, files[:64]))
-        return "records" if has_records else "images"
+        return SourceKind.RECORDS if has_records else SourceKind.IMAGES
     if location.stamp() is None:
-        return "records"  # It may be a glob. If not, Dataset says that it is missing.
+        return SourceKind.RECORDS  # It may be a glob. If not, Dataset says that it is missing.
     start = location.read_start(_HDF5_OFFSETS[-1] + 8)
     if len(start) >= HEADER_BYTES and (
         sound_length(start) is not None or starts_with_frame(location)
     ):
-        return "records"
-    if any(looks_like(start[offset:]) == "an HDF5 file" for offset in (0, *_HDF5_OFFSETS)):
-        return "hdf5"
-    kind = looks_like(start)
-    if kind == "a .npy file":
-        return "pickled" if b"'|O'" in start.partition(b"\n")[0] else "npy"
-    if kind == "a zip archive":
+        return SourceKind.RECORDS
+    if any(looks_like(start[offset:]) == FileType.HDF5 for offset in (0, *_HDF5_OFFSETS)):
+        return SourceKind.HDF5
+    file_type = looks_like(start)
+    if file_type == FileType.NPY:
+        return SourceKind.PICKLE if b"'|O'" in start.partition(b"\n")[0] else SourceKind.NPY
+    if file_type == FileType.ZIP:
         return _kind_of_archive(location, allow_pickle)
-    if kind == "a Parquet file":
-        return "parquet"
-    if names_one_file(location.name) and kind in (
+    if file_type == FileType.PARQUET:
+        return SourceKind.PARQUET
+    if names_one_file(location.name) and file_type in (
         None,
-        "gzip data",
-        "a Git LFS pointer",
-        "an HTML page",
+        FileType.GZIP,
+        FileType.GIT_LFS_POINTER,
+        FileType.HTML,
     ):
-        return "records"
+        return SourceKind.RECORDS
     if detect_compression(start) == "gzip":
         with open_bytes(location) as file:
             start = file.read(SNIFF_BYTES)
-        kind = looks_like(start)
-    return "pickled" if kind == "a pickle" else _kind_of_text(location, start, kind)
+        file_type = looks_like(start)
+    return (
+        SourceKind.PICKLE
+        if file_type == FileType.PICKLE
+        else _kind_of_text(location, start, file_type)
+    )
 
 
-def _kind_of_archive(location: Location, allow_pickle: bool) -> str:
+def _kind_of_archive(location: Location, allow_pickle: bool) -> SourceKind:
     try:
         with location.open() as file, zipfile.ZipFile(file) as archive:
             members = [name for name in archive.namelist() if name.endswith(".npy")]
             if allow_pickle and any(b"'|O'" in archive.open(n).readline(4096) for n in members):
-                return "pickled"
+                return SourceKind.PICKLE
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        return "npz"  # Which says what is wrong.
+        return SourceKind.NPZ  # Which says what is wrong.
     if not members and not location.name.endswith(".npz"):
         raise TFRecordError(
-            "it is a zip archive with no arrays. Unpack it, or save a workbook as CSV.",
+            "it is a zip archive with no arrays.",
+            hint="Unpack it, or save a workbook as CSV.",
             path=str(location),
         )
-    return "npz"
+    return SourceKind.NPZ
 
 
-def _kind_of_text(location: Location, start: bytes, kind: str | None) -> str:
-    text = start.decode(marked_encoding(start) or "latin-1", errors="ignore")
-    if kind not in (None, "text", "JSON", "an index file") or "\0" in text:
+def _kind_of_text(location: Location, start: bytes, file_type: FileType | None) -> SourceKind:
+    text = start.decode(guess_encoding(start), errors="ignore")
+    if file_type not in (None, FileType.TEXT, FileType.JSON, FileType.INDEX) or "\0" in text:
         raise TFRecordError(
-            f"it looks like {kind or 'binary data (it has NUL bytes)'}, which is not a source."
-            + fix_for(kind),
+            f"it looks like {file_type or 'binary data (it has NUL bytes)'}, "
+            "which is not a source.",
+            hint=fix_for(file_type),
             path=str(location),
         )
-    is_json = looks_like(text.encode()) == "JSON" or location.name.endswith((".jsonl", ".ndjson"))
-    return "jsonl" if is_json else "csv"
+    is_json = looks_like(text.encode()) == FileType.JSON or location.name.endswith(
+        (".jsonl", ".ndjson")
+    )
+    return SourceKind.JSONL if is_json else SourceKind.CSV

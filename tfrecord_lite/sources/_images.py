@@ -21,8 +21,9 @@ from .._columns.source.base import OnDemand, Source
 from .._columns.source.in_memory import chunk_budget
 from .._errors import DecodeError, SchemaError, warn
 from .._extras import require
+from .._hints import SELECT, hint
 from .._limits import check_limit, whole_number
-from .._storage.fs.file_types import looks_like
+from .._storage.fs.file_types import IMAGE_TYPES, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
 from .._storage.names import natural_order
@@ -49,12 +50,28 @@ def images(
     columns: Names = None,
     storage_options: StorageOptions = None,
 ) -> Source:
-    """One folder as the feature `image`, or named folders whose files pair up by stem.
+    """Read a folder of images, or several whose files pair up by stem.
 
-    Each record also has the file's stem as `name` and, if the images lie in subfolders, a
+    Each record also has the file's stem as `name`. If the images lie in subfolders, it has a
     `label` that indexes `metadata["class_names"]`. Images stay as their files' bytes unless
-    `decode`, `size` (height, width) or `color` ("grey" or "rgb") is given. A decoded feature `x`
-    has the shape (height, width, depth), which is also stored as `x_height`, and so on.
+    `decode`, `size` or `color` is given. A decoded feature `x` has the shape (height, width,
+    depth), which is also stored as `x_height`, `x_width` and `x_depth`.
+
+    Args:
+        folders: One folder, for the feature `image`, or a folder for each feature.
+        decode: Store pixels.
+        size: Resize to this (height, width), or to one for each named folder.
+        color: Convert to `"grey"` or `"rgb"`.
+        columns: Keep only these features.
+        storage_options: Options for fsspec, if a path is a URL.
+
+    Examples:
+        >>> import os, PIL.Image
+        >>> os.makedirs("pets/cat")
+        >>> PIL.Image.new("RGB", (40, 30)).save("pets/cat/tom.png")
+        >>> ds = tfr.write("out", tfr.sources.images("pets", size=(8, 8)))
+        >>> ds[0]["image"].shape, ds[0]["name"], ds.metadata["class_names"]
+        ((8, 8, 3), 'tom', ['cat'])
     """
     named = dict(folders) if isinstance(folders, Mapping) else {"image": folders}
     sizes: dict[str, Any] = (
@@ -86,14 +103,14 @@ def images(
 
 
 def is_image(file: Location) -> bool:
-    """A file with an image's suffix counts whatever it holds, so that a damaged one is noticed."""
+    """Tell an image by its suffix or its start. The suffix is enough, so that damage is noticed."""
     if file.name.lower().endswith(IMAGE_SUFFIXES):
         return True
-    return (looks_like(file.read_start(32)) or "").endswith(" image")
+    return looks_like(file.read_start(32)) in IMAGE_TYPES
 
 
 def list_images(folder: Location, prefix: str = "") -> list[str]:
-    """The images in and under a folder, as paths with forward slashes."""
+    """Return the images in and under a folder, as paths with forward slashes."""
     found = []
     for name, is_folder in sorted(
         folder.listing().items(), key=lambda item: natural_order(item[0])
@@ -145,7 +162,11 @@ def _opened(file: Location) -> Iterator[Any]:
         except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError) as error:
             if getattr(error, "errno", None):
                 raise
-            reason = "its format is unknown" if "cannot identify" in str(error) else error
+            reason = (
+                "its format is unknown"
+                if isinstance(error, pillow.UnidentifiedImageError)
+                else error
+            )
             raise DecodeError(f"not a readable image: {reason}", path=str(file)) from None
 
 
@@ -160,7 +181,10 @@ class _Decoding:
 
     @staticmethod
     def find(files: list[Location], size: ImageSize | None, depth: int | None) -> _Decoding:
-        """From the headers. With no `depth`, the least that loses no channel of any image."""
+        """Choose from the images' headers.
+
+        With no `depth`, take the least that loses no channel.
+        """
         dtypes: dict[str, Location] = {}
         sizes, deepest = set(), 1
         for file in files:
@@ -203,7 +227,7 @@ def _encoded(file: Location) -> bytes:
     with file.open() as opened:
         content = opened.read()
     kind = looks_like(content)
-    if not (kind or "").endswith(" image") and not file.name.lower().endswith(_NOT_SNIFFED):
+    if kind not in IMAGE_TYPES and not file.name.lower().endswith(_NOT_SNIFFED):
         raise DecodeError(f"not an image: it looks like {kind or 'nothing known'}.", path=str(file))
     return content
 
@@ -283,7 +307,7 @@ class _Images(Source):
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         return dict(self._features)
 
-    def hints(self) -> dict[str, Feature]:
+    def preferred_features(self) -> dict[str, Feature]:
         return self.features()
 
     def metadata(self) -> dict[str, Any]:
@@ -309,14 +333,16 @@ class _Images(Source):
 
 
 def _check_classes(classes: list[str], files: list[str], root: Location) -> None:
-    """Folders such as `train` and `val` are splits, and one class may well be called "train"."""
+    """Object if most class folders are named like splits. One class may well be called "train"."""
     splits = [name for name in classes if _SPLIT_WORDS & set(re.findall("[a-z]+", name.lower()))]
     if 2 * len(splits) <= len(classes):
         return
-    cause = (
-        f"its folders {classes[:5]} look like splits, and not like classes. Convert each by "
-        f"itself, as in {root.child(splits[0])}, or leave the label out with columns= (--select)."
+    fix = "Convert each by itself, as in {}, or leave the label out with {}."
+    error = SchemaError(
+        f"its folders {classes[:5]} look like splits, and not like classes.",
+        path=str(root),
+        hint=hint(fix, root.child(splits[0]), SELECT),
     )
     if any(file.count("/") > 1 for file in files):  # Then the real classes would be lost.
-        raise SchemaError(cause, path=str(root))
-    warn(UserWarning(f"{root}: {cause}"))
+        raise error
+    warn(UserWarning(str(error)))

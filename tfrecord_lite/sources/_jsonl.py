@@ -36,10 +36,22 @@ def jsonl(
     encoding: str | None = None,
     storage_options: StorageOptions = None,
 ) -> Source:
-    """A JSON Lines file, typed from all its lines. Nested objects become `outer/inner`.
+    r"""Read a JSON Lines file, typed from all its lines. Nested objects become `outer/inner`.
 
-    As `export` writes them, `{"base64": ...}` is bytes, and `"NaN"` among numbers is NaN. As in
-    a table, `"n/a"` and the like are missing among numbers.
+    As `export` writes them, `{"base64": ...}` is bytes, and `"NaN"` among numbers is NaN. As in a
+    table, `"n/a"` and the like are missing among numbers.
+
+    Args:
+        path: The file, gzipped or not.
+        columns: Read only these.
+        encoding: The file's codec. By default, it is found from the content.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("rows.jsonl").write_text('{"box": {"top": 1}}\n')
+        >>> tfr.write("out", tfr.sources.jsonl("rows.jsonl")).schema
+        Schema({'box/top': Feature('int64')})
     """
     location = existing_file(path, storage_options)
     return _JsonLines(location, find_encoding(location, encoding), columns)
@@ -78,7 +90,10 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _with_floats(value: Any, depth: int = MAX_RANK) -> Any:
-    """Lists that are too deep stay as they are, to be refused when they are stored."""
+    """Turn "NaN" and "Infinity" into floats.
+
+    Lists that are too deep are left, to be refused later.
+    """
     if isinstance(value, list) and depth:
         return [_with_floats(item, depth - 1) for item in value]
     return float(value) if type(value) is str and value in _NOT_FINITE else value

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -30,31 +31,42 @@ def check_pairing(parts: Mapping[str, Source]) -> None:
             _check_table(name, iter([{"name": files[name]}]), images)
 
 
+class _Names(Enum):
+    """Which image a table's cell names."""
+
+    OWN = auto()
+    OTHER = auto()
+    UNKNOWN = auto()
+
+
 class _Images:
     def __init__(self, paths: Sequence[str]) -> None:
         self.paths = paths
         self._stems = [os.path.splitext(path)[0] for path in paths]
         self._known = {key for stem in self._stems for key in _keys(stem)}
 
-    def compare(self, cell: Any, row: int) -> str | None:
-        """Whether a cell names the row's "own" image, an "other" one, or an "unknown" one."""
+    def compare(self, cell: Any, row: int) -> _Names | None:
+        """Tell which image the cell of this row names, or None if it is no file name."""
         text = (os.fsdecode(cell) if isinstance(cell, bytes) else str(cell)).replace("\\", "/")
         is_file = text.lower().endswith(IMAGE_SUFFIXES)
         for key in _keys(os.path.splitext(text)[0] if is_file else text):
             if key in self._known and row < len(self._stems):
-                return "own" if key in _keys(self._stems[row]) else "other"
-        return "unknown" if is_file else None
+                return _Names.OWN if key in _keys(self._stems[row]) else _Names.OTHER
+        return _Names.UNKNOWN if is_file else None
 
 
 def _keys(stem: str) -> list[str]:
-    """With its folder, since two classes may each have a file of this name, and then without."""
+    """Return a stem with its folder, since two classes may share a stem, and then without."""
     steps = [step.lstrip("0") or "0" if step.isdigit() else step for step in stem.split("/")]
     return ["/".join(steps[-2:]), steps[-1]]
 
 
 def _check_table(source: str, chunks: Iterator[Columns], images: _Images) -> None:
-    """A column names files if all of its values do. One that is right throughout settles it."""
-    faults: dict[str, dict[str, tuple[int, Any]]] | None = None
+    """Object if a column names the images in another order, unless another names them rightly.
+
+    A column counts as names only if all of its values are.
+    """
+    faults: dict[str, dict[_Names, tuple[int, Any]]] | None = None
     distinct: dict[str, set[Any]] = {}
     first_row = 0
     for chunk in chunks:
@@ -68,22 +80,22 @@ def _check_table(source: str, chunks: Iterator[Columns], images: _Images) -> Non
                 if verdict is None and cell is not None:
                     del faults[name]
                     break
-                faults[name].setdefault(verdict or "unknown", (row, cell))
+                faults[name].setdefault(verdict or _Names.UNKNOWN, (row, cell))
                 if not isinstance(cell, str | bytes):
                     distinct.setdefault(name, set()).add(cell)
         first_row += chunk_rows(chunk)
         if not faults:
             return
-    if not faults or any(found.keys() == {"own"} for found in faults.values()):
+    if not faults or any(found.keys() == {_Names.OWN} for found in faults.values()):
         return
     for name, found in faults.items():
-        row, cell = found.get("other") or found.get("unknown") or (0, None)
+        row, cell = found.get(_Names.OTHER) or found.get(_Names.UNKNOWN) or (0, None)
         cause = (
             f"row {row} of {source!r} has {cell!s:.80} as its {name!r}, but lies beside the image "
-            f"{images.paths[min(row, len(images.paths) - 1)]}. {_FIX}"
+            f"{images.paths[min(row, len(images.paths) - 1)]}."
         )
-        if "other" in found and isinstance(cell, str | bytes):
-            raise SchemaError(cause)
+        if _Names.OTHER in found and isinstance(cell, str | bytes):
+            raise SchemaError(cause, hint=_FIX)
         # Numbers may be labels and not names, unless no two are equal.
         if cell is not None and (isinstance(cell, str | bytes) or len(distinct[name]) == first_row):
-            warn(UserWarning(cause))
+            warn(UserWarning(f"{cause} {_FIX}"))

@@ -19,6 +19,7 @@ from .._columns.source.base import Source
 from .._columns.source.in_memory import CHUNK_BYTES
 from .._errors import SchemaError, TFRecordError, located, warn
 from .._extras import require
+from .._hints import SELECT, hint
 from .._storage.arrays.base import PerThread
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from ._arrow import (
@@ -40,7 +41,19 @@ _BLIND_ROWS = 256  # Strings and lists may take far more room than their pages d
 def parquet(
     path: PathLike, *, columns: Names = None, storage_options: StorageOptions = None
 ) -> Source:
-    """A Parquet file. Lists become varying dimensions, and a struct's fields `outer/inner`."""
+    """Read a Parquet file. Lists become varying dimensions, and a struct's fields `outer/inner`.
+
+    Args:
+        path: The file.
+        columns: Read only these.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> import pyarrow, pyarrow.parquet
+        >>> pyarrow.parquet.write_table(pyarrow.table({"x": [[1], [2, 3]]}), "table.parquet")
+        >>> tfr.write("out", tfr.sources.parquet("table.parquet")).to_numpy()["x"].tolist()
+        [[1], [2, 3]]
+    """
     return _Parquet(existing_file(path, storage_options), columns)
 
 
@@ -112,7 +125,7 @@ class _Parquet(Source):
         self._has_int96 = any(leaf.physical_type == "INT96" for leaf in leaves.values())
 
     def _unit_for_int96(self) -> str:
-        """Spark's and Hive's old times wrap in nanoseconds outside the years 1678 to 2262."""
+        """Choose a unit for Spark's and Hive's old times. Nanoseconds wrap outside 1678 to 2262."""
         far = fine = False
         readers = (
             self._open(unit).iter_batches(self._batch_rows, columns=self._top_names)
@@ -128,7 +141,8 @@ class _Parquet(Source):
         if far and fine:
             raise SchemaError(
                 "its INT96 times have both nanoseconds and years outside 1678 to 2262, and no "
-                "unit holds both. Choose other columns with columns= (--select).",
+                "unit holds both.",
+                hint=hint("Choose other columns with {}.", SELECT),
                 path=str(self._location),
             )
         return "us" if far else "ns"
@@ -177,7 +191,7 @@ class _Parquet(Source):
         return {name: columns[name] for name in self._names}
 
     def _batches(self, start: int, stop: int) -> list[Any]:
-        """Goes on from the last read where it can, since a row group is read from its start."""
+        """Read on from the last read if possible, since a row group is read from its start."""
         group = int(np.searchsorted(self._bounds, start, side="right")) - 1
         cursor = self._held.values.pop("cursor", None)
         if cursor and self._bounds[group] - self._batch_rows <= cursor[1] <= start:
@@ -216,7 +230,10 @@ class _Parquet(Source):
         }
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
-        """Those of plain columns. What nested lists hold shows only as they are read."""
+        """Return the features of plain columns.
+
+        What nested lists hold shows only as they are read.
+        """
         known = {
             name: column
             for name, column in self.read(0, 0).items()
@@ -226,11 +243,11 @@ class _Parquet(Source):
         }
         return {**Survey().including(known, self.length).features(), **self._noted}
 
-    def hints(self) -> dict[str, Feature]:
+    def preferred_features(self) -> dict[str, Feature]:
         return self._noted
 
     def profiles(self) -> dict[str, Profile | None]:
-        """A column's type tells its form, whatever lengths and nulls a chunk happens to have."""
+        """Take each column's form from its type, whatever lengths and nulls a chunk has."""
         by_type = {
             name: Profile(
                 shape=shape_of(self._fields[name].type) or None,
@@ -247,7 +264,7 @@ class _Parquet(Source):
 
 
 def _range_indexes(file: Any) -> dict[str, range]:
-    """pandas keeps an index of evenly spaced integers in the file's metadata alone."""
+    """Return the evenly spaced indexes that pandas keeps in the file's metadata alone."""
     try:
         indexes = [
             each

@@ -6,28 +6,22 @@ import codecs
 import contextlib
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import IO, Any
 
 from .._errors import TFRecordError, warn
+from .._hints import hint, option
 from .._storage.fs.local import Location
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_PIECE_BYTES = 2**20
-_UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
-# Western words have few accented letters in a row, no symbols inside, and none of these bytes.
-_NOT_WESTERN = re.compile(
-    rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]|[a-z][\x80\x82-\x89\x8a-\x8c\x8e\xa1-\xac\xb1-\xb3\xb5\xb9-\xbf][a-z]"
-)
-_FIX = "Name its encoding with encoding= (--text-encoding)."
+# With more candidates, chardet takes short Western text for Cyrillic or Thai.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_BLOCK_BYTES, _MOST_BLOCKS = 2**12, 2**8
+# chardet would take a header such as "BMI" for a bitmap, and obey a charset in scraped HTML.
+_ASCII_AS_LETTERS = bytes.maketrans(bytes(range(1, 128)), b"a" * 127)
+_FIX = hint("Name its encoding with {}.", option("text_encoding", library="encoding="))
 
 
 @contextlib.contextmanager
@@ -46,24 +40,23 @@ def open_text(location: Location, encoding: str) -> Iterator[IO[str]]:
     with open_bytes(location) as file:
         try:
             yield io.TextIOWrapper(file, encoding, newline="")
-        except UnicodeError as error:
-            raise TFRecordError(
-                f"it is not {encoding} text: {error}. {_FIX}", path=str(location)
-            ) from None
+        except UnicodeError:
+            cause = f"line {_first_bad_line(location, encoding)} is not {encoding} text."
+            raise TFRecordError(cause, path=str(location), hint=_FIX) from None
 
 
-def marked_encoding(start: bytes) -> str | None:
-    """The encoding that a byte-order mark, or the zeros of UTF-16, give away."""
-    for mark, encoding in _BOMS.items():
-        if start.startswith(mark):
-            return encoding
-    for first, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if start[first:64:2].count(0) > len(start[:64]) / 3 and 0 not in start[1 - first : 64 : 2]:
-            return encoding
-    return None
+def guess_encoding(excerpt: bytes) -> str:
+    import chardet  # Late: it is slow to import.
+
+    letters = excerpt.translate(_ASCII_AS_LETTERS) * 2  # It needs ten bytes to see UTF-16.
+    found = chardet.detect(
+        letters, max_bytes=len(letters) + 1, include_encodings=_ENCODINGS, compat_names=False
+    )
+    return found["encoding"] or "utf-8"
 
 
 def find_encoding(location: Location, given: str | None) -> str:
+    """Return the codec to read a file with: the `given` one, or else chardet's guess."""
     if given is not None:
         try:
             "".encode(given)  # Unlike `lookup`, this refuses such codecs as "hex".
@@ -71,28 +64,30 @@ def find_encoding(location: Location, given: str | None) -> str:
         except LookupError:
             raise ValueError(f"unknown text encoding {given!r}") from None
         return "utf-8-sig" if name == "utf-8" else name
-    bad_line, western, line = None, True, 1
     with open_bytes(location) as file:
-        if marked := marked_encoding(file.read(64)):
-            return marked
-        file.seek(0)
-        while piece := file.read(_PIECE_BYTES) + file.readline():
-            if not piece.isascii():
-                western &= not (_NOT_WESTERN.search(piece) or _UTF8_SEQUENCE.search(piece))
-                try:
-                    piece.decode()
-                except UnicodeDecodeError as error:
-                    bad_line = bad_line or line + piece.count(b"\n", 0, error.start)
-            line += piece.count(b"\n")
-    if bad_line is None:
+        # ASCII tells nothing, so a megabyte of other blocks can stand for a file of any size.
+        blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
+        first, telling = next(blocks, b""), (block for block in blocks if not block.isascii())
+        excerpt = first + b"".join(islice(telling, _MOST_BLOCKS))
+    encoding = guess_encoding(excerpt)
+    if encoding != "cp1252":
+        return encoding
+    if excerpt.isascii():
         return "utf-8"
-    if not western:
-        raise TFRecordError(
-            f"line {bad_line} is not UTF-8, nor Western Windows text. {_FIX}", path=str(location)
-        )
-    warn(
-        UserWarning(
-            f"{location}: line {bad_line} is not UTF-8, so it is read as Windows-1252. {_FIX}"
-        )
-    )
-    return "cp1252"
+    cause = f"line {_first_bad_line(location, 'utf-8')} is not UTF-8"
+    # Nearly any bytes pass for Windows-1252, but Western words have few accents in a row.
+    if (
+        "\ufffd" * 4 in excerpt.decode("ascii", "replace")
+        or not excerpt.decode(errors="ignore").isascii()
+    ):
+        raise TFRecordError(f"{cause}, nor Western Windows text.", path=str(location), hint=_FIX)
+    warn(UserWarning(f"{location}: {cause}, so it is read as Windows-1252. {_FIX}"))
+    return encoding
+
+
+def _first_bad_line(location: Location, encoding: str) -> int:
+    decode, line = codecs.getincrementaldecoder(encoding)().decode, 1
+    with open_bytes(location) as file, contextlib.suppress(UnicodeError):
+        for piece in iter(partial(file.readline, _BLOCK_BYTES), b""):
+            line += decode(piece).count("\n")
+    return line

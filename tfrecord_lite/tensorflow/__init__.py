@@ -1,6 +1,8 @@
 """Datasets as `tf.data` pipelines, and parsers for pipelines of your own.
 
-model.fit(to_dataset(train, 256, x="image", y="label", shuffle=True), epochs=5)
+`to_dataset` takes batches from one of two engines, our decoder or TensorFlow's own reader and
+parser. It arranges them as `x` and `y`, and prefetches them to the device. `parser` and
+`feature_spec` are the second engine's parsing by itself.
 """
 
 from .._extras import require as _require

@@ -17,7 +17,7 @@ from . import _forms
 
 
 def array_types(schema: Mapping[str, Feature]) -> list[Any]:
-    """The bounds of the batches, then each feature's values and its row splits, if it has any."""
+    """List `to_arrays`'s dtypes: batch bounds, then each feature's values and splits."""
     types = [tf.int64]
     for feature in schema.values():
         types += [_forms.tensor_dtype(feature), *[tf.int64] * _forms.ragged_rank(feature)]
@@ -59,7 +59,7 @@ def _values_and_lengths(feature: Feature, column: Column) -> tuple[Array, list[A
 
 
 def to_tensors(schema: Mapping[str, Feature], arrays: list[Any]) -> dict[str, Any]:
-    """The first dimension of each tensor counts the batches."""
+    """Turn `to_arrays`'s result into tensors whose first dimension counts the batches."""
     bounds, parts = arrays[0], iter(arrays[1:])
     return {name: _tensor(feature, bounds, parts) for name, feature in schema.items()}
 

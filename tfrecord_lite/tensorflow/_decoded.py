@@ -17,6 +17,7 @@ import tensorflow as tf
 from .._codec.buffers import Array
 from .._columns.forms import Columns, row_count
 from .._dataset.dataset import Dataset
+from .._dataset.internals import Internals
 from ._arrays import array_types, to_arrays, to_tensors
 
 _BLOCK_BYTES = 2**23
@@ -77,7 +78,7 @@ def decoded_batches(
     dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool
 ) -> Any:
     schema = dict(dataset.schema)
-    batch_bytes = size * int(dataset._view.files.frame_sizes.max())
+    batch_bytes = size * int(Internals(dataset).files.frame_sizes.max())
     height = max(min(_BLOCK_BYTES // batch_bytes, _BLOCK_ROWS // size), 1)
     stacks = _Stacks(dataset, size, height, shuffle, seed)
     whole_batches, rest = divmod(len(dataset), size)
@@ -101,7 +102,7 @@ def decoded_batches(
 
 
 def _only_batch(stack: Any) -> Any:
-    """Unlike `unbatch`, this makes no copy."""
+    """Take the batch out of a stack of one. Unlike `unbatch`, this makes no copy."""
     return stack.values if isinstance(stack, tf.RaggedTensor) else tf.squeeze(stack, 0)
 
 

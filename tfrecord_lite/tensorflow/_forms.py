@@ -33,12 +33,12 @@ def ragged_rank(feature: Feature) -> int:
 
 
 def item_shape(feature: Feature) -> list[Any]:
-    """The fixed dimensions after the ragged ones."""
+    """Return the fixed dimensions after the ragged ones."""
     return list(row_shape(feature)[ragged_rank(feature) :])
 
 
 def nested_lengths(sizes: list[Any], repeat: Callable[..., Any] = tf.repeat) -> list[Any]:
-    """The row lengths of each ragged dimension, from its size in each record."""
+    """Return the row lengths of each ragged dimension, from its size in each record."""
     lengths, rows = [sizes[0]], sizes[0]
     for size in sizes[1:]:
         lengths.append(repeat(size, rows))

@@ -11,9 +11,10 @@ import tensorflow as tf
 from .._dataset.dataset import Dataset
 from .._dataset.files.manifest import Manifest
 from .._dataset.files.shard import Shard
+from .._dataset.internals import Internals
 from .._dataset.random_access import as_numbers
-from .._errors import CorruptRecordError
-from .._storage.frame_reader import ReadOptions
+from .._errors import CorruptRecordError, without_place
+from .._storage.damage import Checks, ReadOptions
 from .._storage.frame_writer import END_BYTES
 from ._parsing import parser
 
@@ -25,13 +26,13 @@ _REPLACED = b"it was replaced after it was opened. Open it again."
 
 
 def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool) -> Any:
-    view, names = dataset._view, list(dataset.schema)
-    files, parse = view.files, parser(dataset._decoding.found.features)
-    if files.options.salvage or files.options.checks != "all":
+    inside, names = Internals(dataset), list(dataset.schema)
+    files, parse = inside.files, parser(inside.found_schema.features)
+    if files.options.salvage or files.options.checks is not Checks.ALL:
         raise ValueError("engine='native' always verifies, and cannot skip damage. Use 'decoded'.")
     if any(shard.location.is_remote for shard in files.shards):
         raise ValueError("engine='native' reads local files. Use 'decoded', or parser(schema).")
-    chosen, counts = _chosen(dataset, shuffle), np.diff(files.bounds)
+    chosen, counts = _chosen(inside, shuffle), np.diff(files.bounds)
     used = (
         counts > 0 if chosen is None else np.diff(np.append(0, chosen.cumsum())[files.bounds]) > 0
     )
@@ -83,7 +84,7 @@ def _hash(content: Any) -> Any:
 
 
 def _ends_of(shard: Shard, options: ReadOptions) -> tuple[int, int, bytes]:
-    """A shard's size, a hash of its ends, and what to say if the graph finds others.
+    """Return a shard's size, a hash of its ends, and what to say if the graph finds others.
 
     One that is not the manifest's gets a hash that nothing has, and so fails when it is reached.
     """
@@ -93,11 +94,11 @@ def _ends_of(shard: Shard, options: ReadOptions) -> tuple[int, int, bytes]:
             return size, int(_hash(shard.read_ends(file))), _REPLACED
     except CorruptRecordError as error:
         stamp = shard.present_location().stamp()
-        return stamp.size if stamp else 0, -1, error.args[0].encode()
+        return stamp.size if stamp else 0, -1, without_place(error).encode()
 
 
 def _if_same_file(path: Any, size: Any, expected: Any, complaint: Any) -> Any:
-    """The graph cannot ask a file's time, so it compares the ends whenever it opens one."""
+    """Assert in the graph that a file's ends are unchanged, since it cannot ask the file's time."""
     count = tf.clip_by_value(size, 1, END_BYTES)
     head, tail = (
         tf.data.FixedLengthRecordDataset(path, count, before, size - count - before, count).reduce(
@@ -114,7 +115,7 @@ def _checked_path(path: Any, is_same: Any, complaint: Any = _REPLACED) -> Any:
 
 
 def _none_unless_replaced(manifests: list[Manifest], like: Any) -> Any:
-    """An empty dataset with the elements of `like`, which raises if a manifest has changed."""
+    """Return an empty dataset typed as `like`, which raises if a manifest has changed."""
     paths = [manifest.location.path for manifest in manifests]
     hashes = [_hash(tf.io.read_file(path)) for path in paths]
     for manifest in manifests:
@@ -128,12 +129,11 @@ def _none_unless_replaced(manifests: list[Manifest], like: Any) -> Any:
     return tf.data.Dataset.from_tensor_slices((paths, hashes)).flat_map(nothing)
 
 
-def _chosen(dataset: Dataset, shuffle: bool) -> Any:
-    """A mask of the view's records, or None for all."""
-    view = dataset._view
-    if view.selection is None:
+def _chosen(inside: Internals, shuffle: bool) -> Any:
+    """Return a mask of the view's records, or None for all."""
+    if inside.selection is None:
         return None
-    numbers, mask = as_numbers(view.selection), np.zeros(view.files.bounds[-1], bool)
+    numbers, mask = as_numbers(inside.selection), np.zeros(inside.files.bounds[-1], bool)
     mask[numbers] = True
     if mask.sum() < len(numbers) or (not shuffle and (np.diff(numbers) < 0).any()):
         raise ValueError(

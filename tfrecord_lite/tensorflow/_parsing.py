@@ -31,10 +31,18 @@ _DECODED_AS = {"uint32": tf.int32, "uint64": tf.int64}  # decode_raw lacks these
 
 
 def feature_spec(schema: Mapping[str, Feature]) -> Any:
-    """The `features` for `tf.io.parse_example`. Raw and tensor features come out as strings.
+    """Return the `features` for `tf.io.parse_example`.
 
-    If a feature has steps, the result is the pair `(context_features, sequence_features)` for
-    `tf.io.parse_sequence_example`.
+    Raw and tensor features come out as strings. If a feature has steps, the result is the pair
+    `(context_features, sequence_features)` for `tf.io.parse_sequence_example`.
+
+    Args:
+        schema: The features to parse.
+
+    Examples:
+        >>> from tfrecord_lite.tensorflow import feature_spec
+        >>> feature_spec({"x": tfr.Feature("float32", (3,))})["x"].shape
+        (3,)
     """
     context, sequence = _specs(schema)
     return (context, sequence) if sequence else context
@@ -67,8 +75,8 @@ def _spec(name: str, feature: Feature) -> Any:
     )
     if feature.default is not None or (feature.optional and empty_has_rows):
         raise SchemaError(
-            "TensorFlow's parser cannot tell an absent list from an empty one here. "
-            "Use engine='decoded'.",
+            "TensorFlow's parser cannot tell an absent list from an empty one here.",
+            hint="Use engine='decoded'.",
             feature=name,
         )
     return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
@@ -95,9 +103,20 @@ def _wire_default(name: str, feature: Feature) -> Any:
 
 
 def parser(schema: Mapping[str, Feature]) -> Callable[[Any], dict[str, Any]]:
-    """A function for `Dataset.map` that gives each feature its dtype and shape.
+    """Return a function for `tf.data.Dataset.map` that gives each feature its dtype and shape.
 
     It takes a batch of records, which is much the faster, or a single one.
+
+    Args:
+        schema: The features to parse.
+
+    Examples:
+        >>> import tensorflow as tf
+        >>> from tfrecord_lite.tensorflow import parser
+        >>> ds = tfr.write("out", {"image": np.zeros((4, 8, 8), np.uint8)})
+        >>> batches = tf.data.TFRecordDataset(ds.files).batch(4).map(parser(ds.schema))
+        >>> next(iter(batches))["image"].shape
+        TensorShape([4, 8, 8])
     """
     context, sequence = _specs(schema)
 
@@ -177,7 +196,7 @@ def _count(batch: Any) -> Any:
 
 
 def _spread(values: Any, present: Any) -> Any:
-    """Values for the records that are present, with zeros for the rest."""
+    """Spread values over the records that are present, with zeros for the rest."""
     if present is None:
         return values
     shape = tf.concat([tf.shape(present, tf.int64), tf.shape(values, tf.int64)[1:]], 0)
@@ -195,7 +214,7 @@ def _dimension(size: Any, earlier: dict[str, Any], like: Any) -> Any:
 def _from_flat(
     name: str, feature: Feature, values: Any, counts: Any, present: Any, earlier: dict[str, Any]
 ) -> Any:
-    """Flat values, `counts[i]` of them from record `i`."""
+    """Shape flat values, `counts[i]` of them from record `i`."""
     shape, ones = _forms.row_shape(feature), tf.ones_like(counts)
     known = {axis: _dimension(n, earlier, counts) for axis, n in enumerate(shape) if n is not None}
     unit = math.prod(known.values(), start=ones)

@@ -7,8 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._columns.misfits import check_names
 from .._dataset.dataset import Dataset
-from .._errors import SchemaError
+from .._dataset.internals import Internals
 from .._limits import whole_number
 from ._decoded import decoded_batches
 from ._native import native_batches
@@ -31,15 +32,31 @@ def to_dataset(
     device: Any = "auto",
     engine: str = "decoded",
 ) -> Any:
-    """A `tf.data.Dataset` of batches, with static shapes and a known length.
+    """Return a `tf.data.Dataset` of batches, with static shapes and a known length.
 
-    An element is a dict of all the features, or `x`, or `(x, y)`. Each of `x` and `y` is a
-    feature's name, or names nested in tuples and dicts. With `y` alone, `x` is all the rest.
-    `map` is applied to those elements before they go to `device`, which is the first GPU by
-    default. Add no step after this one: it would bring the batches back to the host.
+    An element is a dict of all the features, or `x`, or `(x, y)`. Add no step after this one: it
+    would bring the batches back to the host.
 
-    `engine="decoded"` uses our decoder. `engine="native"` has no Python in its graph, which
-    distribution strategies need.
+    Args:
+        ds: A dataset or a view.
+        batch_size: The rows in each batch.
+        x: A feature's name, or names nested in tuples and dicts. With `y` alone, all the rest.
+        y: The labels, in the same form.
+        shuffle: Read in a new random order in each epoch.
+        seed: Fixes those orders.
+        repeat: Go on for ever.
+        drop_remainder: Leave out a last batch that is short, so that the batch size is static.
+        map: A function of tensors, applied to each element before it goes to the device.
+        device: Where to prefetch to. `"auto"` is the first GPU, if there is one, and None the host.
+        engine: `"decoded"` uses our decoder. `"native"` has no Python in its graph, which
+            distribution strategies need.
+
+    Examples:
+        >>> from tfrecord_lite.tensorflow import to_dataset
+        >>> ds = tfr.write("out", {"image": np.zeros((6, 8, 8), np.uint8), "label": range(6)})
+        >>> pipeline = to_dataset(ds, 2, x="image", y="label")
+        >>> len(pipeline), pipeline.element_spec[0].shape
+        (3, TensorShape([None, 8, 8]))
     """
     size = whole_number(batch_size, "batch_size", least=1)
     seed = None if seed is None else whole_number(seed, "seed", least=0)
@@ -56,12 +73,8 @@ def to_dataset(
         x = {name: name for name in ds.schema if name not in tf.nest.flatten(y)}
     structure = _as_tuples({n: n for n in ds.schema} if x is None else x if y is None else (x, y))
     names = list(dict.fromkeys(tf.nest.flatten(structure)))
-    for name in names:
-        if name not in ds.schema:
-            raise SchemaError(
-                f"there is no such feature. There are {list(ds.schema)}.", feature=name
-            )
-    chosen = ds if len(names) == len(ds.schema) else ds._with_columns(names)
+    check_names(names, ds.schema)
+    chosen = ds if len(names) == len(ds.schema) else Internals(ds).projected(names)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def arrange(batch: dict[str, Any]) -> Any:
@@ -82,7 +95,7 @@ def to_dataset(
 
 
 def _as_tuples(names: Any) -> Any:
-    """tf.data would stack the items of a list into one tensor."""
+    """Turn lists into tuples, since tf.data would stack the items of a list into one tensor."""
     if isinstance(names, Mapping):
         return {key: _as_tuples(inner) for key, inner in names.items()}
     return tuple(_as_tuples(inner) for inner in names) if isinstance(names, list | tuple) else names

@@ -44,7 +44,7 @@ def _device_name(device: Any, element_spec: Any) -> str | None:
 
 
 def _existing(name: Any) -> Any:
-    """TensorFlow would silently use the CPU for a device that does not exist."""
+    """Find a device by name. TensorFlow would silently use the CPU for one that does not exist."""
     devices = tf.config.list_logical_devices()
     try:
         spec = tf.DeviceSpec.from_string(str(name).replace("physical_device", "device"))

@@ -47,7 +47,7 @@ class Scanner:
         self._headers = HeaderCache()
 
     def scan(self, records: Spans, *, sequence: bool) -> tuple[Array, list[Entries]]:
-        """The buffer that the payloads lie in, and the entries, in groups.
+        """Return the buffer that the payloads lie in, and the entries, in groups.
 
         Raises `Irregular` if a record is malformed.
         """
@@ -86,7 +86,7 @@ class Scanner:
                 yield Entries(owners[some], *parsed, heads)
 
     def _look_up(self, data: Array, positions: Array) -> tuple[Parsed, Array]:
-        """As `_parse`, which is left only the entries whose headers are new."""
+        """Look entries up in the header cache, and parse only the misses."""
         parsed, new = self._headers.find(data, positions)
         if not len(new):
             return parsed, new
@@ -99,7 +99,7 @@ class Scanner:
     def _parse(
         self, data: Array, positions: Array, holds_steps: bool = False
     ) -> tuple[Parsed, Array]:
-        """The parsed of each entry, and which entries are not in the canonical form."""
+        """Parse the entries at `positions`. Also return which are not in the canonical form."""
         names, kinds, payloads, canonical = read_entries(data, positions, holds_steps)
         odd = np.flatnonzero(~canonical)
         names.starts[odd] = names.ends[odd] = 0
@@ -107,7 +107,7 @@ class Scanner:
 
 
 def find_sections(records: Spans, sequence: bool, irregular: Array) -> tuple[Spans, Spans]:
-    """Each record's Features, then its FeatureLists. One that is absent is an empty span."""
+    """Return each record's Features, then its FeatureLists. One that is absent is an empty span."""
     sections, cursors = [], records.starts
     for tag in (FIELD_1, FIELD_2):
         if (tag == FIELD_2 and not sequence) or (cursors == records.ends).all():

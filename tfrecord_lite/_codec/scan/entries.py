@@ -1,7 +1,7 @@
 """Take map entries apart, many at a time: the key, the kind and the payload of each.
 
 A payload is the packed bytes of a numeric list, or the body of a BytesList or FeatureList. Nothing
-here looks inside it: `lists` does.
+here looks inside it: `payloads` does.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def read_entries(data: Array, positions: Array, holds_steps: bool = False) -> Pa
 
 
 def read_features(features: Spans) -> tuple[Array, Array, Array]:
-    """Each Feature's kind, where its payload starts, and whether it is in the canonical form."""
+    """Return each Feature's kind, where its payload starts, and whether it is canonical."""
     data, ends = features.data, features.ends
     kinds, list_starts, list_ends = read_fields(data, features.starts)
     packed_tags, starts, packed_ends = read_fields(data, list_starts)

@@ -21,7 +21,7 @@ _PAST_ANY_END = 2**40
 
 
 def read_fields(data: Array, positions: Array) -> tuple[Array, Array, Array]:
-    """The tag, start and end of the length-delimited field at each position."""
+    """Return the tag, start and end of the length-delimited field at each position."""
     return data.take(positions, mode="clip"), *_read_lengths(data, positions)
 
 
@@ -44,7 +44,7 @@ def _read_lengths(data: Array, positions: Array) -> tuple[Array, Array]:
 
 
 def find_fields(messages: Spans, irregular: Array) -> tuple[Array, Array]:
-    """Where the fields of each message start, message by message, and how many each has.
+    """Return where the fields of each message start, message by message, and how many each has.
 
     Sets `irregular[i]`, and gives no fields, if they do not end at the end of message `i`.
     """
@@ -92,7 +92,7 @@ def _walk_singly(
 
 
 def split_repeated(lists: Spans) -> tuple[Spans, Array]:
-    """The items of BytesLists or FeatureLists, in order, and how many each list holds."""
+    """Return the items of BytesLists or FeatureLists, in order, and how many each list holds."""
     data = lists.data
     tags, starts, ends = read_fields(data, lists.starts)
     if (ends == lists.ends).all() and (tags == FIELD_1).all():
@@ -119,7 +119,10 @@ class EqualItems(NamedTuple):
         return self.data[: self.counts.sum() * self.field_bytes].reshape(-1, self.field_bytes)
 
     def contents(self) -> Array:
-        """Of a void dtype, which casts to `bytes` objects. The dtype `S` would drop zeros."""
+        """Return the items with a void dtype, which casts to `bytes`.
+
+        The dtype `S` would drop zeros.
+        """
         rows = self.rows()[:, self.header_bytes :]
         return rows.view((np.void, rows.shape[1]))[:, 0]
 
@@ -129,7 +132,7 @@ class EqualItems(NamedTuple):
 
 
 def equal_items(lists: Spans) -> EqualItems | None:
-    """Lists of short items of one size, such as pixels as strings, need no walk."""
+    """Split lists whose items all have one small size, such as pixels, or return None."""
     if not len(lists) or lists.starts[0] == lists.ends[0]:
         return None
     first, limit = int(lists.starts[0]), int(lists.ends[0])

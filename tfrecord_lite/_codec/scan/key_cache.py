@@ -30,7 +30,11 @@ _COST_OF_A_CALL, _COST_OF_A_REBUILD, _COST_FOR_EACH_HEADER = 512, 2048, 16
 
 
 class HashTable:
-    """Holds the strings as rows of 8-byte words, filled out with zeros."""
+    """Finds many short byte strings in a fixed list, all at once.
+
+    It holds the strings as rows of 8-byte words, filled out with zeros. A hash of some words gives
+    a guess, and comparing all the words confirms it, so a poor hash costs only time.
+    """
 
     def __init__(self, strings: list[bytes]) -> None:
         self.count = len(strings)
@@ -64,9 +68,9 @@ class HashTable:
         return slots
 
     def find(self, data: Array, starts: Array, lengths: Array) -> tuple[Array, Array]:
-        """Each string's place in the list, up to `count`, and which of those are wrong.
+        """Return each string's place in the list, and which strings were not found.
 
-        One that is in the list is missed if it is very long, or shares its hash with another.
+        One that is in the list is still missed if it is very long, or shares its hash with another.
         """
         words = self._width // 8
         rows = gather(data, starts, self._width).view("<u8").reshape(-1, words)
@@ -80,7 +84,7 @@ class HashTable:
 
 
 def _columns_to_hash(rows: Array) -> list[int]:
-    """A few of the words, which tell the strings apart as well as all of them do."""
+    """Choose a few of the words that tell the strings apart as well as all of them do."""
     words, told = [0], rows[:, 0].tolist()
     for word in range(1, rows.shape[1]):
         with_word = list(zip(told, rows[:, word].tolist(), strict=True))
@@ -92,7 +96,7 @@ def _columns_to_hash(rows: Array) -> list[int]:
 class KeyTable:
     """Numbers keys in the order they are first met. Not for use by two threads at once.
 
-    What the lookup misses (a new or very long key, a collision) goes to a dict.
+    What the hash table misses (a new or very long key, a collision) goes to a dict.
     """
 
     def __init__(self, names: Iterable[str] = ()) -> None:
@@ -101,7 +105,7 @@ class KeyTable:
         self._table = HashTable(self.keys)
 
     def number(self, keys: Spans) -> Array:
-        """The number of each key. The spans must lie inside their buffer."""
+        """Return the number of each key. The spans must lie inside their buffer."""
         numbers, missed = self._table.find(keys.data, keys.starts, keys.lengths)
         if not len(missed):
             return numbers
@@ -140,6 +144,8 @@ class Parsed(NamedTuple):
 
 
 class HeaderCache:
+    """Remembers what parsing found for each header."""
+
     def __init__(self) -> None:
         self._cached: dict[bytes, list[int]] = {}
         self._table = HashTable([])
@@ -147,7 +153,7 @@ class HeaderCache:
         self._cost_of_misses = 0
 
     def find(self, data: Array, positions: Array) -> tuple[Parsed, Array]:
-        """The parsed of each entry, and the entries for which they are still to be filled in."""
+        """Look entries up by their headers. Also return the misses, whose results mean nothing."""
         numbers, missed = self._table.find(data, positions, _header_lengths(data, positions))
         keys, kinds, starts, ends = self._parsed.take(numbers, axis=1, mode="clip")
         starts += positions
@@ -155,7 +161,10 @@ class HeaderCache:
         return Parsed(keys, kinds, starts, ends), missed
 
     def add(self, data: Array, positions: Array, parsed: Parsed, missed: Array) -> None:
-        """Offer the parsed of some `missed` entries, which must be in the canonical form."""
+        """Cache the `missed` headers, once misses have cost more than a rebuild of the table.
+
+        Their entries must be in the canonical form.
+        """
         self._cost_of_misses += len(missed) + _COST_OF_A_CALL
         known = len(self._cached)
         if self._cost_of_misses < _COST_OF_A_REBUILD + _COST_FOR_EACH_HEADER * known:

@@ -1,4 +1,4 @@
-"""The values inside the payloads that `scan` finds, many lists at a time.
+"""Decode the payloads that a scan has found, many lists at a time.
 
 Each function raises `Irregular` unless every payload is well formed.
 """
@@ -16,7 +16,7 @@ from .fields import equal_items, split_repeated
 
 
 def join_numbers(payloads: Spans, itemsize: int) -> tuple[Array, Array]:
-    """The bytes of fixed-width numbers in a new array, and how many numbers each payload holds."""
+    """Copy fixed-width numbers into one array of bytes, and count those of each payload."""
     lengths = payloads.lengths
     counts = lengths >> (itemsize.bit_length() - 1)
     if (lengths & (itemsize - 1)).any():
@@ -27,7 +27,7 @@ def join_numbers(payloads: Spans, itemsize: int) -> tuple[Array, Array]:
 
 
 def decode_payloads(kind: int, payloads: Spans) -> tuple[Array, Array]:
-    """All the values of lists of one kind, and how many each list holds."""
+    """Return all the values of lists of one kind, and how many each list holds."""
     if kind == FLOATS:
         data, counts = join_numbers(payloads, 4)
         return data.view("<f4"), counts
@@ -40,7 +40,7 @@ def decode_payloads(kind: int, payloads: Spans) -> tuple[Array, Array]:
 
 
 def split_steps(feature_lists: Spans) -> tuple[Array, Spans, Array]:
-    """The kind and payload of every step, and how many steps each feature list has."""
+    """Return the kind and payload of every step, and how many steps each feature list has."""
     features, counts = split_repeated(feature_lists)
     kinds, starts, sound = read_features(features)
     if not sound.all():

@@ -1,11 +1,26 @@
-"""A quicker scan for records that all have the keys of the first, in its order.
+"""Scan a block of Examples that all have the keys of the first record, in the same order.
 
-That is what one writing process usually leaves. No key is looked up: each entry's header is
-compared with the first record's, allowing for a payload of another size. In an entry under 128
-bytes, all four lengths then differ by the same amount:
+One writing process usually leaves such records, and then no key has to be looked up. We keep one
+cursor for each record, all at the same entry. The first record's entry is parsed in Python. For the
+others, NumPy only checks that the bytes under their cursors match it, and then all cursors move on.
 
-    0a len 0a len key 12 len kind len 0a len payload
-       ^^^                ^^^      ^^^    ^^^
+What is compared is the entry's *header*: everything before its values. It holds the key and the
+kind of list, inside five tags that each have a length (see `wire`):
+
+    0a len  0a len key  12 len  kind len  0a len  values
+       ^^^                 ^^^       ^^^     ^^^
+    entry   key         Feature list      packed numbers, or one bytes item
+
+Each entry of the block is read in the first of these ways that works:
+
+1. Every header equals the first record's. The values then have one size too.
+2. The values differ in size. If a record's are `growth` bytes longer, each of the four marked
+   lengths is `growth` larger, and nothing else changes. That holds while a length fits in one byte,
+   so for entries under 128 bytes. We subtract the growth from those four bytes, and compare again.
+3. Every record's entry is parsed field by field, and only the keys are compared. This serves long
+   entries of varying size, lists of several strings, and empty lists.
+
+If the keys differ, `Irregular` is raised, and the caller uses `any_order` for the whole block.
 """
 
 from __future__ import annotations
@@ -18,96 +33,129 @@ import numpy as np
 
 from ..buffers import PADDING, Array, load_words, view_of
 from ..spans import Spans
-from ..wire import BYTES, FIELD_1, FIELD_2, FLOATS, INTS, MORE, Irregular, read_field
+from ..wire import (
+    BYTES,
+    FIELD_1,
+    FIELD_2,
+    FLOATS,
+    INTS,
+    KEY_LENGTH_AT,
+    MORE,
+    TAGS_AND_LENGTHS,
+    Irregular,
+    read_field,
+)
 from .any_order import find_sections
 from .entries import read_entries
 
+_ENTRY_LENGTH_AT = 1
+
 
 class Lists(NamedTuple):
-    """One key's list in every record. `heads` are as in `scan.Entries`, in their low bits."""
+    """One key's list in every record."""
 
-    kinds: Array | int
+    kinds: Array | int  # An int if all the records have one kind.
     payloads: Spans
+    # Each payload's first four bytes, in the low bits. They hold most scalars whole, and loading
+    # them now, with the header, saves the decoder a second trip to memory.
     heads: Array
 
 
 def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Lists]]:
-    """Each key, with its lists.
+    """Yield each key of the first record, with its list in every record.
 
-    Raises `Irregular` if the records differ, which may show only at the end: use no span before.
+    Raises `Irregular` if the records differ. A cursor may run past its record's end, which shows
+    only after the last key, so use no payload until the iteration is over.
     """
     irregular = np.zeros(len(records), bool)
-    features, _ = find_sections(records, False, irregular)
+    features, _ = find_sections(records, sequence=False, irregular=irregular)
     if irregular.any():
         raise Irregular
     data, cursors, limit = records.data, features.starts, int(features.ends[0])
     while (position := int(cursors[0])) < limit:
-        key, header, kind = _first_entry(view_of(data), position, limit)
-        lists = _like_header(data, cursors, header, kind) if header else None
-        lists = lists or _any_entries(data, cursors, features.ends, key)
+        key, header, kind = _parse_first_entry(view_of(data), position, limit)
+        lists = _match_headers(data, cursors, header, kind) if header else None
+        lists = lists or _parse_all_entries(data, cursors, features.ends, key)
         yield key, lists
-        cursors = lists.payloads.ends
-    if (cursors != features.ends).any():
+        cursors = lists.payloads.ends  # The payload is the last thing in an entry.
+    if (cursors != features.ends).any():  # Some record has more entries than the first, or fewer.
         raise Irregular
 
 
-def _first_entry(data: memoryview, position: int, limit: int) -> tuple[bytes, bytes, int]:
-    """The key and, if the list is one field of a usual entry, all before that field's body."""
+def _parse_first_entry(data: memoryview, position: int, limit: int) -> tuple[bytes, bytes, int]:
+    """Return the key, header and kind of the first record's entry at `position`.
+
+    The header is empty unless the entry has just the form in the diagram above.
+    """
     entry_tag, start, end = read_field(data, position, limit)
     key_tag, key_start, key_end = read_field(data, start, end)
     key, tags, start = data[key_start:key_end].tobytes(), [entry_tag, key_tag], key_end
+    # Step into the Feature, its list and the list's one field. Each must run to the entry's end.
     while len(tags) < 5 and start < end:
         tag, start, inner_end = read_field(data, start, end)
         tags.append(tag if inner_end == end else 0)
+    is_loadable = start - position <= PADDING  # A buffer has this much to spare after its end.
     for kind in (BYTES, FLOATS, INTS):
-        if tags == [FIELD_1, FIELD_1, FIELD_2, kind, FIELD_1] and start - position <= PADDING:
+        if tags == [FIELD_1, FIELD_1, FIELD_2, kind, FIELD_1] and is_loadable:
             return key, data[position:start].tobytes(), kind
     return key, b"", 0
 
 
 @lru_cache(maxsize=4096)
-def _template(header: bytes) -> tuple[Array, Array | None, int]:
-    """The header's words, a 1 in them at each length if it is short, and the last word's mask."""
+def _header_as_words(header: bytes) -> tuple[Array, Array | None, int]:
+    """Prepare a header for comparing eight bytes at a time.
+
+    Return it as uint64s, the same number of uint64s with a 1 in each of its four length bytes (None
+    for an entry of 128 bytes or more), and a mask that clears what follows it in the last word.
+    """
     size, padding = len(header), -len(header) % 8
-    words, lengths = (
-        np.frombuffer(header + bytes(padding), "<u8"),
-        np.zeros(size + padding, np.uint8),
-    )
-    lengths[[1, size - 5, size - 3, size - 1]] = 1
-    is_short = max(header[1], header[3]) < MORE and size == header[3] + 10
-    return words, lengths.view("<u8") if is_short else None, 2 ** (64 - 8 * padding) - 1
+    words = np.frombuffer(header + bytes(padding), "<u8")
+    ones = np.zeros(size + padding, np.uint8)
+    ones[[_ENTRY_LENGTH_AT, size - 5, size - 3, size - 1]] = 1
+    entry_length, key_length = header[_ENTRY_LENGTH_AT], header[KEY_LENGTH_AT]
+    # The size tells whether any of the inner lengths takes more than one byte.
+    is_short = max(entry_length, key_length) < MORE and size == key_length + TAGS_AND_LENGTHS
+    return words, ones.view("<u8") if is_short else None, 2 ** (64 - 8 * padding) - 1
 
 
-def _like_header(data: Array, cursors: Array, header: bytes, kind: int) -> Lists | None:
-    expected, lengths, last_mask = _template(header)
-    # A BytesList's payload is its whole body, with the tag and length of its one item.
+def _match_headers(data: Array, cursors: Array, header: bytes, kind: int) -> Lists | None:
+    """Read the entry at each cursor in way 1 or 2. Return None if neither works for them all."""
+    expected, ones, last_mask = _header_as_words(header)
+    # A numeric payload is the packed values. That of a BytesList is the list's whole body, so it
+    # starts inside the header, at the last tag.
     start = header.rindex(FIELD_1, 0, len(header) - 1) if kind == BYTES else len(header)
-    words = load_words(data, cursors, "<u8", -(-max(len(header), start + 4) // 8))
-    heads, words = _four_bytes(words, start), words[: len(expected)]
+    word_count = -(-max(len(header), start + 4) // 8)
+    words = load_words(data, cursors, "<u8", word_count)  # `words[i][r]` is word i of record r.
+    heads, words = _bytes_at(words, start), words[: len(expected)]
     words[-1] &= np.uint64(last_mask)
-    _, body, size = read_field(header, 0, 2**62)
-    ends = cursors + size
+    _, body_start, entry_bytes = read_field(header, 0, 2**62)  # No limit: the values are not here.
+    ends = cursors + entry_bytes
     if not all((word == each).all() for word, each in zip(words, expected, strict=True)):
-        if lengths is None:
+        if ones is None:
             return None
-        entry_lengths = words[0] >> 8 & 0xFF
-        if entry_lengths.max() >= MORE or entry_lengths.min() < len(header) - body:
+        entry_lengths = words[0] >> 8 * _ENTRY_LENGTH_AT & 0xFF
+        # Each length must still be one byte, and the values cannot be of less than no bytes.
+        if entry_lengths.max() >= MORE or entry_lengths.min() < len(header) - body_start:
             return None
-        growth = entry_lengths - np.uint64(header[1])  # Below zero it wraps, and still adds right.
-        for word, each, ones in zip(words, expected, lengths, strict=True):
-            if ((word - growth * ones if ones else word) != each).any():
+        # A negative growth wraps around as a uint64. The arithmetic is modulo 2**64, so it holds.
+        growth = entry_lengths - np.uint64(header[_ENTRY_LENGTH_AT])
+        for word, each, length_bytes in zip(words, expected, ones, strict=True):
+            # The product has the growth in each length byte, so one subtraction undoes them all.
+            if ((word - growth * length_bytes if length_bytes else word) != each).any():
                 return None
         ends += growth.view(np.int64)
     return Lists(kind, Spans(data, cursors + start, ends), heads)
 
 
-def _four_bytes(words: list[Array], offset: int) -> Array:
+def _bytes_at(words: list[Array], offset: int) -> Array:
+    """Return words whose low four bytes are those at `offset`, which may span two of `words`."""
     word, shift = divmod(8 * offset, 64)
     loaded: Array = words[word] >> np.uint64(shift)
     return loaded | words[word + 1] << np.uint64(64 - shift) if shift > 32 else loaded
 
 
-def _any_entries(data: Array, cursors: Array, limits: Array, key: bytes) -> Lists:
+def _parse_all_entries(data: Array, cursors: Array, limits: Array, key: bytes) -> Lists:
+    """Read the entry at each cursor in way 3. Raise `Irregular` unless they all have this key."""
     keys, kinds, payloads, canonical = read_entries(data, cursors)
     if not (canonical & (payloads.ends <= limits) & (keys.lengths == len(key))).all():
         raise Irregular

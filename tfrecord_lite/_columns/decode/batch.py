@@ -28,9 +28,9 @@ from ..._errors import TFRecordError, located
 from ..._limits import limits
 from ..feature import Feature, Shape, array_dtype, list_kind, may_be_missing, named_dimensions
 from ..forms import Column, Columns, Row, approximate_bytes, cells_of, only_present
+from .assemble import Decoded, column_of_cells, mark_missing, slicer, with_missing
 from .column import decode_column
 from .locate import KIND_BITS, Cells, Locator
-from .rebatch import Decoded, column_of_cells, mark_missing, slicer, with_missing
 from .row import OtherKeys, RowDecoder, from_stored, in_decoding_order, resolve_names
 from .template import Template
 
@@ -78,7 +78,7 @@ class Decoder:
         return self._from_rows([]).columns
 
     def decode(self, records: Spans) -> Iterator[Decoded]:
-        """The records in one piece or several. A bad one raises after those before it are out."""
+        """Yield the columns in one piece or several. A bad record raises after those before it."""
         for first in range(0, len(records), self._most_records):
             block = records[first : first + self._most_records]
             columns = None
@@ -151,7 +151,7 @@ class Decoder:
 
 
 def _least_bytes(feature: Feature) -> int:
-    """What a row takes in its column, however small its record is."""
+    """Return the bytes that a row takes in its column, however small its record is."""
     fixed = math.prod(size for size in feature.shape if isinstance(size, int))
     return max(fixed, np.size(feature.default)) * array_dtype(feature).itemsize
 
@@ -184,7 +184,7 @@ def _is_one_number(feature: Feature) -> bool:
 
 
 def _decode_single_numbers(feature: Feature, cells: Cells) -> Column:
-    """Floats, and ints under 2**28, come from the table alone."""
+    """Decode a scalar column. Floats, and ints under 2**28, are whole in the table's `heads`."""
     kind = list_kind(feature)
     values, sizes = decode_short(cells.heads) if kind == INTS else (cells.heads.view("<f4"), 4)
     # A payload of five bytes or more loses its kind here, so that it matches nothing.

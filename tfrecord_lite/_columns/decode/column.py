@@ -1,7 +1,7 @@
-"""The payloads of one feature, in many records, to one column.
+"""Decode one feature's payloads, from many records, into one column.
 
 Anything unexpected raises `Irregular` or a `TFRecordError` with no place in it. The caller then
-decodes the records one by one, which finds the first bad one and words the error.
+decodes the records one by one, which finds the first bad one and reports it.
 """
 
 from __future__ import annotations
@@ -30,13 +30,16 @@ from ..feature import (
 )
 from ..forms import Column, object_array
 from ..ragged import ragged_of
+from .assemble import column_of_cells
 from .deferred import DEFERRED_BYTES, Deferred, DeferredStrings
-from .rebatch import column_of_cells
 from .row import from_stored, reshaped, tensor_value
 
 
 def decode_column(feature: Feature, payloads: Spans, shapes: Sequence[Shape] | None) -> Column:
-    """`shapes` gives each record's shape with its named dimensions filled in, if it has any."""
+    """Decode one payload for each record.
+
+    `shapes` gives each record's shape with its named dimensions filled in, if it has any.
+    """
     if not len(payloads):
         return column_of_cells(feature, [])
     if feature.encoding == "steps":
@@ -51,7 +54,7 @@ def decode_column(feature: Feature, payloads: Spans, shapes: Sequence[Shape] | N
 
 
 def find_numbers(feature: Feature, payloads: Spans) -> Spans | None:
-    """Where the values lie, if they are numbers of a fixed width, end to end."""
+    """Return the spans of the values if they are packed numbers of a fixed width, else None."""
     if feature.encoding == "raw":
         return _only_items(payloads)
     if feature.encoding == "list" and list_kind(feature) == FLOATS:
@@ -97,7 +100,7 @@ def decode_numbers(feature: Feature, contents: Spans, shapes: Sequence[Shape] | 
 def _shaped(
     feature: Feature, stored: Array, counts: Array, shapes: Sequence[Shape] | None
 ) -> Column:
-    """Flat values, `counts[i]` of them from record `i`, in the form that the shape calls for."""
+    """Give flat values, `counts[i]` of them from record `i`, the form of their column."""
     values, shape, tail = from_stored(stored, feature), fixed_shape(feature), ragged_tail(feature)
     if shape is not None:
         if (counts != math.prod(shape)).any():
@@ -119,7 +122,7 @@ def _each(feature: Feature, shapes: Sequence[Shape] | None, rows: Array | Spans)
 def _tensor_contents(
     tensors: Spans, dtype: np.dtype[np.generic], shape: tuple[int, ...]
 ) -> Spans | None:
-    """The values of tensors that all start as `serialize_tensor` starts one of this shape."""
+    """Locate the values, if every tensor has `serialize_tensor`'s header for this shape."""
     header = np.frombuffer(tensor_header(dtype, shape), np.uint8)
     if (tensors.lengths != len(header) + math.prod(shape) * dtype.itemsize).any():
         return None

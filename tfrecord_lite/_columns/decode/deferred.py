@@ -47,7 +47,7 @@ class Deferred:
         return self.items.itemsize
 
     def room_for(self, rows: int) -> Array:
-        """Aligned, so that TensorFlow takes it without a copy."""
+        """Allocate a column of `rows`, aligned so that TensorFlow takes it without a copy."""
         return np.ndarray((rows, *self.shape), self.dtype, new_buffer(rows * self.row_bytes))
 
     def copy_into(self, target: Array) -> None:

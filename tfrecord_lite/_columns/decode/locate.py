@@ -54,7 +54,7 @@ class Locator:
         self._per_thread = threading.local()
 
     def in_same_order(self, records: Spans) -> Cells:
-        """Each step of the walk fills a whole row."""
+        """Make the table for records whose keys keep one order. Each key fills a whole row."""
         shape = len(self._names), len(records)
         (starts, details), heads = np.empty((2, *shape), np.int64), np.empty(shape, "<u4")
         absent = dict(self._rows)
@@ -76,6 +76,7 @@ class Locator:
         return scanner
 
     def in_any_order(self, records: Spans) -> Cells:
+        """Make the table for any records, by scattering each entry to its cell."""
         scanner, count, wanted = self._scanner(), len(records), len(self._names)
         data, groups = scanner.scan(records, sequence=self._sequence)
         starts, details = np.zeros((2, wanted * count), np.int64)
@@ -96,7 +97,10 @@ class Locator:
         return table
 
     def _pass_over(self, strangers: Entries, data: Array, scanner: Scanner) -> None:
-        """Keys outside the schema are not decoded, but protobuf would refuse a malformed one."""
+        """Check entries outside the schema.
+
+        They are not decoded, but protobuf refuses a bad one.
+        """
         if self._other_keys == "refuse":
             raise Irregular
         scanner.keys.check_utf8(strangers.keys)
@@ -104,7 +108,7 @@ class Locator:
 
 
 def _check_replaced(entries: Entries, cells: Cells) -> None:
-    """Protobuf checks an entry even if a later one with its key takes its place."""
+    """Check entries that a later one with the same key has replaced, as protobuf does."""
     lost = np.flatnonzero(cells.starts != entries.starts)
     if ((entries.kinds[lost] == STEPS) != (cells.kinds[lost] == STEPS)).any():
         raise Irregular

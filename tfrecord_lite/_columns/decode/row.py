@@ -1,4 +1,4 @@
-"""One record to one row. This is the reference for `decode_batch`, and words its errors."""
+"""Decode one record into one row. This is the reference for `batch`, and reports its errors."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from ..._codec.buffers import Array, Buffer, offsets_of
 from ..._codec.example import RawContext, RawList, RawSteps, list_values, split_record
 from ..._codec.tensor import decode_tensor, sniff_tensor
 from ..._codec.varints import decode_few
-from ..._codec.wire import BYTES, FLOATS, INTS, KIND_NAMES, MAX_VARINT_BYTES, NO_KIND, STEPS
+from ..._codec.wire import BYTES, FLOATS, KIND_NAMES, MAX_VARINT_BYTES, NO_KIND, STEPS
 from ..._errors import SchemaError, TFRecordError, located
+from ..._hints import Hint, either, hint
 from ..._limits import check_limit, limits
 from ..casting import cast, kind_of, to_strings
-from ..encode.rounding import missing_value, not_in_schema
 from ..feature import (
+    USUAL_DTYPES,
     Feature,
     Shape,
     array_dtype,
@@ -31,20 +32,21 @@ from ..feature import (
     type_text,
 )
 from ..forms import Row, object_array
+from ..misfits import in_both_sections, missing_value, not_in_schema, would_fit
 from ..ragged import ragged_of
 
 # What becomes of keys outside the schema. "check" passes over them if protobuf would.
 OtherKeys = Literal["refuse", "check", "skip"]
 
-USUAL_DTYPES = {BYTES: "bytes", FLOATS: "float32", INTS: "int64"}
-
 
 def in_decoding_order(features: Mapping[str, Feature]) -> list[tuple[str, Feature]]:
-    """Features with named dimensions come after the features that they name."""
+    """Sort features so that one with a named dimension comes after the feature that it names."""
     return sorted(features.items(), key=lambda item: bool(named_dimensions(item[1])))
 
 
 class RowDecoder:
+    """Decodes records one at a time, by one schema."""
+
     def __init__(self, features: Mapping[str, Feature], other_keys: OtherKeys) -> None:
         self._names = list(features)
         self._ordered = in_decoding_order(features)
@@ -77,7 +79,10 @@ class RowDecoder:
         return row
 
     def _check_filling(self, context: RawContext, steps: RawSteps, batched: bool) -> None:
-        """In a batch, an optional value takes room even where it is missing."""
+        """Hold what missing values are filled with to the limit.
+
+        In a batch, an optional value takes room even where it is missing.
+        """
         size = 0
         for name, feature in self._ordered:
             absent = name not in steps and context.get(name, (NO_KIND,))[0] == NO_KIND
@@ -90,7 +95,7 @@ class RowDecoder:
 
 
 def _plain_scalar_kind(feature: Feature) -> int | None:
-    """The kind of list, if the feature is one value just as that list holds it."""
+    """Return the kind of list, if the feature is a scalar in that list's own dtype, else None."""
     kind = list_kind(feature)
     is_plain = (
         not feature.shape
@@ -101,7 +106,7 @@ def _plain_scalar_kind(feature: Feature) -> int | None:
 
 
 def _only_value(raw: RawList) -> Any:
-    """The value of a list of one, with none of the checks that other features need, or None."""
+    """Decode a list of one value, without the checks that other features need, or return None."""
     kind, payload = raw
     if kind == BYTES:
         return payload[0] if len(payload) == 1 else None
@@ -109,13 +114,6 @@ def _only_value(raw: RawList) -> Any:
         return np.frombuffer(payload, "<f4")[0] if len(payload) == 4 else None
     values = decode_few(payload) if len(payload) <= MAX_VARINT_BYTES else ()
     return np.int64(values[0]) if len(values) == 1 else None
-
-
-def in_both_sections() -> SchemaError:
-    return SchemaError(
-        "the context and a feature list both have this name. Leave it out with columns=, "
-        "or read the records with decode_sequence_example."
-    )
 
 
 def _decode_value(feature: Feature, raw: RawList, row: Row) -> Any:
@@ -126,8 +124,11 @@ def _decode_value(feature: Feature, raw: RawList, row: Row) -> Any:
         return None
     shape = resolve_names(feature.shape, row)
     if (kind == STEPS) != (feature.encoding == "steps"):
-        fix = "encoding='steps'" if kind == STEPS else "encoding='list'"
-        raise SchemaError(f"expected {feature}, found {KIND_NAMES[kind]}. It needs {fix}.")
+        encoding = "steps" if kind == STEPS else "list"
+        setting = either(f"encoding={encoding!r}", f'"encoding": "{encoding}" in --schema')
+        raise SchemaError(
+            f"expected {feature}, found {KIND_NAMES[kind]}.", hint=hint("It needs {}.", setting)
+        )
     if kind == STEPS:
         return _decode_steps(feature, shape, payload)
     if feature.encoding == "list":
@@ -157,8 +158,8 @@ def _check_kind(feature: Feature, raw: RawList) -> None:
     kind, payload = raw
     if kind != list_kind(feature) and len(payload):
         raise SchemaError(
-            f"{feature} is stored as {KIND_NAMES[list_kind(feature)]}, found {KIND_NAMES[kind]}. "
-            f"Feature({USUAL_DTYPES[kind]!r}, ...) would fit."
+            f"{feature} is stored as {KIND_NAMES[list_kind(feature)]}, found {KIND_NAMES[kind]}.",
+            hint=would_fit(USUAL_DTYPES[kind], feature.shape),
         )
 
 
@@ -171,7 +172,7 @@ def _decode_list(feature: Feature, raw: RawList) -> Array:
 
 
 def from_stored(values: Array, feature: Feature) -> Array:
-    """Values as they came off the wire, in the feature's dtype."""
+    """Convert values as they came off the wire to the feature's dtype."""
     dtype = feature.dtype
     if isinstance(dtype, str):
         if dtype == "bytes":
@@ -185,7 +186,7 @@ def from_stored(values: Array, feature: Feature) -> Array:
 
 
 def _fitting(shape: Shape, count: int) -> tuple[int, ...] | None:
-    """`shape` with its varying dimension worked out, if it can hold `count` values."""
+    """Work out the varying dimension of `shape` for `count` values, or return None if none fits."""
     unit = math.prod(size for size in shape if isinstance(size, int))
     varying = count // unit if unit and None in shape else 0
     fitted = tuple(size if isinstance(size, int) else varying for size in shape)
@@ -203,8 +204,8 @@ def reshaped(values: Array, feature: Feature, shape: Shape) -> Array:
     fitted = _fitting(shape, len(values))
     if fitted is None:
         raise SchemaError(
-            f"{type_text(feature.dtype, shape)} needs {_needs(shape)} values, found {len(values)}. "
-            f"Feature({str(feature.dtype)!r}, (None,)) would fit."
+            f"{type_text(feature.dtype, shape)} needs {_needs(shape)} values, found {len(values)}.",
+            hint=would_fit(feature.dtype, (None,)),
         )
     return values.reshape(fitted)
 
@@ -216,22 +217,23 @@ def _decode_raw(feature: Feature, shape: Shape, content: bytes) -> Array:
     if fitted is None:
         raise SchemaError(
             f"{type_text(feature.dtype, shape)} needs {_needs(shape, dtype.itemsize)} bytes, "
-            f"found {len(content)}. {_raw_fit(dtype, shape, content)} would fit."
+            f"found {len(content)}.",
+            hint=_raw_fit(dtype, shape, content),
         )
     return from_stored(np.frombuffer(content, dtype).copy(), feature).reshape(fitted)
 
 
-def _raw_fit(dtype: np.dtype[Any], shape: Shape, content: bytes) -> str:
-    """A guess at what the writer meant: a tensor, another width, or another shape."""
+def _raw_fit(dtype: np.dtype[Any], shape: Shape, content: bytes) -> Hint:
+    """Guess what the writer meant: a tensor, another width, or another shape."""
     if tensor := sniff_tensor(content):
         name = "bytes" if tensor[0].hasobject else str(tensor[0])
-        return f"Feature({name!r}, {tensor[1]}, encoding='tensor')"
+        return would_fit(name, tensor[1], "tensor")
     size = len(content)
     family = {"f": "float", "u": "uint"}.get(kind_of(dtype), "int")
     for itemsize in (8, 4, 2) if family == "float" else (8, 4, 2, 1):
         if size % itemsize == 0 and _fitting(shape, size // itemsize) is not None:
-            return type_text(f"{family}{8 * itemsize}", shape)
-    return type_text("uint8" if size % dtype.itemsize else dtype, [None])
+            return hint("{} would fit.", type_text(f"{family}{8 * itemsize}", shape))
+    return hint("{} would fit.", type_text("uint8" if size % dtype.itemsize else dtype, [None]))
 
 
 def tensor_value(feature: Feature, shape: Shape, serialized: Buffer) -> Array:
@@ -243,8 +245,8 @@ def tensor_value(feature: Feature, shape: Shape, serialized: Buffer) -> Array:
         dtype = "bytes" if tensor.dtype.hasobject else str(tensor.dtype)
         raise SchemaError(
             f"expected a tensor of {type_text(feature.dtype, shape)}, found "
-            f"{type_text(dtype, tensor.shape)}. "
-            f"Feature({dtype!r}, {tensor.shape}, encoding='tensor') would fit."
+            f"{type_text(dtype, tensor.shape)}.",
+            hint=would_fit(dtype, tensor.shape, "tensor"),
         )
     return from_stored(tensor, feature)
 
@@ -256,8 +258,8 @@ def _decode_steps(feature: Feature, shape: Shape, raw_steps: list[RawList]) -> A
     for number, step in enumerate(steps):
         if _fitting(shape[1:], len(step)) is None:
             raise SchemaError(
-                f"each step needs {_needs(shape[1:])} values, found {len(step)} in step {number}. "
-                f"Feature({str(feature.dtype)!r}, (None, None), encoding='steps') would fit."
+                f"each step needs {_needs(shape[1:])} values, found {len(step)} in step {number}.",
+                hint=would_fit(feature.dtype, (None, None), "steps"),
             )
     values = np.concatenate([np.empty(0, array_dtype(feature)), *steps])
     if not has_ragged_steps(feature):

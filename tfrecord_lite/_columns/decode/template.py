@@ -1,7 +1,7 @@
 """A quicker decoder for records that differ from one another only in their values.
 
-Arrays of fixed shapes usually give such records. One of them is taken apart, and then serves as
-a stencil: the rest of each record must equal it, and the values are cut out where it had them.
+Arrays of fixed shapes usually give such records. One of them is parsed, and then serves as a
+template: the rest of each record must equal it, and the values are cut out where it had them.
 
     | tags and key | small value | tags and key | large value ..... | tags and key | small value |
     '---------------- stretch ------------------'                   '---------- stretch ---------'
@@ -22,10 +22,10 @@ from ..._codec.spans import Spans
 from ..._codec.wire import INTS, LOW_BITS, MORE, NO_KIND, Irregular
 from ..feature import Feature, fixed_shape, list_kind, named_dimensions, stored_dtype
 from ..forms import Column, Columns
+from .assemble import with_missing
 from .column import decode_column, decode_numbers, find_numbers
 from .deferred import DEFERRED_BYTES
 from .locate import Cells
-from .rebatch import with_missing
 from .row import from_stored
 
 
@@ -40,6 +40,8 @@ class _Hole(NamedTuple):
 
 
 class Template:
+    """One record's bytes, with a hole for each value."""
+
     def __init__(self, record: Array, holes: dict[str, _Hole]) -> None:
         self._length, self._holes = len(record), holes
         large = sorted(hole[1:3] for hole in holes.values() if _is_large(hole))
@@ -57,7 +59,7 @@ class Template:
 
     @staticmethod
     def of(records: Spans, features: Mapping[str, Feature], table: Cells) -> Template | None:
-        """The template of records that were decoded from this table, if they seem to have one."""
+        """Make a template of the records in this table, or return None if they seem to differ."""
         lengths, rewritten = records.lengths, table.data is not records.data
         if not lengths[0] or (lengths != lengths[0]).any() or rewritten:
             return None

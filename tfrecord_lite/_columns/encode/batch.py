@@ -1,6 +1,6 @@
-"""A batch of columns to records, a whole column at a time.
+"""Encode a batch as records, a whole column at a time.
 
-On any fault, the rows are encoded one by one to find the first bad record and word the error.
+On any fault, the rows are encoded one by one to find the first bad record and report it.
 """
 
 from __future__ import annotations
@@ -31,9 +31,10 @@ from ..feature import (
     ragged_tail,
 )
 from ..forms import Column, Columns, cells_of, only_present, present_rows, rows_of, without_nan
+from ..misfits import not_in_schema
 from ..ragged import Ragged
 from ..to_array import to_array
-from .rounding import Rounding, not_in_schema, to_stored
+from .rounding import Rounding, to_stored
 from .row import RowEncoder
 
 
@@ -54,7 +55,7 @@ class Encoder:
         self.encode_row = self._rows.encode
 
     def build(self, columns: Columns, count: int, first_record: int = 0) -> Builder:
-        """The records of `count` rows. Errors number them from `first_record`."""
+        """Encode `count` rows. Errors number them from `first_record`."""
         for name in columns:
             if name not in self.features:
                 raise located(not_in_schema(name), record=first_record)
@@ -126,7 +127,7 @@ class Encoder:
 
 
 def _flatten(column: Column, feature: Feature) -> tuple[Array, Array]:
-    """All the values in C order, and a table of each row's shape."""
+    """Return all the values in C order, and a table of each row's shape."""
     if isinstance(column, Ragged) and ragged_tail(feature) == column.values.shape[1:]:
         if 0 in column.values.shape[1:]:
             raise Irregular
@@ -168,7 +169,7 @@ def _content(values: Array | Spans, splits: Array) -> Builder:
 
 
 def _lists(feature: Feature, values: Array | Spans, counts: Array) -> Builder:
-    """A Feature message for each run of `counts[i]` values."""
+    """Build a Feature message for each run of `counts[i]` values."""
     kind, splits = list_kind(feature), offsets_of(counts)
     if isinstance(values, Spans):
         return Builder.of(values).in_field(FIELD_1).grouped(splits).in_field(BYTES)

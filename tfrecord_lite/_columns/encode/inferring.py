@@ -1,16 +1,20 @@
-"""The schema of a write in progress: declared features, and inferred ones that may still widen."""
+"""The one policy by which `write` and `Writer` infer features while they encode."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
+from typing import Any
 
 from ..._codec.builder import Builder
 from ..._errors import SchemaError
-from ..feature import Feature, fit_shape, named_dimensions, replace
-from ..forms import Columns, cells_of
+from ..._hints import Hint, either, hint
+from ..feature import Feature, feature_to_json, fit_shape, named_dimensions, replace
+from ..forms import Columns, cells_of, columns_of
 from ..infer.values import UNTYPED, Survey, profile_column, widened
+from ..misfits import check_dimensions
 from .batch import Encoder
-from .rounding import Rounding, check_dimensions
+from .rounding import Rounding
 
 
 def with_dimensions(features: Mapping[str, Feature]) -> dict[str, Feature]:
@@ -24,44 +28,76 @@ def with_dimensions(features: Mapping[str, Feature]) -> dict[str, Feature]:
 
 
 class InferringEncoder:
-    """Encodes chunks, and widens inferred features as far as written records stay readable.
+    """Encodes rows by the `declared` features, and infers the others from the rows themselves.
 
-    `hints` are the features of a source before a transform, kept for the columns that still fit.
+    A feature gets its type from its first values, and is optional if earlier rows lacked it. With
+    `widening`, later rows may add features and widen them, as far as the records so far stay
+    readable. `write` needs that, since it cuts its input into chunks at arbitrary places. Without
+    it, such a row is an error, which lets the caller of a `Writer` pass over it.
+
+    `preferred` are a source's features from before a transform, kept for the columns that they
+    still fit. After an error, the encoder is as it was.
     """
 
     def __init__(
         self,
         declared: Mapping[str, Feature],
-        hints: Mapping[str, Feature] | None = None,
+        preferred: Mapping[str, Feature] | None = None,
+        *,
+        widening: bool = True,
     ) -> None:
-        self._fixed = dict(declared)
-        self._hints = dict(hints or {})
+        self._fixed, self._preferred = dict(declared), dict(preferred or {})
+        self._widening = widening
         self._survey = Survey()
+        self._encoder: Encoder | None = None
+        self._final: Encoder | None = None  # The encoder, once no row can change it.
         self.rounding = Rounding()
-        self.encoder: Encoder | None = None
 
     @property
     def features(self) -> Mapping[str, Feature]:
-        return self.encoder.features if self.encoder else with_dimensions(self._fixed)
+        return self._encoder.features if self._encoder else with_dimensions(self._fixed)
 
     def build(self, columns: Columns, count: int, first_record: int) -> Builder:
-        """The records of a chunk. After an error the draft is as it was."""
-        if self._hints and count:
-            self._fixed = {**_fitting_hints(self._hints, columns), **self._fixed}
-            self._hints = {}
-        open_columns = {name: column for name, column in columns.items() if name not in self._fixed}
-        survey = self._survey.including(open_columns, count, first_record)
-        encoder = self.encoder
+        """Encode a chunk of `count` rows. Errors number them from `first_record`."""
+        encoder, survey = self._encoder_for(columns, count, first_record)
+        builder = encoder.build(columns, count, first_record)
+        if count or self._encoder is None:
+            self._accept(encoder, survey if count else self._survey)
+        return builder
+
+    def encode_row(self, row: Mapping[str, Any]) -> bytes:
+        if self._final:
+            return self._final.encode_row(row)
+        encoder, survey = self._encoder_for(columns_of([row]), 1, 0)
+        record = encoder.encode_row(row)
+        self._accept(encoder, survey)
+        return record
+
+    def _encoder_for(self, columns: Columns, count: int, first: int) -> tuple[Encoder, Survey]:
+        if self._preferred and count:
+            self._fixed = {**_still_fitting(self._preferred, columns), **self._fixed}
+            self._preferred = {}
+        takes_new = self._widening or not self._survey.rows
+        inferred = {
+            name: column
+            for name, column in columns.items()
+            if name not in self._fixed and (takes_new or name in self._survey.profiles)
+        }
+        survey, encoder = self._survey.including(inferred, count, first), self._encoder
         if encoder is None or survey.profiles != self._survey.profiles or not self._survey.rows:
             features = {**survey.features(), **self._fixed}
             order = [*(self.features if encoder else ()), *columns, *features]
             ordered = {name: features[name] for name in order if name in features}
             encoder = Encoder(with_dimensions(ordered), self.rounding)
-            self._check_widening(encoder.features, open_columns, first_record)
-        builder = encoder.build(columns, count, first_record)
-        if count or self.encoder is None:
-            self.encoder, self._survey = encoder, survey if count else self._survey
-        return builder
+            self._check_widening(encoder.features, inferred, first)
+        return encoder, survey
+
+    def _accept(self, encoder: Encoder, survey: Survey) -> None:
+        self._encoder, self._survey = encoder, survey
+        if not self._widening and not self._final:
+            self._fixed = {n: f for n, f in encoder.features.items() if f is not UNTYPED}
+            untyped = {n: p for n, p in survey.profiles.items() if n not in self._fixed}
+            self._survey, self._final = Survey(untyped, survey.rows), None if untyped else encoder
 
     def _check_widening(self, new: Mapping[str, Feature], columns: Columns, first: int) -> None:
         for name, old in self.features.items() if self._survey.rows else ():
@@ -72,8 +108,8 @@ class InferringEncoder:
             ):
                 continue
             raise SchemaError(
-                f"the earlier records were written as {old}, which cannot hold this one. "
-                f"Declare it: schema={{{name!r}: {new[name]}}}.",
+                f"the earlier records were written as {old}, which cannot hold this one.",
+                hint=hint("Declare it: {}.", _declaration(name, new[name])),
                 record=first + self._first_misfit(name, old, columns),
                 feature=name,
             )
@@ -87,6 +123,11 @@ class InferringEncoder:
         return 0
 
 
+def _declaration(name: str, feature: Feature) -> Hint:
+    in_json = json.dumps({name: feature_to_json(feature)})
+    return either(f"schema={{{name!r}: {feature}}}", f"{in_json} in --schema")
+
+
 def _can_read_records_written_as(new: Feature, old: Feature) -> bool:
     try:
         return widened(old, new) == new
@@ -94,19 +135,24 @@ def _can_read_records_written_as(new: Feature, old: Feature) -> bool:
         return False
 
 
-def _fitting_hints(hints: Mapping[str, Feature], columns: Columns) -> dict[str, Feature]:
+def _still_fitting(preferred: Mapping[str, Feature], columns: Columns) -> dict[str, Feature]:
+    """Return those of the `preferred` features that these columns have the dtype and shape for."""
     fitting = {}
-    for name in hints.keys() & columns.keys():
-        hint = hints[name]
+    for name in preferred.keys() & columns.keys():
+        feature = preferred[name]
         try:
             profile = profile_column(columns[name])
             if profile.shape is not None and profile.dtype is not None:
-                if str(profile.dtype) != str(hint.dtype) or len(profile.shape) != len(hint.shape):
+                if str(profile.dtype) != str(feature.dtype) or len(profile.shape) != len(
+                    feature.shape
+                ):
                     continue
-                fit_shape(tuple(-1 if size is None else int(size) for size in profile.shape), hint)
+                fit_shape(
+                    tuple(-1 if size is None else int(size) for size in profile.shape), feature
+                )
         except SchemaError:
             continue
-        if all(dimension in columns for dimension in named_dimensions(hint)):
-            optional = hint.optional or (profile.optional and hint.default is None)
-            fitting[name] = replace(hint, optional=optional)
+        if all(dimension in columns for dimension in named_dimensions(feature)):
+            optional = feature.optional or (profile.optional and feature.default is None)
+            fitting[name] = replace(feature, optional=optional)
     return fitting

@@ -1,4 +1,4 @@
-"""One row to one record. This is the reference for `encode_batch`, and words its errors."""
+"""Encode one row as one record. This is the reference for `batch`, and reports its errors."""
 
 from __future__ import annotations
 
@@ -28,8 +28,9 @@ from ..feature import (
     replace,
 )
 from ..forms import Row
+from ..misfits import missing_value, not_in_schema
 from ..to_array import to_array
-from .rounding import Rounding, missing_value, not_in_schema, to_stored
+from .rounding import Rounding, to_stored
 
 # Takes a value and gives its map entry, or None if the value needs the general path.
 _Shortcut = Callable[[Any], bytes | None]
@@ -45,6 +46,8 @@ _INTEGER_TYPES = {
 
 
 class RowEncoder:
+    """Encodes rows one at a time, by one schema."""
+
     def __init__(self, features: Mapping[str, Feature], rounding: Rounding) -> None:
         self._features = features
         self._rounding = rounding
@@ -79,7 +82,7 @@ class RowEncoder:
         return join_record(entries, steps)
 
     def entry(self, name: str, value: Any, keys: Iterable[str] = ()) -> bytes:
-        """One feature's map entry, or nothing for a missing value."""
+        """Encode one feature's map entry. A missing value gives no bytes."""
         feature = self._features[name]
         if _is_missing(value) or (is_text(feature) and is_nan(value)):
             if not may_be_missing(feature):
@@ -116,7 +119,7 @@ class RowEncoder:
 
 
 def list_feature(feature: Feature, values: Array) -> bytes:
-    """A Feature message from values that are ready for the wire."""
+    """Encode values that are ready for the wire as a Feature message."""
     kind = list_kind(feature)
     if kind == FLOATS:
         return numeric_feature(kind, values.astype("<f4", copy=False).tobytes())
@@ -132,7 +135,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def _fill_dimensions(row: Row, name: str, feature: Feature) -> None:
-    """Named dimensions that the row lacks come from the array. Those that it has must agree."""
+    """Add the named dimensions that the row lacks, from the array. Those that it has must agree."""
     value = row.get(name)
     if value is None or _is_missing(value):
         return
@@ -150,7 +153,10 @@ def _fill_dimensions(row: Row, name: str, feature: Feature) -> None:
 
 
 def _shortcut(name: str, feature: Feature, rounding: Rounding) -> _Shortcut:
-    """The commonest values skip NumPy, which costs more for one value than all else together."""
+    """Return an encoder for the feature's commonest values that avoids NumPy.
+
+    For one value, NumPy costs more than all else together.
+    """
     dtype, shape = array_dtype(feature), fixed_shape(feature)
     if feature.encoding == "list" and shape == ():
         if isinstance(feature.dtype, str):

@@ -23,10 +23,14 @@ _INTS = Feature("int64", (None,))
 
 
 def encode_example(mapping: Mapping[str, Any]) -> bytes:
-    """A serialized Example. Arrays are flattened, and None is left out.
+    """Serialize an Example with no schema. Arrays are flattened, and None is left out.
 
-    >>> encode_example({"a": 7}).hex()
-    '0a0c0a0a0a016112051a030a0107'
+    Args:
+        mapping: Numbers, text, bytes, or arrays of them, by name.
+
+    Examples:
+        >>> tfr.encode_example({"a": 7}).hex()
+        '0a0c0a0a0a016112051a030a0107'
     """
     return _encode(mapping, None)
 
@@ -34,7 +38,17 @@ def encode_example(mapping: Mapping[str, Any]) -> bytes:
 def encode_sequence_example(
     context: Mapping[str, Any], feature_lists: Mapping[str, Iterable[Any]]
 ) -> bytes:
-    """A serialized SequenceExample. Each feature list is a list of steps, or an array of them."""
+    """Serialize a SequenceExample with no schema.
+
+    Args:
+        context: Values by name, as for `encode_example`.
+        feature_lists: For each name, a list of steps or an array of them.
+
+    Examples:
+        >>> record = tfr.encode_sequence_example({}, {"words": [["a", "b"], ["c"]]})
+        >>> tfr.decode_sequence_example(record)[1]
+        {'words': [[b'a', b'b'], [b'c']]}
+    """
     return _encode(context, feature_lists)
 
 

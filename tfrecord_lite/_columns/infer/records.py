@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._codec.buffers import Array
-from ..._codec.example import NOT_AN_EXAMPLE, canonical_form
+from ..._codec.example import NOT_AN_EXAMPLE, READ_BYTES, canonical_form
 from ..._codec.scan.any_order import Entries, Scanner
 from ..._codec.scan.fields import split_repeated
 from ..._codec.scan.payloads import count_values, split_steps
@@ -26,9 +26,9 @@ from ..._codec.wire import (
     read_field,
 )
 from ..._errors import DecodeError, SchemaError, located
-from ..decode.row import USUAL_DTYPES, in_both_sections
-from ..feature import Feature, Shape
+from ..feature import USUAL_DTYPES, Feature, Shape
 from ..forms import check_sparsity
+from ..misfits import in_both_sections, leave_out
 from .values import UNTYPED, Profile
 
 Place = tuple[str, int | None]  # A file and a record in it.
@@ -80,8 +80,8 @@ class _Lists:
             )
             where = place[0] if place[1] is None else f"{place[0]}, record {place[1]}"
             raise SchemaError(
-                f"found {KIND_NAMES[other]}, but {KIND_NAMES[kind]} in {where}. Leave the feature "
-                "out with columns=, or read the records with decode_example.",
+                f"found {KIND_NAMES[other]}, but {KIND_NAMES[kind]} in {where}.",
+                hint=leave_out("decode_example"),
                 path=path,
                 record=record,
             )
@@ -122,7 +122,7 @@ class RecordSurvey:
         self._faults: dict[str, DecodeError] = {}
 
     def add(self, records: Spans, path: str, first_record: int | None) -> None:
-        """Records that are not Examples are left for the reading itself to report."""
+        """Take in a block. A record that is not an Example is left for the decoder to report."""
         numbers = np.arange(len(records))
         try:
             data, entries, counts = self._scan(records)
@@ -133,8 +133,10 @@ class RecordSurvey:
         if len(entries.keys) or _all_empty_examples(records):
             self._sound_files.add(path)
         elif len(records):
-            cause = "no record has a field of an Example. read_records gives their bytes."
-            self._faults.setdefault(path, DecodeError(cause, path=path, record=first_record))
+            cause = "no record has a field of an Example."
+            self._faults.setdefault(
+                path, DecodeError(cause, path=path, record=first_record, hint=READ_BYTES)
+            )
         bounds = np.flatnonzero(np.diff(entries.keys * 2 + (entries.kinds == STEPS), prepend=-1))
         for start, stop in zip(bounds.tolist(), [*bounds[1:].tolist(), None], strict=False):
             some = Entries(*(column[start:stop] for column in entries))
@@ -142,7 +144,10 @@ class RecordSurvey:
             self._add_key(some, Spans(data, some.starts, some.ends), counts[start:stop], places)
 
     def _scan(self, records: Spans) -> tuple[Array, Entries, Array]:
-        """The entries by key and record, less any that a later one replaces, and their counts."""
+        """Return the buffer, the entries sorted by key and record, and the length of each list.
+
+        An entry that a later one with its key replaces is left out.
+        """
         data, groups = self._scanner.scan(records, sequence=True)
         nothing = Entries(*np.empty((len(Entries._fields), 0), np.int64))
         entries = Entries(*map(np.concatenate, zip(nothing, *groups, strict=True)))
@@ -163,7 +168,9 @@ class RecordSurvey:
                 kept[number] = rewritten if len(rewritten) > 4 else record
             except DecodeError:
                 place = None if first is None else first + number
-                self._faults.setdefault(path, DecodeError(NOT_AN_EXAMPLE, path=path, record=place))
+                self._faults.setdefault(
+                    path, DecodeError(NOT_AN_EXAMPLE, path=path, record=place, hint=READ_BYTES)
+                )
         return np.array(list(kept), np.int64), Spans.of(list(kept.values()))
 
     def _add_key(self, entries: Entries, payloads: Spans, counts: Array, places: _Places) -> None:
@@ -171,7 +178,7 @@ class RecordSurvey:
         name = key.decode()
         if _is_map_entry(key):
             cause = "its keys are themselves messages, so it only happens to parse as an Example."
-            self._nested = DecodeError(f"{cause} read_records gives its bytes.", path=places.path)
+            self._nested = DecodeError(cause, path=places.path, hint=READ_BYTES)
         if kinds[0] == STEPS:
             lists = self._steps.setdefault(name, _Lists())
             lists.records += len(kinds)
@@ -196,7 +203,7 @@ class RecordSurvey:
         return sorted({*self._context, *self._steps})
 
     def features(self, wanted: Callable[[str], bool]) -> dict[str, Feature]:
-        """The features in name order. One that is not `wanted` cannot cause an error."""
+        """Return the features in name order. One that is not `wanted` cannot cause an error."""
         if self._nested:
             raise self._nested
         for path, fault in self._faults.items():
@@ -234,7 +241,7 @@ class RecordSurvey:
 
 
 def _is_map_entry(key: bytes) -> bool:
-    """As in the Examples inside an ExampleListWithContext, which then pass for map entries."""
+    """Tell whether a key is itself a map entry, as when an ExampleListWithContext is parsed."""
     try:
         name_tag, name_start, name_end = read_field(key, 0, len(key))
         value_tag, value_start, end = read_field(key, name_end, len(key))

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._errors import SchemaError, located
+from ..._hints import cast_to, hint
 from ..casting import DType, as_time, is_nan, is_whole, kind_of, short_repr
 from ..feature import (
     Feature,
@@ -75,9 +76,10 @@ class Profile:
         if self.shape is None:
             return UNTYPED
         if self.dtype is None:
+            declared = cast_to("int64", library="Feature('int64', (None,))")
             raise SchemaError(
-                "empty lists do not tell their type. Declare it, as in Feature('int64', (None,)) "
-                "(--cast NAME=int64)."
+                "empty lists do not tell their type.",
+                hint=hint("Declare it, as with {}.", declared),
             )
         wide = (
             not isinstance(self.dtype, str) and self.dtype.kind == "f" and self.dtype.itemsize > 4
@@ -143,11 +145,11 @@ def _objects_dtype(items: list[Any]) -> DType | None:
 def _check_fits_int64(number: int | Decimal) -> None:
     if number >= 2**63:
         fix = (
-            "Feature('uint64') (--cast NAME=uint64) holds up to 2**64 - 1."
+            hint("{} holds up to 2**64 - 1.", cast_to("uint64"))
             if number < 2**64
-            else "Feature('float64') (--cast NAME=float64) would round it."
+            else hint("{} would round it.", cast_to("float64"))
         )
-        raise SchemaError(f"{short_repr(number)} is outside the range of int64. {fix}")
+        raise SchemaError(f"{short_repr(number)} is outside the range of int64.", hint=fix)
 
 
 def _scalar_dtype(item: Any) -> DType:
@@ -235,7 +237,10 @@ class Survey:
         self.rows = rows
 
     def including(self, columns: Columns, count: int, first_record: int = 0) -> Survey:
-        """A survey of the earlier rows and these. A column that some rows lack is optional."""
+        """Return a survey of the earlier rows and these.
+
+        A column that some rows lack is optional.
+        """
         profiles = {}
         for name in {**self.profiles, **columns}:
             earlier = self.profiles.get(name, Profile(optional=self.rows > 0))
@@ -263,7 +268,7 @@ class Survey:
 
 
 def widened(first: Feature, second: Feature) -> Feature:
-    """A feature that reads what was written by either of these."""
+    """Return a feature that reads what was written by either of these."""
     if first is UNTYPED or second is UNTYPED:
         typed = second if first is UNTYPED else first
         return typed if may_be_missing(typed) else replace(typed, optional=True)
@@ -284,7 +289,7 @@ def widened(first: Feature, second: Feature) -> Feature:
 
 
 def merge_schemas(schemas: Iterable[Mapping[str, Feature]]) -> dict[str, Feature]:
-    """The features that read the records of all these schemas."""
+    """Return the features that read the records of all these schemas."""
     merged: dict[str, Feature] | None = None
     for schema in schemas:
         if merged is None:

@@ -33,7 +33,7 @@ class Source:
     is_iterator = False  # Whether it can be read only once.
 
     def read_some(self, start: int, stop: int) -> Columns:
-        """The first rows of a range that make up a few megabytes, and at least one."""
+        """Read the first rows of a range: a few megabytes, and at least one row."""
         raise NotImplementedError
 
     def read(self, start: int, stop: int) -> Columns:
@@ -41,7 +41,7 @@ class Source:
         return {name: one_after_another([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
     def chunks(self) -> Iterator[Columns]:
-        """All the rows, a few megabytes at a time. With no rows, one empty chunk."""
+        """Yield all the rows, a few megabytes at a time. With no rows, yield one empty chunk."""
         assert self.length is not None
         start = 0
         while True:
@@ -52,23 +52,26 @@ class Source:
                 return
 
     def part(self, start: int, stop: int) -> Source:
-        """A range of the rows, to be pickled and read in another process."""
+        """Return a range of the rows, to be pickled and read in another process."""
         return _Part(self, start, stop)
 
     def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
-        """The ranges between `bounds`, to be read in turn and in one process."""
+        """Yield the ranges between `bounds`, to be read in turn and in one process."""
         return (self.part(start, stop) for start, stop in pairwise(bounds))
 
     def seek_rows(self) -> int:
-        """How many rows may have to be gone through to start at any one of them."""
+        """Return how many rows may have to be read through to start at a given one."""
         return 1
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
-        """The features that are known before the rows are streamed. `declared` ones need not be."""
+        """Return the features that are known before the rows are streamed.
+
+        `declared` ones need not be.
+        """
         return {}
 
     def profiles(self) -> dict[str, Profile | None]:
-        """What is known of the columns, with None for one that no feature could hold as it is."""
+        """Return what is known of each column, or None for one that no feature could hold."""
         unfit: dict[str, Profile | None] = {}
         while True:
             try:
@@ -85,17 +88,17 @@ class Source:
             }
 
     def names(self) -> list[str]:
-        """The names of the columns."""
+        """Return the names of the columns."""
         if self.length is not None:
             return list(self.read(0, 0))
         return list(dict.fromkeys(name for chunk in self.chunks() for name in chunk))
 
     def file_names(self) -> list[str] | None:
-        """The file that each row is made from, if there is one for each."""
+        """Return the file that each row is made from, if there is one for each."""
         return None
 
-    def hints(self) -> dict[str, Feature]:
-        """The features that say more than inference could, and so should outlive a transform."""
+    def preferred_features(self) -> dict[str, Feature]:
+        """Return features that say more than inference could, to keep through a transform."""
         return {}
 
     def expected_rows(self) -> int | None:
@@ -105,7 +108,7 @@ class Source:
         return {}
 
     def fingerprint(self) -> object:
-        """Values that change when the rows do. They are gathered here, and hashed elsewhere."""
+        """Return values that change when the rows do, for `resume` to hash."""
         return OnDemand(self.chunks)
 
 
@@ -117,11 +120,23 @@ class _Part(Source):
         return self._whole.read_some(self._start + start, self._start + stop)
 
 
+def rereadable(source: Source) -> Source:
+    """Refuse a source that a first pass, such as one to infer its features, would use up."""
+    if source.is_iterator:
+        raise TypeError(
+            "an iterator of rows can be read only once. Make a list of it, or give it to `write`."
+        )
+    return source
+
+
 class Wrapper(Source):
-    """Another source, with each of its chunks `changed`."""
+    """The base of every source that gives another's rows, with each chunk `changed`.
+
+    It forwards what does not depend on the columns. Its parts wrap the parts of its source.
+    """
 
     def __init__(self, source: Source) -> None:
-        self.source, self.length = source, source.length
+        self.source, self.length = rereadable(source), source.length
 
     def changed(self, chunk: Columns) -> Columns:
         raise NotImplementedError
@@ -146,6 +161,9 @@ class Wrapper(Source):
     def expected_rows(self) -> int | None:
         return self.source.expected_rows()
 
+    def file_names(self) -> list[str] | None:
+        return self.source.file_names()
+
     def metadata(self) -> dict[str, Any]:
         return self.source.metadata()
 
@@ -166,5 +184,5 @@ class FileColumn:
         raise NotImplementedError
 
     def fingerprint(self) -> object:
-        """Values that change when the rows do, or None if only the rows can tell."""
+        """Return values that change when the rows do, or None if only the rows can tell."""
         return None

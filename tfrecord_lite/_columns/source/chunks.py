@@ -34,7 +34,7 @@ def chunk_bytes(chunk: Columns) -> int:
 
 
 def row_sizes(column: Column) -> Array:
-    """The bytes of every row, since a sample would miss the few that are large."""
+    """Measure every row in bytes, since a sample would miss the few that are large."""
     sizes: Any
     if isinstance(column, Ragged):
         sizes = column.lengths * (approximate_bytes(column.values) // max(len(column.values), 1))
@@ -73,7 +73,7 @@ def chunk_rows(chunk: Columns) -> int:
 def chunks_of_rows(
     sized_rows: Iterable[tuple[Any, int]], most_bytes: int, most_rows: int
 ) -> Iterator[Columns]:
-    """Rows, each with its size, as chunks. A key that a row lacks takes room in its column too."""
+    """Gather rows, each with its size, into chunks. A key that a row lacks takes room too."""
     rows: list[Any] = []
     keys: set[Any] = set()
     done = size = values = 0
@@ -91,7 +91,7 @@ def chunks_of_rows(
 
 
 def snapshot(value: Any, depth: int = MAX_RANK + 2) -> Any:
-    """A copy that shares nothing with `value` that could be changed in place."""
+    """Return a copy that shares nothing with `value` that could be changed in place."""
     if type(value) in _IMMUTABLE:
         return value
     if depth < 0:

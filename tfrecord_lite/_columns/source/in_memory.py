@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ _MOST_CHUNK_ROWS = 2**15
 
 
 def chunk_budget(columns: int) -> int:
-    """Each column of a chunk has a fixed cost, so more columns call for more bytes."""
+    """Return the bytes for one chunk. Each column has a fixed cost, so more of them get more."""
     return CHUNK_BYTES * min(max(columns // 2, 1), 4)
 
 
@@ -80,8 +81,10 @@ class ColumnSource(Source):
     def _read_varying(
         self, names: list[str], start: int, stop: int, budget: int, fixed: int
     ) -> tuple[int, Columns]:
-        """Measure rows in growing steps until they fill the budget. Returns where they end, and
-        the values of the columns that had to be read for it."""
+        """Measure rows in growing steps until they fill the budget.
+
+        Return where they end, and the values of the columns that had to be read for it.
+        """
         pieces: dict[str, list[Any]] = {n: [] for n in names if not _is_in_memory(self.columns[n])}
         most = max((_blind_rows(self.columns[name]) for name in pieces), default=_MOST_CHUNK_ROWS)
         step = 1 if pieces else BLIND_ROWS
@@ -124,7 +127,7 @@ class ColumnSource(Source):
         found = {**Survey().including(known, self.length).features(), **self._features}
         return {name: found[name] for name in self.columns if name in found}
 
-    def hints(self) -> dict[str, Feature]:
+    def preferred_features(self) -> dict[str, Feature]:
         return dict(self._features)
 
     def metadata(self) -> dict[str, Any]:
@@ -147,13 +150,13 @@ def _is_in_memory(column: object) -> bool:
 
 
 def _with_text(column: Any) -> Any:
-    """h5py gives the strings of a text dataset as bytes unless it is asked."""
+    """Make an h5py dataset of text give `str`, where it would give bytes."""
     is_text = hasattr(column, "asstr") and (column.dtype.metadata or {}).get("vlen") is str
     return column.asstr() if is_text else column
 
 
 def _is_uniform(column: Any) -> bool:
-    """Whether one row tells the type of all."""
+    """Tell whether one row tells the type of all."""
     if isinstance(column, FileColumn):
         return column.is_uniform
     dtype = getattr(column, "dtype", None)
@@ -171,7 +174,10 @@ def _row_bytes(column: Any) -> int | None:
 
 
 def _blind_rows(column: Any) -> int:
-    """A store such as Zarr decodes a whole chunk for any slice of it."""
+    """Return how many rows to read at once where only reading tells their size.
+
+    A store such as Zarr decodes a whole chunk for any slice of it.
+    """
     if isinstance(column, FileColumn):
         return column.blind_rows
     chunks = getattr(column, "chunks", None)
@@ -213,19 +219,21 @@ class RowSource(Source):
 
 
 def _kept(row: Any) -> tuple[Any, int]:
-    """A copy and its size. A generator may fill the same dict or array again for its next row."""
+    """Copy and measure a row.
+
+    A generator may fill the same dict or array again for its next one.
+    """
     if not isinstance(row, Mapping):
         return row, 0
     row = {name: snapshot(value) for name, value in row.items()}
     return row, sum(map(approximate_bytes, row.values())) + VALUE_OVERHEAD * len(row)
 
 
+@singledispatch
 def as_source(data: Any) -> Source:
+    """Wrap anything that `write` takes. `Dataset`, from a layer above, registers itself."""
     if isinstance(data, Source):
         return data
-    if hasattr(data, "_as_source"):
-        source: Source = data._as_source()
-        return source
     structured = isinstance(data, np.ndarray) and data.dtype.names
     if isinstance(data, Mapping) or is_pandas(data, "DataFrame") or structured:
         return ColumnSource(data)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._codec.buffers import Array
 from ..._errors import SchemaError
 from ..casting import cast, first_rounded, kind_of
-from ..decode.rebatch import column_of_cells, with_missing
+from ..decode.assemble import column_of_cells, with_missing
 from ..feature import Feature, array_dtype, fit_shape, fixed_shape, is_text, ragged_tail
 from ..forms import Column, Columns, cells_of, object_array, only_present, present_rows, without_nan
 from ..infer.values import Profile, profile_column
@@ -30,7 +30,7 @@ class TransformInput:
         self._profiles = dict(profiles)
 
     def of(self, chunk: Columns) -> Columns:
-        """A copy, since the transform may work in place and the caller's data must not change."""
+        """Convert a chunk. It is copied, since a transform may work in place."""
         rows = chunk_rows(chunk)
         if not rows:
             return chunk

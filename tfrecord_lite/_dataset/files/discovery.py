@@ -7,7 +7,8 @@ import fnmatch
 import os
 from collections.abc import Callable, Iterable, Iterator
 
-from ..._storage.frame_reader import Damage
+from ..._errors import without_place
+from ..._storage.damage import Damage
 from ..._storage.fs.local import Location, PathLike, StorageOptions, is_pattern
 from ..._storage.fs.remote import locate
 from ..._storage.names import (
@@ -62,7 +63,7 @@ class Discovery:
         try:
             return read()
         except BadManifest as error:
-            self._report(Damage(str(error.path), None, None, 0, error.args[0]))
+            self._report(Damage(str(error.path), None, None, 0, without_place(error)))
             return None
 
     def _manifest_in(self, folder: Location) -> Manifest | None:
@@ -94,7 +95,7 @@ class Discovery:
         return shards
 
     def _chosen(self, folder: Location, is_chosen: Callable[[str], bool]) -> Iterator[Shard]:
-        """The shards of a folder whose names are chosen, checked against its manifest."""
+        """Yield the shards of a folder whose names are chosen, checked against its manifest."""
         manifest, listing = self._manifest_in(folder), folder.listing()
         own = {*manifest.by_name, *(manifest.replaced or ())} if manifest else set()
         for entry in manifest.shards if manifest else ():

@@ -41,6 +41,8 @@ class BadManifest(TFRecordError):
 
 @dataclass(frozen=True, slots=True)
 class ShardEntry:
+    """What a manifest says of one shard."""
+
     name: str
     records: int
     bytes: int
@@ -104,12 +106,12 @@ class Manifest:
         return self.location.parent.child(name)
 
     def after_renames(self) -> Manifest:
-        """This manifest as it will be after the renames."""
+        """Return this manifest as it will be once its shards have their final names."""
         shards = [dataclasses.replace(entry, staged=None) for entry in self.shards]
         return dataclasses.replace(self, shards=shards, replaced=None, decided_by=None)
 
     def to_bytes(self) -> bytes:
-        """JSON with a line for each shard and feature."""
+        """Write it as JSON, with a line for each shard and feature."""
 
         def block(brackets: str, lines: list[str]) -> str:
             return brackets[0] + ",".join(f"\n  {line}" for line in lines) + "\n " + brackets[1]
@@ -131,7 +133,7 @@ class Manifest:
         return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
     def check_current(self) -> None:
-        """A manifest changes before any of its shards does, so this rules out a mixture."""
+        """Raise if the dataset was replaced. A manifest changes before any of its shards does."""
         if self.location.stamp() == self.stamp:
             return
         current = current_manifest(self.location)
@@ -139,14 +141,15 @@ class Manifest:
             current.after_renames().shards
         ):
             raise TFRecordError(
-                "the dataset was replaced or removed after it was opened. Open it again.",
+                "the dataset was replaced or removed after it was opened.",
+                hint="Open it again.",
                 path=str(self.location),
             )
         vars(self)["stamp"] = current.stamp
 
 
 def current_manifest(location: Location) -> Manifest | None:
-    """The manifest here or, in a folder, one that is committed but has not yet taken its place."""
+    """Read the manifest here or, in a folder, one that is committed but not yet in its place."""
     prepared = prepared_manifest(location.parent) if location.name == FOLDER_MANIFEST else None
     if prepared is None or not location.parent.parent.child(str(prepared.decided_by)).stamp():
         return read_manifest(location)
@@ -181,7 +184,8 @@ def read_manifest(location: Location) -> Manifest | None:
             raise
         reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise BadManifest(
-            f"the manifest is damaged: {reason}. Remove it to read the shards without it.",
+            f"the manifest is damaged: {reason}.",
+            hint="Remove it to read the shards without it.",
             path=str(location),
         ) from None
 
@@ -192,8 +196,8 @@ def _parse(fields: Any, location: Location, stamp: Stamp) -> Manifest:
         raise ValueError(f"its format_version is {version!r}")
     if version > FORMAT_VERSION:
         raise TFRecordError(
-            f"its format_version is {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade tfrecord_lite.",
+            f"its format_version is {version}, and this release reads up to {FORMAT_VERSION}.",
+            hint="Upgrade tfrecord_lite.",
             path=str(location),
         )
     _check_depth({key: value for key, value in fields.items() if key != "shards"}, str(location))
@@ -233,7 +237,7 @@ def _check_depth(fields: dict[str, Any], path: str | None) -> None:
 
 
 def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
-    """A copy of the user's metadata as it will be read back."""
+    """Copy the user's metadata through JSON, as it will be read back."""
 
     def plain(value: object) -> Any:
         if isinstance(value, np.ndarray | np.generic):
@@ -251,7 +255,7 @@ def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def manifest_of_file(file: Location) -> Manifest | None:
-    """The manifest that was written for this one file."""
+    """Return the manifest that was written for this one file."""
     usual, spare = manifest_names(file.name)
     for name in (spare, usual):
         manifest = read_manifest(file.parent.child(name))

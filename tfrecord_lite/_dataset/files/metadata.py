@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._columns.feature import array_dtype
 from ..._errors import SchemaError, warn
+from ..._hints import SELECT, hint
 from .manifest import Manifest
 
 _Parts = Sequence[Mapping[str, Any]]
@@ -17,7 +18,7 @@ _CLASS_NAMES = "class_names"
 
 
 def merged_metadata(parts: _Parts) -> dict[str, Any]:
-    """Every entry of every part. One on which they differ becomes the list of their values."""
+    """Keep every entry of every part. One on which they differ becomes the list of their values."""
     values: dict[str, list[Any]] = {}
     for part in parts:
         for key, value in part.items():
@@ -29,12 +30,12 @@ def merged_metadata(parts: _Parts) -> dict[str, Any]:
 
 
 def _all_equal(values: list[Any]) -> bool:
-    """As JSON, in which true is not 1."""
+    """Compare values as JSON, in which true is not 1."""
     return len(values) == 1 or len({json.dumps(each, sort_keys=True) for each in values}) == 1
 
 
 def _covering(class_lists: list[Any]) -> Any:
-    """The list of classes that each of the others is the start of, or None."""
+    """Return the list of classes that each of the others is the start of, or None."""
     if not all(isinstance(each, list) for each in class_lists):
         return class_lists[0] if _all_equal(class_lists) else None
     longest = max(class_lists, key=len)
@@ -42,7 +43,7 @@ def _covering(class_lists: list[Any]) -> Any:
 
 
 def metadata_of(manifests: Sequence[Manifest], columns: Sequence[str] | None) -> _Parts:
-    """The metadata of each. Classes that conflict are left out if no label is among `columns`."""
+    """Return each manifest's metadata, less any conflicting classes if no label is in `columns`."""
     parts = [manifest.metadata for manifest in manifests]
     if columns is None or not _class_conflict(parts):
         return parts
@@ -54,24 +55,22 @@ def metadata_of(manifests: Sequence[Manifest], columns: Sequence[str] | None) ->
     return [{key: value for key, value in part.items() if key != _CLASS_NAMES} for part in parts]
 
 
-def _class_conflict(parts: _Parts) -> str | None:
-    """Words for it, if one label would stand for two classes."""
+def _class_conflict(parts: _Parts) -> SchemaError | None:
+    """Return an error if one label would stand for two classes."""
     lists = [part[_CLASS_NAMES] for part in parts if part.get(_CLASS_NAMES) is not None]
     if not lists or _covering(lists) is not None:
         return None
     shown = " and ".join(list(dict.fromkeys(str(each)[:200] for each in lists))[:3])
-    return (
-        f"the sources number different classes: {shown}. Convert them from one folder that has "
-        "all the classes, or leave the label out with columns= (--select)."
-    )
+    fix = "Convert them from one folder that has all the classes, or leave the label out with {}."
+    return SchemaError(f"the sources number different classes: {shown}.", hint=hint(fix, SELECT))
 
 
 def metadata_to_write(parts: _Parts) -> dict[str, Any]:
     if conflict := _class_conflict(parts):
-        raise SchemaError(conflict)
+        raise conflict
     return merged_metadata(parts)
 
 
 def warn_of_class_conflict(parts: _Parts) -> None:
     if conflict := _class_conflict(parts):
-        warn(UserWarning(conflict))
+        warn(UserWarning(str(conflict)))

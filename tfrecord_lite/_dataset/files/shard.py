@@ -19,7 +19,8 @@ from ..._codec.buffers import Array, new_buffer, offsets_of
 from ..._codec.checksum import crc
 from ..._codec.framing import HEADER_BYTES
 from ..._storage.compression import Compression, detect_compression
-from ..._storage.frame_reader import Block, Damage, FrameReader, ReadOptions, error_for
+from ..._storage.damage import Checks, Damage, ReadOptions, error_for
+from ..._storage.frame_reader import Block, FrameReader
 from ..._storage.frame_writer import END_BYTES, add_to_checksum
 from ..._storage.fs.local import Location, Stamp
 from ..._storage.offsets import Offsets, bounds_of, hop_through, read_index
@@ -112,8 +113,11 @@ class Shard:
         return file
 
     def _is_vouched_for(self, options: ReadOptions) -> bool:
-        """Salvage reads every shard through, and reports what it finds."""
-        return self.entry is not None and options.checks != "none" and not options.salvage
+        """Tell whether a partial read must check the shard against its manifest.
+
+        Salvage reads it all.
+        """
+        return self.entry is not None and options.checks is not Checks.NONE and not options.salvage
 
     def _ends_match(self, file: IO[bytes]) -> bool:
         entry = self.entry
@@ -124,7 +128,7 @@ class Shard:
         return crc(self.read_ends(file)) == entry.ends
 
     def read_ends(self, file: IO[bytes]) -> bytes:
-        """The first and the last `END_BYTES`, which overlap in a small file."""
+        """Read the first and the last `END_BYTES`, which overlap in a small file."""
         size = self.location.stamp_of(file).size
         count = min(size, END_BYTES)
         ends = np.zeros(2 * count, np.uint8)
@@ -134,7 +138,7 @@ class Shard:
         return ends.tobytes()
 
     def is_unchecked(self, options: ReadOptions) -> bool:
-        """Whether its records are still to be compared with the manifest's checksum."""
+        """Tell whether its records are still to be compared with the manifest's checksum."""
         known = self._checked is not None and self._confirmed in (None, self._checked)
         return self._is_vouched_for(options) and not known
 
@@ -155,7 +159,7 @@ class Shard:
         return Damage(str(self.location), record, offset, 0, cause)
 
     def size_fault(self) -> Damage | None:
-        """Whether the file is of the size that its manifest gives, without reading it."""
+        """Report a file that is not of the size that its manifest gives, without reading it."""
         stamp = self.present_location().stamp()
         if self.entry is None or stamp is None or stamp.size == self.entry.bytes:
             return None
@@ -168,7 +172,7 @@ class Shard:
     def read(
         self, options: ReadOptions, block_bytes: int | None = None
     ) -> Generator[Block | Damage]:
-        """All the blocks and damage, and then any disagreement with the manifest."""
+        """Yield all the blocks and damage, and then any disagreement with the manifest."""
         return self._read(options, block_bytes, with_damage=True)
 
     def _read(
@@ -197,7 +201,7 @@ class Shard:
             yield Damage(str(self.location), records, offset, lost, f"{cause} {_STALE}")
         elif checksum == entry.checksum:
             self._checked = stamp
-        elif options.checks != "none":
+        elif options.checks is not Checks.NONE:
             yield self._fault(f"these are not the records that the manifest describes. {_STALE}")
 
     def _reader(
@@ -221,7 +225,7 @@ class Shard:
         return self.known_contents(options) or self.scan(options)
 
     def scan(self, options: ReadOptions) -> Contents:
-        """The contents with the offsets of a plain file, found the quickest way and kept."""
+        """Count the records and, in a plain file, find their offsets. The result is kept."""
         if self._scanned is None:
             stamp = self.location.stamp()
             contents = self._quick_contents(options) or self.read_contents(options)
@@ -243,8 +247,10 @@ class Shard:
         return Contents(len(offsets.starts), int(offsets.stops[-1:].sum()), None, offsets)
 
     def read_contents(self, options: ReadOptions) -> Contents:
-        if not options.salvage and options.checks == "all":
-            options = dataclasses.replace(options, checks="lengths")  # Reading checks the rest.
+        if not options.salvage and options.checks is Checks.ALL:
+            options = dataclasses.replace(
+                options, checks=Checks.LENGTHS
+            )  # Reading checks the rest.
         compression, records, raw_bytes, runs = self.compression(), 0, 0, []
         for item in self.read(options):
             if isinstance(item, Damage):
@@ -259,7 +265,10 @@ class Shard:
         )
 
     def members(self, options: ReadOptions) -> Members | None:
-        """The table of gzip members. Salvage cannot use it, since it renumbers the records."""
+        """Return the table of gzip members, if there is one.
+
+        Salvage renumbers records, so gets none.
+        """
         return None if options.salvage else self._members
 
     @cached_property
@@ -281,7 +290,7 @@ class Shard:
         )
 
     def read_member(self, members: Members, index: int, options: ReadOptions) -> Iterator[Block]:
-        """The blocks of one gzip member. Their offsets count from the member's start."""
+        """Yield the blocks of one gzip member. Their offsets count from the member's start."""
         bounds = members.byte_bounds[index : index + 2]
         size, first = int(bounds[1] - bounds[0]), int(members.record_bounds[index])
         stored, record = new_buffer(size), first

@@ -11,7 +11,8 @@ import numpy as np
 from ..._codec.buffers import Array, offsets_of
 from ..._codec.spans import Spans
 from ..._errors import TFRecordError
-from ..._storage.frame_reader import Block, Damage, ReadOptions
+from ..._storage.damage import Damage, ReadOptions
+from ..._storage.frame_reader import Block
 from .manifest import Manifest
 from .shard import Contents, Shard
 
@@ -32,7 +33,7 @@ def piece_or_damage(shard: Shard, item: Block | Damage) -> Piece | Damage:
 
 
 def merge_small(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Runs of small pieces as one, so that tiny files share the fixed cost of decoding."""
+    """Merge runs of small pieces, so that tiny files share the fixed cost of decoding."""
     waiting: list[Piece] = []
     size = 0
     try:
@@ -52,7 +53,7 @@ def merge_small(pieces: Iterable[Piece]) -> Iterator[Piece]:
 
 
 def _merged(waiting: list[Piece]) -> Iterator[Piece]:
-    """Empties `waiting`."""
+    """Yield the `waiting` pieces as one, and empty that list."""
     pieces, waiting[:] = waiting[:], []
     if len(pieces) < 2:
         yield from pieces
@@ -101,7 +102,7 @@ class ShardSet:
         return any(contents.compression for contents in self.contents)
 
     def is_seekable(self) -> bool:
-        """Whether a record can be reached without inflating its file from the start."""
+        """Tell whether a record can be reached without inflating its file from the start."""
         return all(
             not contents.compression or (shard.entry and shard.entry.members)
             for shard, contents in zip(self.shards, self.contents, strict=True)
@@ -122,7 +123,7 @@ class ShardSet:
         return str(shard.location), number
 
     def unit_bounds(self) -> Array:
-        """The record numbers at which reading can start in compressed data: files and members."""
+        """Return the records at which reading can start in compressed data: files and members."""
         bounds = [np.zeros(1, np.int64)]
         for shard, first, stop in zip(self.shards, self.bounds, self.bounds[1:], strict=False):
             members = shard.members(self.options)

@@ -35,7 +35,7 @@ class PerThread(threading.local):
         return held
 
     def get(self, name: str, make: Callable[[], _Value], key: object = None) -> _Value:
-        """What is held under `name`, made anew if it was made for another `key`."""
+        """Return what is held under `name`, made anew if it was made for another `key`."""
         values = self.values
         if name not in values or values[name][0] != key:
             values.pop(name, None)  # It may be large.
@@ -69,7 +69,7 @@ class StoredArray:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def check_header(self, name: str, unwritten_bytes: int = 0) -> None:
-        """A few bytes of header can claim any size."""
+        """Refuse a shape that is past the limits. A few bytes of header can claim any size."""
         try:
             if self.row_bytes > MAX_MESSAGE_BYTES:
                 raise SchemaError(
@@ -92,7 +92,7 @@ class StoredArray:
         return self.held.get("rows", lambda: self.read(start, stop), (start, stop))[field]
 
     def varies(self, field: str | None) -> bool:
-        """Whether the values are lists of their own lengths."""
+        """Tell whether the values are lists of their own lengths."""
         return False
 
     def fingerprint(self) -> str | None:

@@ -150,18 +150,18 @@ def _unwritten_bytes(dataset: Any) -> int:
 
 
 def _filters(dataset: Any) -> list[tuple[int, int, tuple[int, ...], bytes]]:
-    """The number, flags, parameters and name of each."""
+    """List the number, flags, parameters and name of each of a dataset's filters."""
     properties = dataset.id.get_create_plist()
     return list(map(properties.get_filter, range(properties.get_nfilters())))
 
 
 def _has_bare_blosc(dataset: Any) -> bool:
-    """As in a file whose chunks were written directly, by a program without the plugin."""
+    """Tell whether Blosc has no parameters, as when chunks were written without the plugin."""
     return any(number == _BLOSC and not values for number, _, values, _ in _filters(dataset))
 
 
 def _plugin_filters(dataset: Any) -> dict[str, bool]:
-    """The dataset's filters that are not HDF5's own, and whether each is available."""
+    """Return the dataset's filters that are not HDF5's own, and whether each is available."""
     import h5py
 
     return {

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import repeat
 from typing import IO, Any, NamedTuple
 
-from ..._codec.buffers import Array, offsets_of, view_of
+from ..._codec.buffers import Array, offsets_of
 from ..._codec.spans import Spans
 
 PathLike = str | os.PathLike[str]
@@ -57,21 +57,21 @@ class Location:
         return os.path.isdir(self.path)
 
     def stamp(self) -> Stamp | None:
-        """None if there is no such file."""
+        """Return the file's size, time and identity, or None if there is no such file."""
         try:
             return _stamp(os.stat(self.path))
         except (FileNotFoundError, NotADirectoryError):
             return None
 
     def stamp_of(self, file: IO[bytes]) -> Stamp:
-        """The stamp of an open file, whatever has its name by now."""
+        """Return the stamp of an open file, whatever has its name by now."""
         return _stamp(os.fstat(file.fileno()))
 
     def fingerprint(self) -> str:
         return repr((self.path, self.stamp()))
 
     def listing(self) -> dict[str, bool]:
-        """The names in this folder, and whether each is a folder. Empty if there is none."""
+        """Return the names in this folder, and whether each is a folder. Empty if there is none."""
         try:
             with os.scandir(self.path) as entries:
                 return {entry.name: entry.is_dir() for entry in entries}
@@ -87,13 +87,13 @@ class Location:
     def open(self) -> IO[bytes]:
         return open(self.path, "rb", buffering=0)
 
-    def read_range(self, file: IO[bytes], offset: int, target: Array) -> bool:
-        """Fill `target` from the open file. False if it is too short."""
+    def read_range(self, file: IO[bytes], offset: int, target: memoryview) -> int:
+        """Fill `target` from the open file, and return how many bytes there were."""
         file.seek(offset)
-        return fill(file, view_of(target)) == len(target)
+        return fill(file, target)
 
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
-        """As `read_range`, for many ranges end to end."""
+        """Read many ranges end to end into `target`. Return False if the file is too short."""
         parts, starts = Spans.between(target, offsets_of(sizes)), offsets.tolist()
         if hasattr(os, "preadv"):
             counts = list(map(os.preadv, repeat(file.fileno()), zip(parts.views()), starts))
@@ -142,7 +142,7 @@ class Location:
             return
 
     def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> list[object]:
-        """Independent calls on this file system, in whatever way suits it."""
+        """Call `action` on each item: in turn here, and in threads on a store."""
         return [action(item) for item in items]
 
     def remove_children(self, listing: Mapping[str, bool]) -> None:

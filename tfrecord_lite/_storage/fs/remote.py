@@ -27,16 +27,22 @@ _REQUESTS_AT_ONCE = 32
 _RETRY_SECONDS = (0.1, 0.5, 2.0)
 
 
+def is_url(text: str) -> bool:
+    return bool(_URL.match(text))
+
+
 def locate(path: PathLike, storage_options: StorageOptions = None) -> Location:
     text = os.fsdecode(path)
     if not text:
         raise ValueError("the path is empty")
     if text.startswith("file://"):
         return Location(text.removeprefix("file://"))
-    return RemoteLocation(text, dict(storage_options or {})) if _URL.match(text) else Location(text)
+    return RemoteLocation(text, dict(storage_options or {})) if is_url(text) else Location(text)
 
 
 class RemoteLocation(Location):
+    """A URL, with the methods of a local path."""
+
     is_remote = True
 
     def __init__(self, url: str, options: dict[str, Any]) -> None:
@@ -50,7 +56,7 @@ class RemoteLocation(Location):
         return filesystem, path
 
     def _fresh(self) -> tuple[Any, str]:
-        """Another process may have written since fsspec last listed this."""
+        """Resolve the URL with fsspec's cache cleared, since another process may have written."""
         filesystem, path = self._resolve()
         filesystem.invalidate_cache()
         return filesystem, path
@@ -127,7 +133,7 @@ class RemoteLocation(Location):
         return cast(IO[bytes], _RangedFile(self, stamp))
 
     def fetch(self, start: int, stop: int, stamp: Stamp) -> bytes:
-        """Exactly these bytes, or an error."""
+        """Fetch exactly these bytes, with retries, or raise."""
         filesystem, path = self._resolve()
         for pause in (*_RETRY_SECONDS, None):
             try:
@@ -145,8 +151,11 @@ class RemoteLocation(Location):
                 time.sleep(pause)
         raise AssertionError("unreachable")
 
-    def read_range(self, file: IO[bytes], offset: int, target: Array) -> bool:
-        return self.read_ranges(file, np.array([offset]), np.array([len(target)]), target)
+    def read_range(self, file: IO[bytes], offset: int, target: memoryview) -> int:
+        count = max(min(len(target), self.stamp_of(file).size - offset), 0)
+        if count:
+            self.read_ranges(file, np.array([offset]), np.array([count]), np.asarray(target))
+        return count
 
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
         stamp = self.stamp_of(file)
@@ -165,7 +174,7 @@ class RemoteLocation(Location):
         return True
 
     def check_unchanged(self, stamp: Stamp) -> None:
-        """Unlike an open local file, an object can be replaced between two reads."""
+        """Raise if the object was replaced between two reads, as an open local file cannot be."""
         if self.stamp() != stamp:
             raise OSError(f"{self}: the file was replaced while it was being read")
 
@@ -176,13 +185,13 @@ class RemoteLocation(Location):
         return cast(IO[bytes], filesystem.open(path, "wb"))
 
     def sync_file(self, file: IO[bytes]) -> None:
-        """An object is durable once its upload is complete."""
+        """Do nothing: an object is durable once its upload is complete."""
 
     def sync_folder(self) -> None:
-        """There are no folders to sync."""
+        """Do nothing: a store has no folders to sync."""
 
     def rename(self, target: Location) -> None:
-        """A copy and a removal. The target still appears whole or not at all."""
+        """Copy and then remove. The target still appears whole or not at all."""
         filesystem, path = self._fresh()
         filesystem.cp_file(path, cast(RemoteLocation, target)._resolve()[1])
         filesystem.rm_file(path)
@@ -201,7 +210,7 @@ class RemoteLocation(Location):
             return list(threads.map(action, items))
 
     def remove_tree(self) -> None:
-        """File by file, because fsspec's `rm` takes a name for a pattern."""
+        """Remove file by file, because fsspec's `rm` takes a name for a pattern."""
         self.remove_children(self.listing())
         filesystem, path = self._fresh()
         if _has_folders(filesystem):
@@ -210,7 +219,7 @@ class RemoteLocation(Location):
 
 
 def _has_folders(filesystem: Any) -> bool:
-    """An object store has only names with slashes in them."""
+    """Tell a file system from an object store, which has only names with slashes in them."""
     return not hasattr(filesystem, "split_path")
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import sys
-import weakref
 
 from .local import Location
 
 LOCK = "lock"
-_HELD: weakref.WeakSet[Staging] = weakref.WeakSet()
+# Some network file systems have no locks, and writing must still work there.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def unique_name() -> str:
@@ -19,58 +18,57 @@ def unique_name() -> str:
 
 
 class Staging:
-    """Locally, the lock is the kernel's and ends with the process, however that dies.
+    """Makes the folder and takes its lock, or raises if another writer has it.
 
-    An object store has no locks. There the newest writer's token wins, and an earlier writer
-    fails when it comes to commit.
+    A local lock is the kernel's, and ends with the process however that dies. An object store has
+    no locks. There the newest writer's token wins, and an earlier writer fails at its commit.
     """
 
     def __init__(self, folder: Location, output: Location) -> None:
-        self._descriptor: int | None = None
         self.folder, self._output = folder, output
-        self._lock = folder.child(LOCK)
+        self._lock_file = folder.child(LOCK)
         self._token = unique_name().encode()
         self._made: list[str] = []
         self._process = os.getpid()
         if folder.is_remote:
-            self._lock.write_bytes(self._token)
+            self._lock_file.write_bytes(self._token)
             return
         try:
-            while self._descriptor is None:
-                self._try_to_lock()
+            self._lock_locally()
         except BaseException:
             self._remove_empty_folders()
             raise
-        _HELD.add(self)
+        self._is_released = False
 
-    def __del__(self) -> None:
-        self._unlock()  # An interrupt may strike before anyone is ready to release it.
+    def _lock_locally(self) -> None:
+        import filelock  # Late: it is slow to import.
 
-    def _try_to_lock(self) -> None:
         path = self.folder.path
         while not os.path.lexists(path):
             self._made.append(path)
             path = os.path.dirname(path)
         os.makedirs(self.folder.path, exist_ok=True)
+        # A soft lock is only a file, which would outlive a writer that is killed.
+        self._lock = filelock.FileLock(
+            self._lock_file.path, thread_local=False, fallback_to_soft=False
+        )
         try:
-            descriptor = os.open(self._lock.path, os.O_RDWR | os.O_CREAT, 0o666)
-        except FileNotFoundError:
-            return  # The last holder has just removed the folder.
-        try:
-            if not _lock(descriptor):
-                raise OSError(errno.EBUSY, "another writer is at work here", str(self._output))
-            with contextlib.suppress(FileNotFoundError):
-                if os.path.samestat(os.fstat(descriptor), os.stat(self._lock.path)):
-                    self._descriptor = descriptor
-        finally:
-            if self._descriptor is None:
-                os.close(descriptor)
+            self._lock.acquire(blocking=False)
+        except (filelock.Timeout, FileNotFoundError):  # Its holder may be removing the folder.
+            raise OSError(
+                errno.EBUSY, "another writer is at work here", str(self._output)
+            ) from None
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
 
     def _is_held(self) -> bool:
+        if self._process != os.getpid():  # A forked child must not clear up its parent's files.
+            return False
         if not self.folder.is_remote:
-            return self._descriptor is not None
+            return not self._is_released
         try:
-            return self._process == os.getpid() and self._lock.read_start(64) == self._token
+            return self._lock_file.read_start(64) == self._token
         except FileNotFoundError:
             return False
 
@@ -92,7 +90,7 @@ class Staging:
                 self.clear()
             if os.name != "posix":
                 self._unlock()  # Windows cannot remove an open file.
-            self._lock.remove()
+            self._lock_file.remove()
             if self.folder.is_remote and not keep_files:
                 self.folder.remove_tree()
         finally:
@@ -100,37 +98,11 @@ class Staging:
             self._remove_empty_folders()
 
     def _unlock(self) -> None:
-        if self._descriptor is not None:
-            descriptor, self._descriptor = self._descriptor, None
-            os.close(descriptor)
+        if not self.folder.is_remote:
+            self._is_released = True
+            self._lock.release()
 
     def _remove_empty_folders(self) -> None:
         for path in [] if self.folder.is_remote else [self.folder.path, *self._made]:
             with contextlib.suppress(OSError):
                 os.rmdir(path)
-
-
-def _lock(descriptor: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        # Some network file systems have no locks, and writing must still work there.
-        return error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-    return True
-
-
-def _forget_locks() -> None:
-    """A forked child must not keep its parent's locks alive, or clear up its parent's files."""
-    for staging in _HELD:
-        staging._unlock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_locks)

@@ -1,265 +1,299 @@
-"""`convert`: its options, checked and handed to a `Conversion`."""
+"""`convert`: check its options, and hand them to a `Conversion`."""
 
 from __future__ import annotations
 
 import contextlib
-import math
+import numbers
 import os
-import sys
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import typer
-
-from ..._cli import options as shared
-from ..._cli.options import Many, json_or_text, names, option, pairs
-from ..._cli.terminal import show
 from ..._columns.encode.inferring import with_dimensions
-from ..._columns.feature import Feature, Shape
+from ..._columns.feature import Feature
+from ..._columns.forms import check_name
 from ..._columns.schema import Schema
 from ..._dataset.dataset import Dataset
 from ..._dataset.files.manifest import is_plain_name
 from ..._dataset.shuffle import split_sizes
-from ..._errors import SchemaError, warn
+from ..._errors import SchemaError, TFRecordError, fix_wording, warn
 from ..._extras import require
-from ..._limits import whole_number
+from ..._hints import Audience, either, option, worded_for
+from ..._limits import Size, restoring_limits, set_limits, whole_number
+from ..._storage.fs.local import Location, PathLike, StorageOptions
 from ..._storage.fs.remote import locate
 from ..._storage.names import is_harmless_name, names_one_file
-from ..._write.commit import Output
-from ..export import WRITERS
+from ..._write.output import Output
+from ...sources._images import ImageSize
+from ..export.export import SUFFIXES
+from ..opening import read_schema
 from .inputs import open_sources
 from .passes import Conversion
-from .recipe import Recipe
+from .recipe import EVERY_FLOAT, Recipe
+from .values import as_encoding, as_number, as_shape, by_name
 
-Text = str | None
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Names = str | Iterable[str] | None
 
 
 def convert(
-    sources: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="[NAME=]SOURCE...",
-            help="HDF5, .npy, .npz, pickle, CSV, JSON Lines, Parquet, images or TFRecords.",
-        ),
-    ],
-    out: Annotated[
-        Text, option("--out", "OUT", "A folder, or one file such as x.tfrecord.", "-o")
-    ] = None,
-    select: shared.Select = None,
-    rename: Annotated[
-        Many, option("--rename", "OLD=NEW", "Later options use the new name.")
-    ] = None,
-    constant: Annotated[
-        Many, option("--constant", "NAME=VALUE", "Add a feature. JSON is parsed.")
-    ] = None,
-    reshape: Annotated[
-        Many, option("--reshape", "NAME=SHAPE", "As in image=32,32,3 or x=-1.")
-    ] = None,
-    standardize: Annotated[
-        Many, option("--standardize", "NAME,...", "To mean 0 and deviation 1.", "--standardise")
-    ] = None,
-    stats_from: Annotated[
-        Text, option("--stats-from", "PATH", "Standardise as that dataset was.")
-    ] = None,
-    scale: Annotated[
-        Many, option("--scale", "NAME=FACTOR", "Multiply. A factor may be 1/255.")
-    ] = None,
-    fill_nan: Annotated[
-        Many, option("--fill-nan", "[NAME=]VALUE", "Replace NaN, after scaling.")
-    ] = None,
-    cast: Annotated[Many, option("--cast", "NAME=DTYPE", "A NumPy dtype, str or bytes.")] = None,
-    encoding: Annotated[
-        Many, option("--encoding", "NAME=ENCODING", "list, raw, tensor or steps.")
-    ] = None,
-    schema: shared.SchemaFile = None,
-    metadata: Annotated[
-        Many, option("--metadata", "KEY=VALUE", "Keep this in the manifest.")
-    ] = None,
-    shard_records: Annotated[
-        int | None, option("--shard-records", "N", "The most records in a shard.")
-    ] = None,
-    shard_bytes: Annotated[
-        Text, option("--shard-bytes", "SIZE", "The most bytes. Default 256MB.")
-    ] = None,
-    shard_name: Annotated[
-        Text, option("--shard-name", "FORMAT", "As in 'train-{index:03d}.tfrecord'.")
-    ] = None,
-    compression: Annotated[Text, option("--compression", "KIND", "gzip or zlib.")] = None,
-    split: Annotated[
-        Text, option("--split", "NAME=SHARE,...", "Write each part to OUT/NAME.")
-    ] = None,
-    split_by: Annotated[
-        Text, option("--split-by", "NAME", "Keep equal values in one part.")
-    ] = None,
-    shuffle: Annotated[
-        bool, option("--shuffle", None, "Write the records in a random order.")
-    ] = False,
-    seed: Annotated[
-        int | None, option("--seed", "N", "Fixes the split and the shuffle. Default 0.")
-    ] = None,
-    decode: Annotated[bool, option("--decode", None, "Store images as pixels.")] = False,
-    resize: Annotated[Many, option("--resize", "[NAME=]HxW", "Decode images to this size.")] = None,
-    color: Annotated[Text, option("--color", "grey|rgb", "Decode images to this colour.")] = None,
-    separator: Annotated[
-        Text, option("--separator", "CHARACTER", "Of a table. \\t is a tab.")
-    ] = None,
-    text_encoding: Annotated[
-        Text, option("--text-encoding", "CODEC", "Of a table or JSON Lines.")
-    ] = None,
-    decimal: Annotated[Text, option("--decimal", ".|,", "A table's decimal mark.")] = None,
-    date_order: Annotated[
-        Text, option("--date-order", "dmy|mdy|ymd", "Of a table's dates.")
-    ] = None,
-    header_line: Annotated[int | None, option("--header-line", "N", "Of a table, from 1.")] = None,
-    column_names: Annotated[
-        Many, option("--names", "NAME,...", "For a table with no header.")
-    ] = None,
-    allow_pickle: Annotated[
-        bool, option("--allow-pickle", None, "Trust a pickle to run code.")
-    ] = False,
-    conventions: Annotated[
-        bool | None,
-        option("--conventions/--no-conventions", None, "Undo NetCDF's packing and MATLAB's axes."),
-    ] = None,
-    workers: Annotated[int, option("--workers", "N", "Write shards in N processes.")] = 1,
-    scheduler: Annotated[
-        Text, option("--scheduler", "ADDRESS", "Write shards on a Dask cluster.")
-    ] = None,
-    resume: Annotated[bool, option("--resume", None, "Keep an interrupted run's shards.")] = False,
-    overwrite: shared.Overwrite = False,
-    dry_run: Annotated[
-        bool, option("--dry-run", None, "Print the schema as JSON, and stop.")
-    ] = False,
-    progress: Annotated[
-        bool | None, option("--progress/--no-progress", None, "Default: on a terminal.")
-    ] = None,
-    storage: shared.Storage = None,
-    limit: shared.Limit = None,
-) -> None:
-    """Convert sources to TFRecords. Named sources go side by side, and unnamed ones in turn."""
-    if out is None and not dry_run:
-        raise ValueError("convert needs -o OUT")
-    access = shared.access(storage, limit, *sources, out, schema, stats_from)
-    shares = pairs(names(None if split is None else [split]), "--split", float)
-    _check_order_options(out or "", shares, split_by, shuffle, seed, resume)
-    _check_out(out, access)
-    if whole_number(workers, "--workers", least=1) > 1 and scheduler is not None:
-        raise ValueError("--workers cannot go with --scheduler, whose cluster has its own")
-    to_measure = names(standardize) or []
-    recipe = Recipe(
-        pairs(rename, "--rename", str),
-        pairs(constant, "--constant", json_or_text),
-        pairs(reshape, "--reshape", _shape),
-        _saved_moments(stats_from, to_measure, access),
-        pairs(scale, "--scale", _number),
-        pairs(fill_nan, "--fill-nan", _number, bare=True),
-        pairs(cast, "--cast", lambda dtype: Feature(dtype).dtype),
-        pairs(encoding, "--encoding", _encoding),
-        shared.read_schema(schema, access),
-    )
-    sizes, old_names = (
-        pairs(resize, "--resize", _image_size, bare=True),
-        {v: k for k, v in recipe.rename.items()},
-    )
-    if "" in sizes and len(sizes) > 1:
-        raise ValueError("--resize takes one size for all folders, or a NAME= for each")
-    dtypes = {**{name: feature.dtype for name, feature in recipe.declared.items()}, **recipe.cast}
-    source_options: dict[str, Any] = {
-        "separator": "\t" if separator == "\\t" else separator,
-        "encoding": text_encoding,
-        "decimal": decimal,
-        "date_order": date_order,
-        "header_line": header_line,
-        "names": names(column_names),
-        "decode": decode or None,
-        "size": sizes.get("", sizes or None),
-        "color": color,
-        "allow_pickle": allow_pickle or None,
-        "conventions": conventions,
-    }
-    source_options = {name: value for name, value in source_options.items() if value is not None}
-    source_options["columns"] = names(select)
-    source_options["dtypes"] = {old_names.get(name, name): dtype for name, dtype in dtypes.items()}
-    record_schema = {
-        old_names.get(name, name): feature for name, feature in recipe.declared.items()
-    }
-    source, dataset = open_sources(sources, source_options, access, record_schema)
-    one_task = names_one_file(locate(out or ".").name) or (
-        source.length is None and not (shares or shuffle)
-    )
-    if one_task and (workers > 1 or (resume and source.length is not None)):
-        flags = "--workers and --resume go by shards, and a stream or one file is a single task"
-        warn(UserWarning(f"{flags}. They change nothing here."))
-    with _executor(None if dry_run else scheduler, workers) as executor:
-        conversion = Conversion(
-            source,
-            recipe,
-            [] if stats_from else to_measure,
-            locate(out or ".", access["storage_options"]),
-            {
-                "shard_records": shard_records,
-                "shard_bytes": shard_bytes,
-                "shard_name": shard_name,
-                "compression": compression,
-                "metadata": pairs(metadata, "--metadata", json_or_text),
-                "overwrite": overwrite,
-                "storage_options": access["storage_options"],
-            },
-            {
-                "workers": executor,
-                "resume": resume,
-                "progress": sys.stderr.isatty() if progress is None else progress,
-            },
+    sources: Any,
+    out: PathLike | None = None,
+    *,
+    select: Names = None,
+    rename: Mapping[str, str] | None = None,
+    constant: Mapping[str, Any] | None = None,
+    reshape: Mapping[str, Sequence[int | None] | int] | None = None,
+    standardize: Names = None,
+    stats_from: Dataset | PathLike | None = None,
+    scale: Mapping[str, float] | None = None,
+    fill_nan: Mapping[str, float] | float | None = None,
+    cast: Mapping[str, Any] | None = None,
+    encoding: Mapping[str, str] | None = None,
+    schema: Mapping[str, Feature] | PathLike | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    shard_records: int | None = None,
+    shard_bytes: Size | None = None,
+    shard_name: str | None = None,
+    compression: str | None = None,
+    split: Mapping[str, float] | None = None,
+    split_by: str | None = None,
+    shuffle: bool = False,
+    seed: int | None = None,
+    decode: bool = False,
+    resize: ImageSize | Mapping[str, ImageSize] | None = None,
+    color: str | None = None,
+    separator: str | None = None,
+    text_encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    header_line: int | None = None,
+    names: Sequence[str] | None = None,
+    allow_pickle: bool = False,
+    conventions: bool | None = None,
+    workers: int | Executor = 1,
+    scheduler: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    progress: bool = False,
+    storage_options: StorageOptions = None,
+    limit: Mapping[str, Size] | None = None,
+) -> Any:
+    """Convert files or data to TFRecords, preprocessing, splitting and shuffling on the way.
+
+    This is the `convert` command, with a keyword for each flag. The changes from `rename` to
+    `encoding` are made in that order. `select` uses the source's names, and the rest use the new
+    ones. An option that none of the sources has a use for is refused.
+
+    Args:
+        sources: A path or glob, or anything that `write` takes but an iterator. A list of them is
+            concatenated. A mapping of names to them is put side by side, as by `sources.join`.
+        out: A folder, or one file such as `x.tfrecord`. Only a dry run needs none.
+        select: Keep only these features.
+        rename: New names, by old name.
+        constant: Features to add, with one value for all the records.
+        reshape: New shapes, by name. One dimension may be -1 or None, and then varies.
+        standardize: Shift and scale these to mean 0 and deviation 1, leaving out NaN. With
+            `split`, the statistics come from the first part alone. They are saved in the metadata.
+        stats_from: Standardise with the statistics that were saved in this dataset.
+        scale: Factors to multiply by, by name.
+        fill_nan: What replaces NaN: by name, or one number for every float feature.
+        cast: Dtypes, by name: NumPy's, `"str"` or `"bytes"`.
+        encoding: `"list"`, `"raw"`, `"tensor"` or `"steps"`, by name.
+        schema: Features for some or all names, or the path of their JSON.
+        metadata: Entries to keep in the manifest.
+        shard_records: The most records in a shard.
+        shard_bytes: The most bytes in a shard. The default is `"256MB"`.
+        shard_name: A format string for the shards' names, as in `write`.
+        compression: `"gzip"` or `"zlib"`.
+        split: The share of each part, by name. Each is written to `out/name`, in one commit.
+        split_by: Keep records with equal values of this feature in one part.
+        shuffle: Write the records in a random order.
+        seed: Fixes the split and the shuffle. The default is 0.
+        decode: Store a folder's images as pixels.
+        resize: Decode images to this (height, width), or to one for each named folder.
+        color: Decode images to `"grey"` or `"rgb"`.
+        separator: The character between a table's cells.
+        text_encoding: The codec of a table or of JSON Lines.
+        decimal: A table's decimal mark, `"."` or `","`.
+        date_order: `"dmy"`, `"mdy"` or `"ymd"`, for a table's dates.
+        header_line: The line of a table's header, from 1.
+        names: The columns of a table with no header.
+        allow_pickle: Read a pickle, which can run any code.
+        conventions: Undo NetCDF's packing and MATLAB's reversed axes, or keep the stored values.
+        workers: A number of processes, or an executor, to write the shards.
+        scheduler: The address of a Dask cluster to write the shards.
+        resume: Keep the finished shards of an interrupted run.
+        overwrite: Replace existing output.
+        dry_run: Write nothing, and return the schema that would be written.
+        progress: Show a bar on standard error.
+        storage_options: Options for fsspec, if a path is a URL.
+        limit: Sizes for `limits`, or for `record_bytes`. They hold in the whole process, until
+            this call ends.
+
+    Returns:
+        The new `Dataset`, or with `split` a dict of them, or with `dry_run` a `Schema`.
+
+    Examples:
+        >>> np.savez("waves.npz", depth=np.arange(10, dtype=np.float32))
+        >>> parts = tfr.convert(
+        ...     "waves.npz", "out", standardize=["depth"], split={"train": 0.8, "test": 0.2},
+        ...     cast={"depth": "float64"},
+        ... )
+        >>> len(parts["test"]), round(tfr.stats(parts["train"])["depth"]["std"], 6)
+        (2, 1.0)
+    """
+    with _as_entry_point(limit or {}) as reader_limits:
+        if out is None and not dry_run:
+            raise ValueError(f"convert needs {either('a path to write to', '-o OUT')}")
+        access = {"storage_options": storage_options, **reader_limits}
+        target = locate("." if out is None else out, storage_options)
+        shares = by_name("split", split, as_number)
+        _check_order_options(
+            target, None if split is None else shares, split_by, shuffle, seed, resume
         )
-        if dry_run:
-            Output(out or ".", **conversion.output_options)  # It checks them, and touches nothing.
-            for line in Schema(with_dimensions(conversion.features())).to_json().split("\n"):
-                show(line)
-        elif shares or shuffle:
-            conversion.reordered(dataset, shares, split_by, shuffle, seed or 0)
-        else:
-            conversion.in_order()
+        _check_out(target)
+        workers = _checked_workers(workers, scheduler)
+        to_measure = _listed(standardize) or []
+        fills = {EVERY_FLOAT: fill_nan} if isinstance(fill_nan, numbers.Real) else fill_nan
+        recipe = Recipe(
+            by_name("rename", rename, check_name),
+            by_name("constant", constant, lambda value: value),
+            by_name("reshape", reshape, as_shape),
+            _saved_moments(stats_from, to_measure, access),
+            by_name("scale", scale, as_number),
+            by_name("fill_nan", fills, as_number),
+            by_name("cast", cast, lambda dtype: Feature(dtype).dtype),
+            by_name("encoding", encoding, as_encoding),
+            read_schema(schema, storage_options),
+        )
+        reader_options = {
+            "separator": separator,
+            "encoding": text_encoding,
+            "decimal": decimal,
+            "date_order": date_order,
+            "header_line": header_line,
+            "names": _listed(names),
+            "decode": decode or None,
+            "size": resize,
+            "color": color,
+            "allow_pickle": allow_pickle or None,
+            "conventions": conventions,
+        }
+        source, dataset = open_sources(sources, _listed(select), reader_options, recipe, access)
+        reorders = bool(shares or shuffle)
+        one_task = names_one_file(target.name) or (source.length is None and not reorders)
+        if one_task and (workers != 1 or (resume and source.length is not None)):
+            idle = f"{option('workers')} and {option('resume')} go by shards, and a stream or one"
+            warn(UserWarning(f"{idle} file is a single task. They change nothing here."))
+        output_options: dict[str, Any] = {
+            "shard_records": shard_records,
+            "shard_bytes": shard_bytes,
+            "shard_name": shard_name,
+            "compression": compression,
+            "metadata": metadata,
+            "overwrite": overwrite,
+            "storage_options": storage_options,
+        }
+        with _executor(None if dry_run else scheduler, workers) as executor:
+            conversion = Conversion(
+                source,
+                recipe,
+                to_measure if stats_from is None else [],
+                target,
+                output_options,
+                {"workers": executor, "resume": resume, "progress": progress},
+            )
+            if dry_run:
+                Output(str(target), **output_options)  # It checks them, and touches nothing.
+                return Schema(with_dimensions(conversion.features()))
+            if not reorders:
+                return conversion.in_order()
+            parts = conversion.reordered(dataset, shares, split_by, shuffle, seed or 0)
+            return dict(zip(shares, parts, strict=True)) if shares else parts[0]
+
+
+@contextlib.contextmanager
+def _as_entry_point(limit: Mapping[str, Size]) -> Iterator[dict[str, int]]:
+    """Set the limits, and spell hints as keywords of `convert`, for the length of the block."""
+    with worded_for(Audience.CONVERT), restoring_limits(limit):
+        try:
+            yield set_limits(limit)
+        except TFRecordError as error:
+            fix_wording(error)
+            raise
+
+
+def _listed(names: Names) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else list(names)
 
 
 def _check_order_options(
-    out: str, shares: dict[str, float], by: Text, shuffle: bool, seed: int | None, resume: bool
+    out: Location,
+    shares: dict[str, float] | None,
+    by: str | None,
+    shuffle: bool,
+    seed: int | None,
+    resume: bool,
 ) -> None:
-    if shares:
+    split, reordering = option("split"), f"{option('split')} or {option('shuffle', True)}"
+    if shares is not None:
         split_sizes(0, list(shares.values()))
         usable = all(
             is_plain_name(n) and is_harmless_name(n) and not names_one_file(n) for n in shares
         )
-        if names_one_file(locate(out or ".").name) or not usable:
-            raise ValueError("--split writes folders: it needs a folder as OUT, and plain names")
+        if names_one_file(out.name) or not usable:
+            raise ValueError(
+                f"{split} writes folders: it needs a folder to write to, and plain names"
+            )
     elif by is not None:
-        raise ValueError("--split-by needs --split")
-    if seed is not None and not (shares or shuffle):
-        raise ValueError("--seed needs --split or --shuffle")
-    whole_number(seed or 0, "--seed", least=0)
+        raise ValueError(f"{option('split_by')} needs {split}")
+    if seed is not None:
+        whole_number(seed, _named("seed"), least=0)
+        if not (shares or shuffle):
+            raise ValueError(f"{option('seed')} needs {reordering}")
     if resume and (shares or shuffle):
         raise ValueError(
-            "--resume cannot go with --split or --shuffle. Convert first, then reorder."
+            f"{option('resume', True)} cannot go with {reordering}. Convert first, then reorder."
         )
 
 
-def _check_out(out: Text, access: dict[str, Any]) -> None:
-    """A name such as `x.parquet` would become a folder of TFRecords."""
-    location = locate(out or ".", access["storage_options"])
-    suffix = os.path.splitext(location.name.lower().removesuffix(".gz"))[1]
-    is_other_format = suffix in (*WRITERS, ".npy", ".tsv", ".json", ".arrow", ".nc", ".mat")
-    if is_other_format and not names_one_file(location.name) and not location.is_folder():
+def _named(keyword: str) -> str:
+    return str(either(keyword, f"--{keyword}"))
+
+
+def _checked_workers(workers: int | Executor, scheduler: str | None) -> int | Executor:
+    if not hasattr(workers, "submit"):
+        workers = whole_number(workers, _named("workers"), least=1)
+    if workers != 1 and scheduler is not None:
+        raise ValueError(
+            f"{option('workers')} cannot go with {option('scheduler')}, whose cluster has its own"
+        )
+    return workers
+
+
+def _check_out(out: Location) -> None:
+    """Refuse a name such as `x.parquet`, which would become a folder of TFRecords."""
+    suffix = os.path.splitext(out.name.lower().removesuffix(".gz"))[1]
+    is_other_format = suffix in (*SUFFIXES, ".npy", ".tsv", ".json", ".arrow", ".nc", ".mat")
+    if is_other_format and not names_one_file(out.name) and not out.is_folder():
         raise ValueError(
             f"convert writes TFRecords, and {out} names another format. `export` writes "
-            f"{', '.join(WRITERS)}. For a folder of this name, make the folder first."
+            f"{', '.join(SUFFIXES)}. For a folder of this name, make the folder first."
         )
 
 
 def _saved_moments(
-    path: Text, wanted: list[str], access: dict[str, Any]
+    origin: Dataset | PathLike | None, wanted: list[str], access: dict[str, Any]
 ) -> dict[str, dict[str, float]]:
-    if path is None:
+    """Return the mean and deviation that another conversion saved for each `wanted` feature."""
+    if origin is None:
         return {}
-    saved = Dataset(path, **access).metadata.get("standardize")
+    dataset = origin if isinstance(origin, Dataset) else Dataset(origin, **access)
+    path = origin.files[0] if isinstance(origin, Dataset) else os.fspath(origin)
+    saved = dataset.metadata.get("standardize")
     saved = saved if isinstance(saved, dict) else {}
     for name in wanted or list(saved) or ["any feature"]:
         moments = saved[name] if isinstance(saved.get(name), dict) else {}
@@ -269,37 +303,9 @@ def _saved_moments(
 
 
 @contextlib.contextmanager
-def _executor(scheduler: Text, workers: int) -> Iterator[Any]:
+def _executor(scheduler: str | None, workers: int | Executor) -> Iterator[Any]:
     if scheduler is None:
         yield workers
         return
-    with require("distributed", "--scheduler").Client(scheduler) as client:
+    with require("distributed", _named("scheduler")).Client(scheduler) as client:
         yield client.get_executor(pure=False)
-
-
-def _shape(text: str) -> Shape:
-    sizes = text.strip("()[] ").replace("x", ",").split(",")
-    shape = tuple(
-        None if size.strip() in ("-1", "None") else int(size) for size in sizes if size.strip()
-    )
-    if shape.count(None) > 1 or any(size is not None and size < 0 for size in shape):
-        raise ValueError("a shape is sizes with commas between, and at most one -1")
-    return shape
-
-
-def _image_size(text: str) -> tuple[int, int]:
-    height, _, width = text.lower().replace(",", "x").partition("x")
-    return int(height), int(width or height)
-
-
-def _number(text: str) -> float:
-    top, _, bottom = text.partition("/")
-    number = float(top) / (float(bottom or 1) or math.nan)
-    if not math.isfinite(number):
-        raise ValueError("expected a finite number")
-    return number
-
-
-def _encoding(text: str) -> str:
-    encoding: Any = text
-    return Feature("int64", (None,), encoding=encoding).encoding

@@ -1,67 +1,166 @@
-"""`[NAME=]SOURCE...` to one source: named ones side by side, unnamed ones one after another."""
+"""Open the inputs of `convert` as one source: named ones side by side, a list one after another."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Container, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import sources
 from ..._columns.feature import Feature
-from ..._columns.forms import Columns
-from ..._columns.source.base import Source, Wrapper
+from ..._columns.forms import Columns, is_pandas
+from ..._columns.misfits import check_names
+from ..._columns.source.base import Source, Wrapper, rereadable
 from ..._columns.source.in_memory import as_source
 from ..._dataset.dataset import Dataset
-from ..._storage.fs.local import is_pattern
+from ..._dataset.internals import Internals
+from ..._hints import either, option
+from ..._storage.fs.local import StorageOptions, is_pattern
 from ..._storage.fs.remote import locate
 from ..._storage.names import is_hidden, natural_order
+from ..._write.lazy_columns import reopenable
 from ...sources._common import chosen
-from ...sources._detect import KIND_WORDS, applies, kind_of_source, open_as
+from ...sources._detect import SourceKind, applies, kind_of_source, open_as
+from .recipe import Recipe
 
-_Group = list[tuple[str, str]]  # The kind and the path of each source of one name.
+# The options that only some readers have, each with its keyword in `convert`.
+_KEYWORDS = {"encoding": "text_encoding", "size": "resize"}
 
-# The options that only some kinds of source have.
-_FLAGS = {
-    "separator": "--separator",
-    "encoding": "--text-encoding",
-    "decimal": "--decimal",
-    "date_order": "--date-order",
-    "header_line": "--header-line",
-    "names": "--names",
-    "decode": "--decode",
-    "size": "--resize",
-    "color": "--color",
-    "allow_pickle": "--allow-pickle",
-    "conventions": "--conventions",
-}
+
+class _Input(NamedTuple):
+    """A path and its kind, or else data that is open already."""
+
+    kind: SourceKind | None
+    value: Any
 
 
 def open_sources(
-    arguments: list[str],
-    options: dict[str, Any],
+    given: Any,
+    columns: list[str] | None,
+    reader_options: Mapping[str, Any],
+    recipe: Recipe,
     access: dict[str, Any],
-    record_schema: Mapping[str, Feature],
 ) -> tuple[Source, Dataset | None]:
-    """The source, and the same as a dataset if it is nothing but TFRecords.
+    """Return the source, and the same as a dataset if it is nothing but TFRecords.
 
-    Options that were not given are left out of `options`, but for `columns` and `dtypes`.
+    A reader option that was not given is None. `access` holds arguments for `Dataset`.
     """
-    storage = access["storage_options"]
-    groups: dict[str, _Group] = {}
-    for name, pattern in map(_split_name, arguments):
-        group = groups.setdefault(name, [])
-        for path in _expanded(pattern, storage):
-            group.append((kind_of_source(locate(path, storage), "allow_pickle" in options), path))
+    options = {name: value for name, value in reader_options.items() if value is not None}
+    storage, allow_pickle = access["storage_options"], "allow_pickle" in options
+    groups = {
+        name: [each for item in items for each in _inputs_of(item, storage, allow_pickle)]
+        for name, items in _grouped(given).items()
+    }
     _check_options(groups, options, access)
-    options = {**options, "storage_options": storage}
-    if list(groups) == [""] and {kind for kind, _ in groups[""]} == {"records"}:
-        paths = [path for _, path in groups[""]]
-        dataset = Dataset(paths, record_schema, columns=options["columns"], **access)
-        return as_source(dataset), dataset
-    if list(groups) == [""]:
-        return _one_after_another(groups[""], options, access), None
+    # Readers know the features by their names from before any renaming.
+    old_names = {new: old for old, new in recipe.rename.items()}
+    declared = {old_names.get(name, name): feature for name, feature in recipe.declared.items()}
+    dtypes = {name: feature.dtype for name, feature in declared.items()}
+    dtypes |= {old_names.get(name, name): dtype for name, dtype in recipe.cast.items()}
+    options |= {"columns": columns, "dtypes": dtypes, "storage_options": storage}
+    if list(groups) != [""]:
+        return _side_by_side(groups, options, access), None
+    group = groups[""]
+    if {each.kind for each in group} == {SourceKind.RECORDS}:
+        dataset = Dataset([each.value for each in group], declared, columns=columns, **access)
+    elif len(group) == 1 and isinstance(dataset := group[0].value, Dataset):
+        if Internals(dataset).columns is not None:
+            check_names(columns or (), dataset.schema)
+        dataset = Internals(dataset).projected(columns, declared)
+    else:
+        return _one_after_another(group, options, access), None
+    return as_source(dataset), dataset
+
+
+def _is_input(value: object) -> bool:
+    """Tell a path or a whole table from one column or one row."""
+    return isinstance(value, str | os.PathLike | Source | Dataset) or is_pandas(value, "DataFrame")
+
+
+def _grouped(given: Any) -> dict[str, list[Any]]:
+    """Return the inputs of each name. Unnamed ones go under the empty name."""
+
+    def holds_inputs(value: object) -> bool:
+        return isinstance(value, list | tuple) and any(map(_is_input, value))
+
+    def is_text_column(value: object) -> bool:
+        return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+
+    if not isinstance(given, Mapping):
+        if isinstance(given, list | tuple) and not given:
+            raise ValueError("there are no sources to convert")
+        return {"": list(given) if holds_inputs(given) else [given]}
+    if not given:
+        raise ValueError("there are no sources to convert")
+    named = {n: list(v) if holds_inputs(v) else [v] for n, v in given.items()}
+    columns = [
+        n
+        for n, v in given.items()
+        if not (_is_input(v) or holds_inputs(v) or isinstance(v, Mapping))
+    ]
+    if columns:  # Beside an array, a list of strings is a column too.
+        columns += [name for name, value in given.items() if is_text_column(value)]
+    if set(columns) == given.keys():
+        return {"": [given]}
+    return named | {name: [{name: given[name]}] for name in columns}
+
+
+def _inputs_of(item: Any, storage: StorageOptions, allow_pickle: bool) -> list[_Input]:
+    if not isinstance(item, str | os.PathLike):
+        return [
+            _Input(
+                None, item if isinstance(item, Dataset) else rereadable(as_source(reopenable(item)))
+            )
+        ]
+    paths = _expanded(os.fspath(item), storage)
+    return [_Input(kind_of_source(locate(path, storage), allow_pickle), path) for path in paths]
+
+
+def _expanded(path: str, storage: StorageOptions) -> list[str]:
+    """Expand a glob. One over TFRecords is left to `Dataset`, which checks the manifests."""
+    location = locate(path, storage)
+    if not is_pattern(path) or location.stamp() is not None or location.is_folder():
+        return [path]
+    matches = sorted(location.glob(), key=lambda match: natural_order(match.shown))
+    visible = [match for match in matches if not is_hidden(match.name)]
+    if not visible or kind_of_source(visible[0]) is SourceKind.RECORDS:
+        return [path]
+    return [str(match) for match in visible]
+
+
+def _check_options(
+    groups: dict[str, list[_Input]], options: Mapping[str, Any], access: dict[str, Any]
+) -> None:
+    """Refuse an option that none of the sources has a use for."""
+    everything = [each for group in groups.values() for each in group]
+    kinds = dict.fromkeys(each.kind for each in everything)
+    unused = [
+        option(_KEYWORDS.get(name, name))
+        for name in options
+        if not any(kind and applies(name, kind) for kind in kinds)
+    ]
+    if "max_record_bytes" in access and SourceKind.RECORDS not in kinds:
+        unused.append(either("the limit record_bytes", "--limit record_bytes"))
+    if unused:
+        for kind, path in everything:
+            if kind is SourceKind.RECORDS:  # So is a path with nothing at it, the likelier mistake.
+                Dataset(path, **access)
+        there = " or ".join(kind.value if kind else "data that is open already" for kind in kinds)
+        raise ValueError(f"{' and '.join(map(str, unused))} cannot apply to {there}")
+    folders = [n or "image" for n, group in groups.items() if SourceKind.IMAGES in dict(group)]
+    for name in options["size"] if isinstance(options.get("size"), Mapping) else ():
+        if name not in folders:
+            raise ValueError(f"{option('resize')} {name}: the folders of images are {folders}")
+
+
+def _side_by_side(
+    groups: dict[str, list[_Input]], options: dict[str, Any], access: dict[str, Any]
+) -> Source:
+    """Join the groups by position. Named image folders are first paired by their files' names."""
     folders = {
-        n: each[0][1] for n, each in groups.items() if n and [k for k, _ in each] == ["images"]
+        name: group[0].value
+        for name, group in groups.items()
+        if name and [each.kind for each in group] == [SourceKind.IMAGES]
     }
     parts = {
         name: _one_after_another(group, _for_part(name, options), access)
@@ -69,75 +168,44 @@ def open_sources(
         if name not in folders
     }
     if folders:
-        settings = {k: options[k] for k in options.keys() & {"decode", "size", "color"}}
-        if isinstance(sizes := settings.get("size"), dict):
+        keys = options.keys() & {"decode", "size", "color", "storage_options"}
+        settings = {key: options[key] for key in keys}
+        if isinstance(sizes := settings.get("size"), Mapping):
             settings["size"] = {name: sizes[name] for name in sizes.keys() & folders.keys()}
-        settings["storage_options"] = storage
         if not parts:
-            return sources.images(folders, columns=options["columns"], **settings), None
+            return sources.images(folders, columns=options["columns"], **settings)
         if "" in parts:
-            raise ValueError("beside named image folders, every source needs a NAME=")
+            raise ValueError("beside named image folders, every source needs a name")
         parts[""] = sources.images(folders, **settings)
-    joined = sources.join(parts)
-    return (joined if options["columns"] is None else _Selected(joined, options["columns"])), None
-
-
-def _check_options(
-    groups: dict[str, _Group], options: Mapping[str, Any], access: dict[str, Any]
-) -> None:
-    """Refuse a flag that none of the sources has a use for."""
-    everything = [each for group in groups.values() for each in group]
-    kinds = dict.fromkeys(kind for kind, _ in everything)
-    unused = [
-        f for o, f in _FLAGS.items() if o in options and not any(applies(o, k) for k in kinds)
-    ]
-    unused += ["--limit record_bytes"] * ("max_record_bytes" in access and "records" not in kinds)
-    if unused:
-        for kind, path in everything:
-            if kind == "records":  # So is a path at which there is nothing, the likelier mistake.
-                Dataset(path, **access)
-        there = " or ".join(KIND_WORDS[kind] for kind in kinds)
-        raise ValueError(f"{' and '.join(unused)} cannot apply to {there}")
-    folders = [n or "image" for n, group in groups.items() if "images" in dict(group)]
-    for name in options["size"] if isinstance(options.get("size"), dict) else ():
-        if name not in folders:
-            raise ValueError(f"--resize {name}: the folders of images are {folders}")
-
-
-def _split_name(argument: str) -> tuple[str, str]:
-    name, equals, path = argument.partition("=")
-    is_path = "://" in name or os.path.exists(argument)  # As in data/year=2024/x.parquet.
-    return (name, path) if equals and not is_path else ("", argument)
-
-
-def _expanded(path: str, storage: Any) -> list[str]:
-    """A glob over TFRecords is left to `Dataset`, which checks it against the manifests."""
-    location = locate(path, storage)
-    if not is_pattern(path) or location.stamp() is not None or location.is_folder():
-        return [path]
-    matches = sorted(location.glob(), key=lambda match: natural_order(match.shown))
-    visible = [match for match in matches if not is_hidden(match.name)]
-    if not visible or kind_of_source(visible[0]) == "records":
-        return [path]
-    return [str(match) for match in visible]
+    return _selected(sources.join(parts), options["columns"])
 
 
 def _for_part(name: str, options: dict[str, Any]) -> dict[str, Any]:
     dtypes = {key.removeprefix(f"{name}/"): dtype for key, dtype in options["dtypes"].items()}
     size = options.get("size")
-    size = size.get(name or "image") if isinstance(size, dict) else size
+    size = size.get(name or "image") if isinstance(size, Mapping) else size
     return {**options, "dtypes": dtypes, "columns": None, "size": size}
 
 
-def _one_after_another(group: _Group, options: dict[str, Any], access: dict[str, Any]) -> Source:
+def _one_after_another(
+    group: list[_Input], options: dict[str, Any], access: dict[str, Any]
+) -> Source:
     # A lone array is named after its file, so all take the name of the first.
-    name = os.path.splitext(locate(group[0][1], options["storage_options"]).name)[0]
-    return sources.concat(
-        Dataset(path, columns=options["columns"], **access)
-        if kind == "records"
-        else open_as(kind, path, {**options, "name": name})
-        for kind, path in group
-    )
+    first = next((each.value for each in group if each.kind), ".")
+    name = os.path.splitext(locate(first, options["storage_options"]).name)[0]
+
+    def opened(kind: SourceKind | None, value: Any) -> Source | Dataset:
+        if kind is None:
+            return _selected(as_source(value), options["columns"])
+        if kind is SourceKind.RECORDS:
+            return Dataset(value, columns=options["columns"], **access)
+        return open_as(kind, value, {**options, "name": name})
+
+    return sources.concat(opened(*each) for each in group)
+
+
+def _selected(source: Source, columns: list[str] | None) -> Source:
+    return source if columns is None else _Selected(source, columns)
 
 
 class _Selected(Wrapper):

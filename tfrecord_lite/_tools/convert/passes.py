@@ -9,24 +9,28 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..._cli.terminal import say
 from ..._columns.feature import Feature, array_dtype, may_be_missing
 from ..._columns.source.base import Source
 from ..._columns.source.in_memory import as_source
 from ..._dataset.dataset import Dataset
+from ..._dataset.internals import Internals
 from ..._dataset.shuffle import permuted
 from ..._errors import SchemaError, warn
 from ..._storage.fs.local import Location
 from ..._storage.names import FOLDER_MANIFEST
-from ..._write.commit import Output, committed_together
-from ..._write.write import prepare, write
+from ..._write.commit import Commit, check_free, committing_together
+from ..._write.output import Output
+from ..._write.write import prepare_source, write
 from ..stats import stats
 from .recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """`standardize` names the features whose statistics are still to be taken."""
+    """One run of `convert`.
+
+    `standardize` names the features whose statistics are still to be taken.
+    """
 
     source: Source
     recipe: Recipe
@@ -36,18 +40,20 @@ class Conversion:
     run_options: dict[str, Any]
 
     def features(self) -> dict[str, Feature]:
-        """The schema that would be written. It takes no statistics."""
+        """Return the schema that would be written. It takes no statistics."""
         untouched = {name: {"mean": 0.0, "std": 1.0} for name in self.standardize}
         return self._recipe_with(untouched).features(self.source)
 
-    def in_order(self) -> None:
-        self._check_free()
+    def in_order(self) -> Dataset:
+        """Write the rows as they come, after a pass for any statistics."""
+        if not self.run_options["resume"]:
+            check_free(Output(str(self.out), **self.output_options))
         recipe = self.recipe
         if self.standardize:
             self.features()  # A wrong name should fail before the long pass.
             recipe = self._recipe_with(self._moments(self._named().applied_to(self.source)))
         source = recipe.applied_to(self.source)
-        _report(self.out, write(str(self.out), source, **self.output_options, **self.run_options))
+        return write(str(self.out), source, **self.output_options, **self.run_options)
 
     def reordered(
         self,
@@ -56,31 +62,31 @@ class Conversion:
         by: str | None,
         shuffle: bool,
         seed: int,
-    ) -> None:
-        """Statistics come from the first part alone, so that none leak in from the rest."""
+    ) -> list[Dataset]:
+        """Split or shuffle the rows, and return the parts.
+
+        Statistics come from the first part alone, so that none leak in from the rest. `dataset`
+        is the source, if that is one: it may then be read where it lies.
+        """
         outs = [self.out.child(name) for name in split] or [self.out]
         outputs = [Output(str(out), **self.output_options) for out in outs]
         first, second = self._in_two_steps()
         as_it_is = dataset if first == Recipe() else None
         with (
-            committed_together(outputs),
-            self._seekable(first.applied_to(self.source), as_it_is, outputs[0]) as whole,
+            committing_together(outputs) as commits,
+            self._seekable(first.applied_to(self.source), as_it_is, commits[0]) as whole,
         ):
             parts = whole.split(split.values(), seed=seed, by=by) if split else [whole]
             second = dataclasses.replace(
                 second, standardize={**second.standardize, **self._moments(parts[0])}
             )
-            for output, part in zip(outputs, parts, strict=True):
+            for commit, part in zip(commits, parts, strict=True):
                 part = part.select(permuted(range(len(part)), seed)) if shuffle else part
                 workers, progress = self.run_options["workers"], self.run_options["progress"]
-                prepare(output, second.applied_to(as_source(part)), workers, progress)
-        for output in outputs:
-            _report(
-                output.location,
-                Dataset(str(output.location), storage_options=output.storage_options),
-            )
+                prepare_source(commit, second.applied_to(as_source(part)), workers, progress)
         if split:
             self._warn_of_other_parts(split)
+        return [Dataset(str(o.location), storage_options=o.storage_options) for o in outputs]
 
     def _warn_of_other_parts(self, written: Container[str]) -> None:
         listing = self.out.listing()
@@ -97,7 +103,7 @@ class Conversion:
         return Recipe(self.recipe.rename, self.recipe.constants, declared=self.recipe.declared)
 
     def _in_two_steps(self) -> tuple[Recipe, Recipe]:
-        """What can be done before the statistics are known, and what must wait for them."""
+        """Split the recipe into what needs no statistics, and what must wait for them."""
         recipe = self.recipe
         if not self.standardize:
             return recipe, Recipe()
@@ -131,32 +137,20 @@ class Conversion:
             moments[name] = {"mean": found["mean"], "std": found["std"]}
         return moments
 
-    def _check_free(self) -> None:
-        """Refuse existing output before any long pass."""
-        if not self.run_options["resume"]:
-            output = Output(str(self.out), **self.output_options)
-            output.lock()
-            output.begin(keep_staged=True)
-            output.abort(keep_staged=True)
-
     @contextlib.contextmanager
     def _seekable(
-        self, source: Source, dataset: Dataset | None, output: Output
+        self, source: Source, dataset: Dataset | None, commit: Commit
     ) -> Iterator[Dataset]:
-        if dataset is not None and not dataset._view.files.is_compressed:
+        """Yield the rows as uncompressed records, which can be read in any order."""
+        if dataset is not None and not Internals(dataset).files.is_compressed:
             yield dataset
             return
-        with output.scratch() as path:
+        with commit.scratch() as path:
             try:
                 copy = write(
-                    path, source, storage_options=output.storage_options, **self.run_options
+                    path, source, storage_options=commit.output.storage_options, **self.run_options
                 )
             except SchemaError as error:
                 error.path = str(self.out) if error.path == path else error.path
                 raise
             yield copy
-
-
-def _report(out: Location, dataset: Dataset) -> None:
-    files = len(dataset.files)
-    say(f"{out}: {len(dataset):,} records in {files:,} file{'s' * (files != 1)}")

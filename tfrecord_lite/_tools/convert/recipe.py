@@ -23,6 +23,7 @@ from ..._columns.forms import (
     uniquely_named,
 )
 from ..._columns.infer.values import Profile, profile_column
+from ..._columns.misfits import check_names
 from ..._columns.ragged import Ragged, ragged_of
 from ..._columns.schema import infer_features
 from ..._columns.source.base import Source, Wrapper
@@ -30,13 +31,14 @@ from ..._columns.source.chunks import chunk_rows
 from ..._columns.source.in_memory import CHUNK_BYTES, as_source
 from ..._columns.to_array import to_array
 from ..._errors import PrecisionWarning, SchemaError, located, warn
+from ..._hints import cast_to, option
 
 EVERY_FLOAT = ""  # Stands in `fill_nan` for all the float features that are not named.
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Applied in this order. All names after `rename` are the new ones."""
+    """The user's changes, applied in this order. All names after `rename` are the new ones."""
 
     rename: dict[str, str] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
@@ -56,7 +58,7 @@ class Recipe:
         old_names = {new: old for old, new in self.rename.items()}
         unread = {old_names.get(name, name) for name in self.declared}
         found = self._inferred(source, unread)
-        _check_names(self.rename, [*found, *unread])
+        check_names(self.rename, [*found, *unread])
         kept = [name for name in unread if self.rename.get(name, name) not in self.constants]
         names = [self.rename.get(name, name) for name in [*found, *kept]]
         uniquely_named((name, None) for name in [*names, *self.constants])
@@ -68,7 +70,7 @@ class Recipe:
         features.update(self.declared)
         changes = (self.reshape, self.standardize, self.scale, self.cast, self.encodings)
         for named in (*changes, self.fill_nan.keys() - {EVERY_FLOAT}):
-            _check_names(named, list(features))
+            check_names(named, list(features))
         for name in {name: None for named in changes for name in named}:
             try:
                 features[name] = self._changed(name, features[name])
@@ -78,12 +80,15 @@ class Recipe:
         floats |= {name for name, f in original.items() if kind_of(array_dtype(f)) == "f"}
         for name in self.fill_nan:
             if not (floats if name == EVERY_FLOAT else name in floats):
-                cause = "--fill-nan applies to floats, and there are none here."
+                cause = f"{option('fill_nan')} applies to floats, and there are none here."
                 raise SchemaError(cause, feature=name or None)
         return features
 
     def _inferred(self, source: Source, unread: set[str]) -> dict[str, Feature]:
-        """Where inference fails for lack of a dtype or of steps, the options may give those."""
+        """Infer the features.
+
+        Where that fails for lack of a dtype or of steps, take those from the options.
+        """
         helped: dict[str, Feature] = {}
         while True:
             try:
@@ -148,14 +153,14 @@ class Recipe:
         return np.asarray(values)
 
     def _warn_of_large_integers(self, name: str, values: Array) -> None:
-        """Arithmetic is done in float64, and a scaled value is then rounded to float32."""
+        """Warn of integers that float64 arithmetic, or a float32 result, would round."""
         if values.dtype.kind not in "iu" or not values.size or name in self.warned:
             return
         largest = max(-int(values.min()), int(values.max()))
         narrow = not any(name in each for each in (self.standardize, self.cast, self.declared))
         if largest > (2**24 if narrow else 2**53):
             self.warned.add(name)
-            fix = f" --cast {name}=float64 keeps them apart." * (largest <= 2**53)
+            fix = f" {cast_to('float64', name)} keeps them apart." * (largest <= 2**53)
             cause = f"integers as large as {largest} are rounded to floats, and may become equal."
             warn(PrecisionWarning(f"feature {name!r}: {cause}{fix}"))
 
@@ -182,12 +187,6 @@ def _feature_with_help(source: Source, name: str, dtype: Any, steps: bool) -> Fe
     dtype = profile.dtype if dtype is None else dtype
     step = Profile(dtype, shape, optional).feature()
     return replace(step, shape=(None, *shape), encoding="steps") if steps else step
-
-
-def _check_names(named: Any, available: list[str]) -> None:
-    for name in named:
-        if name not in available:
-            raise SchemaError(f"there is no such feature. There are {available}.", feature=name)
 
 
 def _mapped(column: Column, function: Callable[..., Array]) -> Column:
@@ -230,7 +229,10 @@ class _Prepared(Wrapper):
         self._features: dict[str, Feature] | None = None
 
     def chunks(self) -> Iterator[Columns]:
-        """A constant is repeated in each row, so a large one calls for fewer rows at a time."""
+        """Yield changed chunks.
+
+        A constant is repeated in each row, so a large one makes them shorter.
+        """
         most = max(CHUNK_BYTES // max(approximate_bytes(self._recipe.constants), 1), 1)
         for chunk in self.source.chunks():
             if row_count(chunk) <= most:

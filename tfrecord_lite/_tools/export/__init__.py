@@ -1,19 +1,6 @@
-"""A writer for each format of `export`.
+"""`export`, and a writer for each of its formats.
 
-Each goes through the records a chunk at a time. What it writes converts back to the same
-values, or else it says which features do not.
+`export.py` chooses the writer and gives it a file that appears only when it is whole. Each writer
+takes the dataset a chunk of columns at a time. What it writes converts back to the same values, or
+else it warns of the features that do not. `common.py` has what several formats share.
 """
-
-from .hdf5 import write_hdf5
-from .npz import write_npz
-from .parquet import write_parquet
-from .text import write_csv, write_jsonl
-
-WRITERS = {
-    ".h5": write_hdf5,
-    ".hdf5": write_hdf5,
-    ".npz": write_npz,
-    ".parquet": write_parquet,
-    ".csv": write_csv,
-    ".jsonl": write_jsonl,
-}

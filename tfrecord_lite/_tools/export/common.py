@@ -15,23 +15,22 @@ import numpy as np
 from ..._codec.buffers import Array
 from ..._columns.export_note import side_arrays
 from ..._columns.feature import Feature, array_dtype, fixed_shape, has_ragged_steps, is_text
-from ..._columns.forms import Column, Columns, cells_of
+from ..._columns.forms import Column, cells_of
 from ..._columns.ragged import Ragged
 from ..._columns.to_array import to_array
-from ..._dataset.dataset import Dataset
 from ..._errors import SchemaError
+from ..._hints import SELECT, either, hint
 from ..._storage.names import is_harmless_name
 
-RENAME = "Leave it out with --select, or give it another name with `convert --rename`."
-
-
-def chunks_of(dataset: Dataset) -> Iterator[Columns]:
-    """The first is empty, and gives the types."""
-    return dataset._decoding.chunks(dataset._view.pieces())
+RENAME = hint(
+    "Leave it out with {}, or give it another name with {}.",
+    SELECT,
+    either("convert(rename=)", "`convert --rename`"),
+)
 
 
 def flat_values(column: Column, feature: Feature) -> Array:
-    """All the values that are there, end to end."""
+    """Return all the values that are there, end to end."""
     if isinstance(column, Ragged):
         return column.values.reshape(-1)
     if not column.dtype.hasobject:
@@ -43,7 +42,7 @@ def flat_values(column: Column, feature: Feature) -> Array:
 
 @contextlib.contextmanager
 def local_path(file: IO[bytes]) -> Iterator[str]:
-    """A path through which to fill `file` and read it again, which an upload does not allow."""
+    """Yield a path by which to fill `file` and reread it, which an upload does not allow."""
     if hasattr(file, "raw"):
         yield file.name
         return
@@ -54,20 +53,23 @@ def local_path(file: IO[bytes]) -> Iterator[str]:
 
 
 def check_array_names(schema: Mapping[str, Feature]) -> None:
-    """In .h5 and .npz a name is a path, so it must be one that means nothing else."""
+    """Refuse a name that would mean something else as a path inside .h5 or .npz."""
     for name, feature in schema.items():
         if has_ragged_steps(feature):
             raise SchemaError("steps of varying length need .parquet or .jsonl.", feature=name)
         leads_out = ".." in re.split(r"[/\\]", name) or re.match(r"\\|[A-Za-z]:[/\\]", name)
         if leads_out or {"", "."} & set(name.split("/")) or not is_harmless_name(name):
-            raise SchemaError(f"its name is no plain path inside a file. {RENAME}", feature=name)
+            raise SchemaError("its name is no plain path inside a file.", hint=RENAME, feature=name)
         if taken := schema.keys() & side_arrays(name, feature).values():
             cause = f"its export needs the name {min(taken)!r}, which is taken."
-            raise SchemaError(f"{cause} {RENAME}", feature=name)
+            raise SchemaError(cause, hint=RENAME, feature=name)
 
 
 def as_arrays(name: str, feature: Feature, column: Column) -> dict[str, Array]:
-    """A feature with no gaps, and its side arrays. One of varying shape is flat."""
+    """Return a column as an array with no gaps, and its side arrays.
+
+    One of varying shape is flat.
+    """
     sides = side_arrays(name, feature)
     cells: list[Any] = cells_of(column) if sides else []
     missing = np.array([cell is None for cell in cells], bool)

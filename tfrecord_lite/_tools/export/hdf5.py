@@ -14,8 +14,9 @@ from ..._columns.export_note import NOTE_KEY, note_for, side_arrays
 from ..._columns.feature import Feature, array_dtype, fixed_shape, is_text
 from ..._columns.forms import object_array
 from ..._dataset.dataset import Dataset
+from ..._dataset.internals import Internals
 from ..._errors import SchemaError
-from .common import RENAME, as_arrays, check_array_names, chunks_of, flat_values, local_path
+from .common import RENAME, as_arrays, check_array_names, flat_values, local_path
 
 _CHUNK_BYTES = 2**16
 
@@ -27,11 +28,11 @@ def write_hdf5(dataset: Dataset, file: IO[bytes]) -> None:
     check_array_names(schema)
     _check_groups(schema)
     with_nul = _text_with_nul(dataset)
-    records = len(dataset) if dataset._view.files.is_counted() else None
+    records = len(dataset) if Internals(dataset).files.is_counted() else None
     with local_path(file) as path, _UnfailingFile(path) as target:
         with h5py.File(target, "w") as output:
             datasets: dict[str, Any] = {}
-            for batch in chunks_of(dataset):
+            for batch in Internals(dataset).chunks():
                 for name, feature in schema.items():
                     arrays = as_arrays(name, feature, batch[name])
                     arrays[name] = _stored(feature, name, arrays, name in with_nul)
@@ -56,14 +57,14 @@ def _check_groups(schema: Mapping[str, Feature]) -> None:
         while group := group.rpartition("/")[0]:
             if group in names:
                 cause = f"HDF5 needs a group {group!r} for it, and a dataset has that name."
-                raise SchemaError(f"{cause} {RENAME}", feature=name)
+                raise SchemaError(cause, hint=RENAME, feature=name)
 
 
 def _text_with_nul(dataset: Dataset) -> set[str]:
-    """An HDF5 string ends at a NUL. This takes a pass over the text, for all of it at once."""
+    """Find the text features with a NUL, at which an HDF5 string would end. This takes a pass."""
     unsure = {name: feature for name, feature in dataset.schema.items() if is_text(feature)}
     text = set(unsure)
-    for batch in chunks_of(dataset._with_columns(list(unsure))) if unsure else ():
+    for batch in Internals(dataset).chunks(list(unsure)) if unsure else ():
         for name, feature in list(unsure.items()):
             nul = "\0" if feature.dtype == "str" else b"\0"
             if any(nul in item for item in flat_values(batch[name], feature).tolist()):
@@ -74,7 +75,7 @@ def _text_with_nul(dataset: Dataset) -> set[str]:
 
 
 def _stored(feature: Feature, name: str, arrays: dict[str, Array], with_nul: bool) -> Array:
-    """The values with the dtype by which h5py knows how to store them."""
+    """Return the values with the dtype by which h5py knows how to store them."""
     import h5py
 
     values, dtype = arrays[name], array_dtype(feature)

@@ -16,19 +16,20 @@ from ..._columns.export_note import note_for
 from ..._columns.feature import Feature, is_text
 from ..._columns.source.in_memory import CHUNK_BYTES
 from ..._dataset.dataset import Dataset
+from ..._dataset.internals import Internals
 from ..._errors import SchemaError, located
 from ..._limits import check_limit
-from .common import as_arrays, check_array_names, chunks_of
+from .common import as_arrays, check_array_names
 
 
 def write_npz(dataset: Dataset, file: IO[bytes]) -> None:
-    """Nothing is pickled."""
+    """Write an array for each feature. Nothing is pickled."""
     check_array_names(dataset.schema)
     members: dict[str, _Member] = {}
     # Beside the output where it can be, since that disk has room for it.
     folder = os.path.dirname(file.name) if hasattr(file, "raw") else None
     with tempfile.TemporaryFile(dir=folder) as spool:
-        for batch in chunks_of(dataset):
+        for batch in Internals(dataset).chunks():
             for name, feature in dataset.schema.items():
                 try:
                     for key, array in as_arrays(name, feature, batch[name]).items():
@@ -71,7 +72,7 @@ class _Member:
         self._dtype = np.dtype(f"{self._text}{self._width}")
         if self._items * self._width > 16 * self._characters:
             what = "NumPy pads all its text to the longest value, which takes {} bytes or more"
-            fix = "Use .h5 or .parquet, or raise"
+            fix = "Use .h5 or .parquet"
             check_limit("expanded_bytes", self._items * self._dtype.itemsize, what, fix)
         step = max(CHUNK_BYTES // self._dtype.itemsize, 1)
         for start in range(0, len(text), step):

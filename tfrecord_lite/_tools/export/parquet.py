@@ -11,9 +11,10 @@ from ..._columns.export_note import NOTE_KEY, note_for
 from ..._columns.feature import Feature, array_dtype
 from ..._columns.forms import Column, cells_of, object_array
 from ..._dataset.dataset import Dataset
+from ..._dataset.internals import Internals
 from ..._errors import SchemaError, warn
 from ..._extras import require
-from .common import chunks_of, flat_values
+from .common import flat_values
 
 # Parquet keeps days in 32 bits, and seconds as milliseconds.
 _MOST_TICKS = {np.dtype("M8[D]"): 2**31 - 1, np.dtype("M8[s]"): (2**63 - 1) // 1000}
@@ -27,7 +28,7 @@ def write_parquet(dataset: Dataset, file: IO[bytes]) -> None:
     )
     with_nat: set[str] = set()
     with parquet.ParquetWriter(file, schema) as writer:
-        for batch in chunks_of(dataset):
+        for batch in Internals(dataset).chunks():
             arrays = []
             for field in schema:
                 column, feature = batch[field.name], dataset.schema[field.name]
@@ -69,7 +70,7 @@ def _check_times(name: str, feature: Feature, column: Column) -> bool:
 
 
 def _arrow_array(column: Column, feature: Feature, kind: Any) -> Any:
-    """Built from the inside out: the values, and then a level of lists for each dimension."""
+    """Build an Arrow array inside out: the values, then a level of lists for each dimension."""
     import pyarrow
 
     if not hasattr(kind, "value_type"):

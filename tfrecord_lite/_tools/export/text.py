@@ -12,15 +12,17 @@ from typing import IO, Any
 import numpy as np
 
 from ... import sources
-from ..._cli.terminal import jsonable
 from ..._codec.checksum import crc
 from ..._columns.casting import cast
 from ..._columns.feature import Feature, array_dtype, has_ragged_steps, is_text
 from ..._columns.forms import Column, cells_of, only_present, present_rows, uniquely_named
 from ..._columns.to_array import to_array
 from ..._dataset.dataset import Dataset
-from ..._errors import SchemaError, TFRecordError, warn
-from .common import RENAME, chunks_of, local_path
+from ..._dataset.internals import Internals
+from ..._errors import SchemaError, TFRecordError, warn, without_place
+from ..._hints import option
+from ..printable import jsonable
+from .common import RENAME, local_path
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _EXACT = "To get everything back as it is, export to .h5 or .parquet."
@@ -40,7 +42,7 @@ def _json_cells(column: Column) -> list[Any]:
 def write_jsonl(dataset: Dataset, file: IO[bytes]) -> None:
     if not dataset.schema:
         file.writelines(b"{}\n" for _ in dataset)
-    for batch in chunks_of(dataset):
+    for batch in Internals(dataset).chunks():
         rows = zip(*map(_json_cells, batch.values()), strict=True)
         file.writelines(
             f"{_to_json(dict(zip(batch, row, strict=True)))}\n".encode() for row in rows
@@ -58,11 +60,13 @@ def _jsonl_doubt(feature: Feature) -> str | None:
     if array_dtype(feature).kind in "Mmc":
         return "will be text"
     if has_ragged_steps(feature):
-        return "will need --encoding NAME=steps"
+        return f"will need {option('encoding', {'NAME': 'steps'})}"
     if feature.dtype == np.uint64:
-        return "may need --cast NAME=uint64"
+        return f"may need {option('cast', {'NAME': 'uint64'})}"
     if feature.dtype == "bytes":
-        return "will be text if it is all UTF-8, unless you pass --cast NAME=bytes"
+        return (
+            f"will be text if it is all UTF-8, unless you pass {option('cast', {'NAME': 'bytes'})}"
+        )
     return None
 
 
@@ -70,13 +74,13 @@ def write_csv(dataset: Dataset, file: IO[bytes]) -> None:
     header = uniquely_named((_as_text(name), name) for name in dataset.schema)
     for name in header.values():
         if "\0" in name:
-            raise SchemaError(f"a table cannot hold the NUL in its name. {RENAME}", feature=name)
+            raise SchemaError("a table cannot hold the NUL in its name.", hint=RENAME, feature=name)
     written = _Checksums()
     with local_path(file) as path:
         with open(path, "w", encoding="utf-8", newline="") as text:
             writer = csv.writer(text)
             writer.writerow(header)
-            for batch in chunks_of(dataset):
+            for batch in Internals(dataset).chunks():
                 columns = []
                 for name, feature in dataset.schema.items():
                     cells = _json_cells(batch[name])
@@ -88,18 +92,18 @@ def write_csv(dataset: Dataset, file: IO[bytes]) -> None:
 
 
 def _as_text(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 
 def _csv_cells(name: str, feature: Feature, cells: list[Any]) -> list[Any]:
-    """Arrays go as JSON, and so do bytes that are no text."""
+    """Spell values as cells. Arrays go as JSON, and so do bytes that are no text."""
 
     def text_cell(cell: Any) -> Any:
         if isinstance(cell, str) and "\0" in cell:
             if feature.dtype == "str":
                 raise SchemaError(
-                    f"a table cannot hold the NUL in its text. {_EXACT}", feature=name
+                    "a table cannot hold the NUL in its text.", hint=_EXACT, feature=name
                 )
             cell = {"base64": base64.b64encode(cell.encode()).decode()}
         return _as_text(cell) if isinstance(cell, str) else cell and _to_json(cell)
@@ -115,7 +119,7 @@ class _Checksums(Counter[str]):
 
 
 def _csv_doubt(path: str, dataset: Dataset, written: _Checksums) -> str | None:
-    """How a table is read depends on all of its cells, so the way to know is to read it."""
+    """Read the table back, and say what differs. How a cell is read depends on all the others."""
     schema, read = dataset.schema, _Checksums()
     differing = {
         name for name, feature in schema.items() if feature.shape or feature.dtype == "bytes"
@@ -130,7 +134,7 @@ def _csv_doubt(path: str, dataset: Dataset, written: _Checksums) -> str | None:
                     except SchemaError:
                         differing.add(name)
     except TFRecordError as error:
-        return f"it will need options: {error.args[0]}"
+        return f"it will need options: {without_place(error)}"
     names = [name for name in schema if name in differing or read[name] != written[name]]
     return f"{names} will have other types or values." if names else None
 

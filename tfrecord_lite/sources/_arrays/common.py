@@ -13,7 +13,8 @@ from ..._columns.export_note import side_arrays
 from ..._columns.feature import Feature
 from ..._columns.source.base import FileColumn, Source
 from ..._columns.source.in_memory import ColumnSource
-from ..._errors import SchemaError, TFRecordError, located
+from ..._errors import SchemaError, TFRecordError, located, with_hint
+from ..._hints import SELECT, hint
 from ..._storage.fs.local import Location
 from .._common import Names, chosen
 from .restored import Restored
@@ -24,7 +25,7 @@ Opener = Callable[[], FileColumn]
 
 
 def refusal(error: TFRecordError) -> Opener:
-    """Stands for a column that cannot be read, which matters only if it is chosen."""
+    """Return an opener that raises, for a column whose fault matters only if it is chosen."""
 
     def refuse() -> NoReturn:
         raise error
@@ -35,7 +36,7 @@ def refusal(error: TFRecordError) -> Opener:
 def opened(
     found: list[tuple[str, Opener]], noted: dict[str, Feature], columns: Names, path: Location
 ) -> dict[str, FileColumn]:
-    """The chosen columns. Those that were `noted` by an export take in their side arrays."""
+    """Open the chosen columns. Those that were `noted` by an export take in their side arrays."""
     if not found:
         raise SchemaError("it holds no array with a first axis to run over.", path=str(path))
     openers, used = dict(found), set[str]()
@@ -58,12 +59,12 @@ def array_source(
         return ColumnSource(columns, {k: v for k, v in metadata.items() if v}, features)
     except SchemaError as error:
         if error.path is None:
-            error.args = (f"{error.args[0]} Choose some with columns= (--select).",)
+            with_hint(error, hint("Choose some with {}.", SELECT))
         raise located(error, path=str(path)) from None
 
 
 def plain_value(value: Any) -> Any:
-    """A scalar or an attribute as JSON can hold it."""
+    """Convert a scalar or an attribute to what JSON can hold."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.astype(str).tolist() if value.dtype.kind in "Mm" else value.tolist()
     if isinstance(value, list):

@@ -13,6 +13,7 @@ import numpy as np
 from ..._codec.buffers import Array
 from ..._columns.source.base import FileColumn
 from ..._errors import SchemaError, warn
+from ..._hints import hint, option
 from ..._storage.arrays.base import ArrayColumn
 from ..._storage.fs.local import Location
 
@@ -29,19 +30,21 @@ _DEFAULT_FILLS = {
     "u4": 4294967295,
     **dict.fromkeys(("f4", "f8"), 15 * 2.0**119),
 }
-_FIX = (
-    "Pass conventions=True (--conventions) to get the values that are meant, or "
-    "conventions=False (--no-conventions) to accept the stored ones."
+_STORED = option("conventions", False)
+_FIX = hint(
+    "Pass {} to get the values that are meant, or {} to accept the stored ones.",
+    option("conventions", True),
+    _STORED,
 )
 
 
 def is_bare_dimension(name_attribute: object) -> bool:
-    """NetCDF keeps a dimension with no coordinates as a dataset that holds nothing."""
+    """Recognise the empty dataset that NetCDF keeps for a dimension with no coordinates."""
     return str(name_attribute).startswith("This is a netCDF dimension but not a netCDF variable")
 
 
 def _netcdf_keys(attributes: _Attributes) -> list[str]:
-    """Those that make a stored value differ from the one that is meant."""
+    """List the attributes that make a stored value differ from the one that is meant."""
     keys = [key for key, neutral in _PACKING.items() if attributes.get(key, neutral) != neutral]
     keys += [key for key in _FILLS if attributes.get(key, "nan") not in ("nan", "")]
     keys += [key for key in _RANGES if key in attributes]
@@ -66,7 +69,7 @@ def warn_of(attributes: Mapping[str, _Attributes], location: Location) -> None:
 
 
 def interpreter(dataset: Any, attributes: _Attributes, apply: bool) -> _Function | None:
-    """What turns the stored values into the meant ones, or else watches for unwritten ones."""
+    """Return a function from stored to meant values or, unless `apply`, one that only warns."""
     matlab, dtype = attributes.get("MATLAB_class"), dataset.dtype
     if apply and matlab in ("logical", "char"):
         return _matlab_text if matlab == "char" else partial(np.asarray, dtype=bool)
@@ -114,7 +117,7 @@ class _Watcher:
 
 
 def _matlab_text(codes: Array) -> Array:
-    """Each row of a char matrix is a string, which MATLAB pads with spaces."""
+    """Turn each row of a char matrix into a string, without MATLAB's padding."""
     rows = np.ascontiguousarray(codes, "<u2")
     text = [row.tobytes().decode("utf-16-le", "surrogatepass").rstrip(" ") for row in rows]
     return np.array(text, object)
@@ -141,7 +144,9 @@ class _Unpacking:
         if (self.scale, self.offset) != (1, 0) or (has_gaps and stored.ndim > 1):
             wide = values.astype(np.float64)
             if values.dtype.kind in "iu" and (np.abs(wide[~missing]) >= 2**53).any():
-                raise SchemaError("its integers are too large for floats. Use conventions=False.")
+                raise SchemaError(
+                    "its integers are too large for floats.", hint=hint("Use {}.", _STORED)
+                )
             values = (np.where(missing, 0, wide) * self.scale + self.offset).astype(
                 self.float_dtype
             )

@@ -15,6 +15,7 @@ from ..._columns.export_note import NOTE_KEY, noted_feature
 from ..._columns.feature import Feature
 from ..._columns.source.base import FileColumn, Source
 from ..._errors import SchemaError, located, warn
+from ..._hints import SELECT, hint
 from ..._storage.arrays.base import ArrayColumn
 from ..._storage.arrays.hdf5 import Hdf5Array, open_hdf5
 from ..._storage.fs.local import Location, PathLike, StorageOptions
@@ -41,11 +42,24 @@ def hdf5(
     conventions: bool | None = None,
     storage_options: StorageOptions = None,
 ) -> Source:
-    """The datasets of an HDF5 file, named by their paths, such as `train/images`.
+    """Read the datasets of an HDF5 file, named by their paths, such as `train/images`.
 
-    A compound dataset gives a feature for each field. Scalar datasets and attributes go into the
-    metadata. `conventions=True` undoes NetCDF's packing and fill values and MATLAB's reversed axes.
-    `False` keeps the values as they are stored, and so does `None`, with a warning.
+    The first axis runs over the records. A compound dataset gives a feature for each field. Scalar
+    datasets and attributes go into the metadata.
+
+    Args:
+        path: The file, which may be NetCDF-4 or MATLAB 7.3.
+        columns: Read only these.
+        conventions: True undoes NetCDF's packing and fill values, and MATLAB's reversed axes. False
+            keeps the stored values, and so does None, with a warning.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> import h5py
+        >>> with h5py.File("fields.h5", "w") as file:
+        ...     file["run/depth"] = np.zeros((5, 4), np.float32)
+        >>> tfr.write("out", tfr.sources.hdf5("fields.h5")).schema
+        Schema({'run/depth': Feature('float32', (4,))})
     """
     location = existing_file(path, storage_options)
     with open_hdf5(location) as file:
@@ -75,7 +89,7 @@ class _Contents:
         self.used = {"": None}  # The chosen datasets, and the groups above them.
 
     def in_group(self, group: Any, prefix: str, parents: tuple[Any, ...]) -> Iterator[_Found]:
-        """Unlike h5py's own walk, this follows links."""
+        """Yield every dataset under a group. Unlike h5py's own walk, follow links."""
         for key in group:
             name = prefix + (key.decode(errors="backslashreplace") if type(key) is bytes else key)
             try:
@@ -96,7 +110,7 @@ class _Contents:
                 yield self._refuse(name, f"h5py cannot read it: {error}.")
 
     def _in_subgroup(self, group: Any, prefix: str, parents: tuple[Any, ...]) -> Iterator[_Found]:
-        """Links to links can give a small file more paths than could ever be listed."""
+        """Enter a group, up to a limit: links to links can give a small file endless paths."""
         self._visits[group.id] += 1
         if self._visits[group.id] > _MOST_LINKS:
             yield self._refuse(prefix[:-1], f"over {_MOST_LINKS} paths lead to this group.")
@@ -104,8 +118,8 @@ class _Contents:
             yield from self.in_group(group, prefix, parents)
 
     def _refuse(self, name: str, cause: str) -> _Found:
-        fix = "Choose the others with columns= (--select)."
-        error = SchemaError(f"{cause} {fix}", path=str(self._location), feature=name)
+        fix = hint("Choose the others with {}.", SELECT)
+        error = SchemaError(cause, path=str(self._location), feature=name, hint=fix)
         return name, refusal(error)
 
     def _in_dataset(self, name: str, dataset: Any) -> Iterator[_Found]:
@@ -166,7 +180,7 @@ class _Contents:
 
 
 def _warn_of_absent_sources(dataset: Any, name: str, location: Location) -> None:
-    """HDF5 gives the fill value for the parts of a virtual dataset that it cannot find."""
+    """Warn of a virtual dataset's absent files, for which HDF5 silently gives the fill value."""
     folder = os.path.dirname(dataset.file.filename)
     for file in (
         {each.file_name for each in dataset.virtual_sources()} if dataset.is_virtual else ()
@@ -186,7 +200,7 @@ def _with_groups_above(name: str) -> Iterator[str]:
 
 
 def _attributes(item: Any) -> dict[str, Any]:
-    """Those that are plain values. NetCDF stores a single number as an array of one."""
+    """Return the attributes that are plain values. NetCDF stores one number as an array of one."""
     attributes = {}
     for key in [key for key in item.attrs if key not in _INTERNAL_ATTRIBUTES]:
         with contextlib.suppress(*_READ_ERRORS):

@@ -19,6 +19,7 @@ from ..._codec.buffers import Array, view_of
 from ..._columns.export_note import noted_feature
 from ..._columns.source.base import Source
 from ..._errors import TFRecordError
+from ..._hints import hint, option
 from ..._storage.arrays.base import ArrayColumn, PerThread, Scratch, StoredArray
 from ..._storage.fs.local import Location, PathLike, StorageOptions, fill
 from .._common import Names, existing_file
@@ -37,9 +38,18 @@ def npy(
     columns: Names = None,
     storage_options: StorageOptions = None,
 ) -> Source:
-    """A memory-mapped .npy file as one feature, which is named after the file by default.
+    """Read a .npy file as one feature, or a structured array as a feature for each field.
 
-    A structured array gives a feature for each field.
+    Args:
+        path: The file, which is memory-mapped if it is local.
+        name: The feature's name. By default, the file's stem.
+        columns: Read only these fields.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> np.save("y.npy", np.arange(3))
+        >>> tfr.write("out", tfr.sources.npy("y.npy", name="label")).to_numpy()
+        {'label': array([0, 1, 2])}
     """
     location = existing_file(path, storage_options)
     found = _columns_of(_NpyArray(location), name or os.path.splitext(location.name)[0], prefix="")
@@ -47,7 +57,18 @@ def npy(
 
 
 def npz(path: PathLike, *, columns: Names = None, storage_options: StorageOptions = None) -> Source:
-    """The arrays of a .npz file, compressed or not. Scalars go into the metadata."""
+    """Read the arrays of a .npz file, compressed or not. Scalars go into the metadata.
+
+    Args:
+        path: The file.
+        columns: Read only these.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> np.savez("run.npz", id=np.arange(3), rate=0.5)
+        >>> tfr.write("out", tfr.sources.npz("run.npz")).metadata
+        {'scalars': {'rate': 0.5}}
+    """
     location = existing_file(path, storage_options)
     archive = _Archive(location)
     with _as_format_error(location):
@@ -149,8 +170,13 @@ class _NpyArray(StoredArray):
     def check(self, name: str) -> None:
         if self.dtype.hasobject:
             raise TFRecordError(
-                "it holds pickled objects, and unpickling can run code. If you trust it, use "
-                "sources.pickled(path, allow_pickle=True) (--allow-pickle).",
+                "it holds pickled objects, and unpickling can run code.",
+                hint=hint(
+                    "If you trust it, use {}.",
+                    option(
+                        "allow_pickle", True, library="sources.pickled(path, allow_pickle=True)"
+                    ),
+                ),
                 path=str(self.location),
             )
         with _as_format_error(self.location):
@@ -182,7 +208,10 @@ class _NpyArray(StoredArray):
         return rows
 
     def _copy(self) -> Scratch:
-        """In Fortran order each row is spread over all of the array, so it cannot be streamed."""
+        """Copy the array to a file that can be mapped.
+
+        In Fortran order, rows cannot be streamed.
+        """
         copy = Scratch()
         with self._open() as file:
             shutil.copyfileobj(file, copy.file)

@@ -18,6 +18,8 @@ _SHAPES_AT_ONCE = 2**16
 
 
 class Restored(FileColumn):
+    """Reads a feature's values with its `_shape` and `_missing` arrays, as one column."""
+
     is_uniform = False
 
     def __init__(

@@ -58,19 +58,19 @@ def is_number(cell: str) -> bool:
 
 
 def plain_number(cell: str, point: str) -> str:
-    """A cell that matches `NUMBERS[point]`, as Python spells it."""
+    """Spell a cell that matches `NUMBERS[point]` as Python would."""
     return cell.translate(_TO_PLAIN[point])
 
 
 def is_past_floats(plain: str, number: float) -> bool:
-    """Whether a number that is spelled with digits became infinity or zero."""
+    """Tell whether a number that is spelled with digits became infinity or zero."""
     if number == 0:
         return bool(plain.lower().partition("e")[0].strip("+-0."))
     return math.isinf(number) and not plain[-1].isalpha()
 
 
 def looks_like_date(cell: str) -> bool:
-    """Version numbers, such as 1.2.3 and 3.11.7, do not."""
+    """Tell whether a cell has the form of a date. Versions, such as 1.2.3 and 3.11.7, do not."""
     match = _DATE.fullmatch(cell.lower())
     if match is None or not all(p.isdigit() or p in _MONTHS for p in match.group("a", "b")):
         return False
@@ -79,7 +79,7 @@ def looks_like_date(cell: str) -> bool:
 
 
 def parse_date(cell: str, order: str, *, short_years: bool) -> tuple[int, int] | None:
-    """Seconds since 1970 in UTC and nanoseconds, or None. `order` settles what is left open."""
+    """Return seconds since 1970 in UTC and nanoseconds, or None. `order` decides an unclear day."""
     match = _DATE.fullmatch(cell.lower())
     if match is None:
         return None
@@ -114,7 +114,7 @@ def parse_date(cell: str, order: str, *, short_years: bool) -> tuple[int, int] |
 
 
 def time_unit(seconds: int, nanoseconds: int) -> np.dtype[np.datetime64]:
-    """The coarsest of days, seconds, microseconds and nanoseconds that holds this moment."""
+    """Return the coarsest of days, seconds, microseconds and nanoseconds that holds this moment."""
     if nanoseconds:
         return np.dtype("M8[ns]" if nanoseconds % 1000 else "M8[us]")
     return np.dtype("M8[s]" if seconds % 86400 else "M8[D]")

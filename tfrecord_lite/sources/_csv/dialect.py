@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
-import csv
 import dataclasses
+import importlib.util
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
+from typing import Any
 
 from ..._errors import TFRecordError, warn
+from ..._hints import Hint, hint, option
 from ..._storage.fs.local import Location
 from .._text import open_text
 from .cells import is_number
 
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins, since commas also turn up inside values.
 _SAMPLE_ROWS = 200
+_CELL_BYTES = 32  # What a cell costs in memory beyond its text, roughly.
 # Under a header: a ruled line, or units where there are none.
 _RULE = re.compile(r"[\s:=]*-[-\s:=]*")
-_HEADER_FIX = (
-    "Give the header's line with header_line= (--header-line), or name the columns with "
-    "names= (--names)."
+NAMES = option("names")
+_HEADER_FIX = hint(
+    "Give the header's line with {}, or name the columns with {}.", option("header_line"), NAMES
 )
 
 Line = tuple[int, list[str]]  # The line on which a row starts, and its cells.
+
+
+@cache
+def _csv_module() -> Any:
+    """Load a second instance of `csv`'s parser, to raise its limit on a cell for us alone."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**30)
+    return module
 
 
 def is_blank(cells: Sequence[str]) -> bool:
@@ -33,19 +48,21 @@ def is_blank(cells: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class Table:
+    """A delimited file, and how to split it into rows."""
+
     location: Location
     encoding: str
     separator: str
     first_line: int = 1  # Of the data.
     header: tuple[str, ...] = ()
-    padded: bool = True  # Whether spaces around a cell are layout, and not data.
+    padded: bool = True  # Whether spaces around a cell only line it up, and are not data.
 
-    def error(self, cause: str) -> TFRecordError:
-        return TFRecordError(cause, path=str(self.location))
+    def error(self, cause: str, advice: Hint | str | None = None) -> TFRecordError:
+        return TFRecordError(cause, path=str(self.location), hint=advice)
 
     def lines(self, *, strict: bool = True) -> Iterator[Line]:
-        """The rows that are not blank."""
-        csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+        """Yield the rows that are not blank."""
+        csv = _csv_module()
         with open_text(self.location, self.encoding) as file:
             for _ in islice(file, self.first_line - 1):
                 pass
@@ -61,20 +78,36 @@ class Table:
             except csv.Error as error:
                 raise self.error(f"line {line} has a stray or unclosed quote: {error}.") from None
 
-    def check_widths(self) -> int:
-        """Refuse rows that are too short or long, which pandas would pad. Returns the widest."""
-        width = widest = len(self.header)
+    def chunks(self, most_bytes: int) -> Iterator[list[list[str]]]:
+        """Yield the rows of data, some at a time, each at least as wide as the header."""
+        header, width, size = list(self.header), len(self.header), 0
+        rows: list[list[str]] = []
         for line, cells in self.lines():
-            if len(cells) < width or not is_blank(cells[width:]):
-                raise self.error(
-                    f"line {line} has {len(cells)} fields, and the header has {width}: "
-                    f"{self.separator.join(cells)[:80]!r}. A value that holds the separator "
-                    f"{self.separator!r} needs quotes, and a note or total must be removed."
-                )
-            if "\0" in "".join(cells):
-                raise self.error(f"line {line} holds a NUL character, so this is not a text table.")
-            widest = max(widest, len(cells))
-        return widest
+            text = "".join(cells)
+            if len(cells) != width or "\0" in text:
+                self._check_row(line, cells)
+            # Files that were joined have their header again.
+            may_be_header = width > 1 and header[0] in cells[0] and header[1] in cells[1]
+            if may_be_header and [c.strip().lstrip("\ufeff") for c in cells[:width]] == header:
+                continue
+            if size >= most_bytes:
+                yield rows
+                rows, size = [], 0
+            rows.append(list(map(str.strip, cells)) if self.padded else cells)
+            size += len(text) + _CELL_BYTES * len(cells)
+        yield rows
+
+    def _check_row(self, line: int, cells: list[str]) -> None:
+        width = len(self.header)
+        if len(cells) < width or not is_blank(cells[width:]):
+            raise self.error(
+                f"line {line} has {len(cells)} fields, and the header has {width}: "
+                f"{self.separator.join(cells)[:80]!r}.",
+                f"A value that holds the separator {self.separator!r} needs quotes, and a note or "
+                "total must be removed.",
+            )
+        if "\0" in "".join(cells):
+            raise self.error(f"line {line} holds a NUL character, so this is not a text table.")
 
     def line_of(self, column: int, value: str) -> int:
         return next((n for n, cells in self.lines() if cells[column].strip() == value), 0)
@@ -89,8 +122,8 @@ def find_table(
 ) -> Table:
     first_line = header_line or 1
     with open_text(location, encoding) as file:
-        if hint := re.fullmatch(r'"?sep=(.)"?\s*', file.readline(), re.IGNORECASE):  # Excel's.
-            separator, first_line = separator or hint[1], header_line or 2
+        if stated := re.fullmatch(r'"?sep=(.)"?\s*', file.readline(), re.IGNORECASE):  # Excel's.
+            separator, first_line = separator or stated[1], header_line or 2
     tables = [Table(location, encoding, each, first_line) for each in separator or _SEPARATORS]
     table, sample = max(((each, _sample(each)) for each in tables), key=lambda pair: _fit(pair[1]))
     if not sample:
@@ -122,7 +155,7 @@ def find_table(
 
 
 def _is_padded(table: Table, line: int) -> bool:
-    """Whether this row or the next has a space after every separator."""
+    """Tell whether this row or the next has a space after every separator."""
     rows = _sample(dataclasses.replace(table, first_line=line, padded=False))[:2]
     spaced = (
         len(cells) > 1 and all(c[:1] in ("", " ") for c in cells[1:]) and any(cells[1:])
@@ -136,19 +169,19 @@ def _sample(table: Table) -> list[Line]:
 
 
 def _used(cells: list[str]) -> int:
-    """The number of cells up to the last that holds anything."""
+    """Return the number of cells up to the last that holds anything."""
     return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
 
 
 def _width(sample: list[Line]) -> int:
-    """The usual number of fields, less any that are empty in every row."""
+    """Return the usual number of fields, less any that are empty in every row."""
     counts = Counter(len(cells) for _, cells in sample)
     usual = max(counts, key=lambda count: (counts[count], count), default=0)
     return max((_used(cells) for _, cells in sample if len(cells) == usual), default=0)
 
 
 def _fit(sample: list[Line]) -> tuple[bool, int]:
-    """Whether a separator gives a table whose first full row is not numbers, and its rows."""
+    """Score a separator: whether it gives several columns under a header, and its full rows."""
     width = _width(sample)
     full = [cells for _, cells in sample if len(cells) >= width >= _used(cells)]
     # Under a one-word header, "1,5" is a number and not two.
@@ -165,17 +198,17 @@ def _header_index(table: Table, sample: list[Line]) -> int:
             break
         if not is_comment and filled >= max(width - 1, 3):
             raise table.error(
-                f"line {line} has {filled} names for {width} columns. Name them all with names= "
-                f"(--names) and header_line={line} (--header-line)."
+                f"line {line} has {filled} names for {width} columns.",
+                hint("Name them all with {} and {}.", NAMES, option("header_line", line)),
             )
     else:
-        raise table.error(f"no line looks like a header. {_HEADER_FIX}")
+        raise table.error("no line looks like a header.", _HEADER_FIX)
     index = sample.index((line, cells))
     below = [row for _, row in sample[index + 1 :] if len(row) >= width]
     numeric = [n for n in range(width) if any(is_number(row[n]) for row in below or [cells])]
     numbered = [cell for cell in cells if cell] == list(map(str, range(filled)))  # As by pandas.
     if numeric and all(is_number(cells[column]) for column in numeric) and not numbered:
-        raise table.error(f"line {line} looks like data, not like a header. {_HEADER_FIX}")
+        raise table.error(f"line {line} looks like data, not like a header.", _HEADER_FIX)
     if index:
         warn(
             UserWarning(

@@ -1,23 +1,23 @@
-"""CSV and TSV files. pandas splits the cells, and the whole file decides each column's type."""
+"""A delimited file as a source. One pass finds each column's type, and the next reads it."""
 
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 from ..._columns.feature import Feature, array_dtype, is_text
 from ..._columns.forms import Columns
 from ..._columns.source.base import Source
 from ..._columns.source.in_memory import CHUNK_BYTES
-from ..._errors import SchemaError
+from ..._errors import SchemaError, with_hint
+from ..._hints import hint, option
 from ..._limits import whole_number
 from ..._storage.fs.local import PathLike, StorageOptions
 from .._common import Names, chosen, existing_file
-from .._text import find_encoding, open_text
+from .._text import find_encoding
 from .cells import DATE_ORDERS
-from .dialect import Table, find_table, is_blank
-from .types import ColumnEvidence, ColumnType, Unclear
+from .dialect import NAMES, Table, find_table
+from .types import CellKind, ColumnEvidence, ColumnType, FileMark, Unclear
 
 
 def csv(
@@ -33,12 +33,28 @@ def csv(
     names: Sequence[str] | None = None,
     storage_options: StorageOptions = None,
 ) -> Source:
-    """A delimited text file, gzipped or not.
+    r"""Read a delimited text file, gzipped or not.
 
-    Whatever is not given is found from the content. Where the content allows two readings, the
-    error names the line, the value and the option that settles it. `dtypes` declares columns as
-    "str" or as a numeric dtype. `names` is for a file with no header, or replaces the one on
-    `header_line`.
+    Whatever is not given is found from the content. Where that allows two readings, the error names
+    the line, the value and the option that settles it.
+
+    Args:
+        path: The file.
+        columns: Read only these.
+        dtypes: `"str"` or a numeric dtype, for some columns. It says how their cells are read.
+        separator: The character between cells.
+        encoding: The file's codec.
+        decimal: The decimal mark, `"."` or `","`.
+        date_order: `"dmy"`, `"mdy"` or `"ymd"`.
+        header_line: The header's line, from 1.
+        names: The columns of a file with no header, or new ones for those on `header_line`.
+        storage_options: Options for fsspec, if the path is a URL.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("prices.csv").write_text("item;price\ntea;2,5\n")
+        >>> tfr.write("out", tfr.sources.csv("prices.csv")).to_numpy()["price"]
+        array([2.5], dtype=float32)
     """
     if decimal not in (None, ".", ",") or date_order not in (None, *DATE_ORDERS):
         raise ValueError(f"decimal must be '.' or ',', and date_order one of {DATE_ORDERS}")
@@ -61,7 +77,7 @@ class _Csv(Source):
         decimal: str | None,
         date_order: str | None,
     ) -> None:
-        self._table, self._width = table, table.check_widths()
+        self._table = table
         self._positions = chosen(_positions(table), columns, table.location)
         evidence = {name: ColumnEvidence(date_order) for name in self._positions}
         self._rows = 0
@@ -70,14 +86,10 @@ class _Csv(Source):
             for name, cells in chunk.items():
                 evidence[name].add(cells)
         points = {each.certain_point() for each in evidence.values()} - {None}
+        guess = FileMark(points.pop()) if len(points) == 1 else FileMark.UNKNOWN
         # Files with semicolons come from places where 1.234 may well be a thousand and more.
-        guess = (
-            points.pop()
-            if len(points) == 1
-            else None
-            if points or table.separator == ";"
-            else "assumed"
-        )
+        if guess is FileMark.UNKNOWN and not points and table.separator != ";":
+            guess = FileMark.POINT_BY_DEFAULT
         self._types = {
             n: self._decide(n, e, declared.get(n), decimal, guess) for n, e in evidence.items()
         }
@@ -91,61 +103,29 @@ class _Csv(Source):
         evidence: ColumnEvidence,
         declared: Feature | None,
         decimal: str | None,
-        guess: str | None,
+        guess: FileMark,
     ) -> ColumnType:
         wanted = None
         if declared is not None and array_dtype(declared).kind not in "Mmb":
-            wanted = "text" if is_text(declared) else "number"
+            wanted = CellKind.TEXT if is_text(declared) else CellKind.NUMBER
         try:
             return evidence.decide(wanted, decimal, guess)
         except Unclear as unclear:
             line = self._table.line_of(self._positions[name], unclear.cell)
-            why = unclear.why.replace("NAME", name)
-            if line == self._table.first_line > 1 and unclear.is_word:
-                why += (
-                    f" If that line gives units, pass header_line={line} (--header-line) and "
-                    "names= (--names)."
-                )
-            raise SchemaError(
-                f"line {line} has {unclear.cell[:60]!r}. {why}",
+            error = SchemaError(
+                f"line {line} has {unclear.cell[:60]!r}. {unclear.why}",
                 path=str(self._table.location),
                 feature=name,
-            ) from None
+                hint=unclear.advice,
+            )
+            if line == self._table.first_line > 1 and unclear.is_word:
+                units = "If that line gives units, pass {} and {}."
+                with_hint(error, hint(units, option("header_line", line), NAMES))
+            raise error from None
 
     def _cells(self) -> Iterator[dict[str, list[str]]]:
-        import pandas
-
-        table = self._table
-        sample = [sum(map(len, cells)) + 16 * len(cells) for _, cells in islice(table.lines(), 100)]
-        if not sample:
-            yield {name: [] for name in self._positions}
-            return
-        with open_text(table.location, table.encoding) as file:
-            for _ in islice(file, table.first_line - 1):
-                pass
-            for frame in pandas.read_csv(
-                file,
-                sep=table.separator,
-                header=None,
-                names=range(self._width),
-                index_col=False,
-                dtype=object,
-                na_filter=False,
-                skipinitialspace=table.padded,
-                chunksize=CHUNK_BYTES * len(sample) // sum(sample) + 1,
-            ):
-                frame = frame.apply(lambda column: column.str.strip()) if table.padded else frame
-                cells = frame.to_numpy()[self._holds_data(frame)]
-                yield {name: cells[:, index].tolist() for name, index in self._positions.items()}
-
-    def _holds_data(self, frame: Any) -> Any:
-        """Blank rows are not data, nor is the header again, as in files that were joined."""
-        header, first = list(self._table.header), frame[0].str.strip().str.strip("\ufeff\x1a")
-        keep = ~first.isin(["", header[0]]).to_numpy()
-        for row in (~keep).nonzero()[0]:
-            cells = [cell.strip().lstrip("\ufeff") for cell in frame.iloc[row]]
-            keep[row] = not is_blank(cells) and (cells[: len(header)] != header or len(header) == 1)
-        return keep
+        for rows in self._table.chunks(CHUNK_BYTES):
+            yield {name: [row[index] for row in rows] for name, index in self._positions.items()}
 
     def chunks(self) -> Iterator[Columns]:
         for chunk in self._cells():
@@ -165,5 +145,7 @@ def _positions(table: Table) -> dict[str, int]:
     positions: dict[str, int] = {}
     for index, name in enumerate(table.header):
         if positions.setdefault(name or f"column_{index + 1}", index) != index:
-            raise table.error(f"two columns are named {name!r}. Rename them with names= (--names).")
+            raise table.error(
+                f"two columns are named {name!r}.", hint("Rename them with {}.", NAMES)
+            )
     return positions

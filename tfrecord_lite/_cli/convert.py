@@ -1,0 +1,226 @@
+"""`convert`: its flags as Python values."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from functools import partial
+from itertools import chain
+from typing import Annotated
+
+import typer
+
+import tfrecord_lite as tfr
+
+from .._storage.fs.remote import is_url, locate
+from . import options as shared
+from .options import Many, json_or_text, names, option, pairs
+from .terminal import say, show
+
+Text = str | None
+
+_change = partial(option, group="Changing features, in this order")
+_output = partial(option, group="Output")
+_order = partial(option, group="Splitting and shuffling")
+_images = partial(option, group="Images")
+_table = partial(option, group="Tables and other files")
+_run = partial(option, group="Running")
+
+
+def convert(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[NAME=]SOURCE...",
+            help="HDF5, .npy, .npz, pickle, CSV, JSON Lines, Parquet, images or TFRecords.",
+        ),
+    ],
+    out: Annotated[
+        Text, _output("--out", "OUT", "A folder, or one file such as x.tfrecord.", "-o")
+    ] = None,
+    select: shared.Select = None,
+    rename: Annotated[
+        Many, _change("--rename", "OLD=NEW", "Rename. Later options use the new name.")
+    ] = None,
+    constant: Annotated[
+        Many, _change("--constant", "NAME=VALUE", "Add a feature. JSON is parsed.")
+    ] = None,
+    reshape: Annotated[
+        Many, _change("--reshape", "NAME=SHAPE", "Reshape, as in image=32,32,3 or x=-1.")
+    ] = None,
+    standardize: Annotated[
+        Many,
+        _change(
+            "--standardize",
+            "NAME,...",
+            "Shift and scale to mean 0 and deviation 1.",
+            "--standardise",
+        ),
+    ] = None,
+    stats_from: Annotated[
+        Text, _change("--stats-from", "PATH", "Standardise as that dataset was.")
+    ] = None,
+    scale: Annotated[
+        Many, _change("--scale", "NAME=FACTOR", "Multiply. A factor may be 1/255.")
+    ] = None,
+    fill_nan: Annotated[
+        Many, _change("--fill-nan", "[NAME=]VALUE", "Replace NaN, after scaling.")
+    ] = None,
+    cast: Annotated[
+        Many, _change("--cast", "NAME=DTYPE", "Store as a NumPy dtype, str or bytes.")
+    ] = None,
+    encoding: Annotated[
+        Many, _change("--encoding", "NAME=ENCODING", "Store as list, raw, tensor or steps.")
+    ] = None,
+    schema: shared.SchemaFile = None,
+    metadata: Annotated[
+        Many, _output("--metadata", "KEY=VALUE", "Keep this in the manifest.")
+    ] = None,
+    shard_records: Annotated[
+        int | None, _output("--shard-records", "N", "The most records in a shard.")
+    ] = None,
+    shard_bytes: Annotated[
+        Text, _output("--shard-bytes", "SIZE", "The most bytes in a shard. Default 256MB.")
+    ] = None,
+    shard_name: Annotated[
+        Text, _output("--shard-name", "FORMAT", "Name shards, as in 'train-{index:03d}.tfrecord'.")
+    ] = None,
+    compression: Annotated[
+        Text, _output("--compression", "KIND", "Compress with gzip or zlib.")
+    ] = None,
+    split: Annotated[
+        Text, _order("--split", "NAME=SHARE,...", "Write each part to OUT/NAME.")
+    ] = None,
+    split_by: Annotated[
+        Text, _order("--split-by", "NAME", "Keep equal values in one part.")
+    ] = None,
+    shuffle: Annotated[
+        bool, _order("--shuffle", None, "Write the records in a random order.")
+    ] = False,
+    seed: Annotated[
+        int | None, _order("--seed", "N", "Fixes the split and the shuffle. Default 0.")
+    ] = None,
+    decode: Annotated[bool, _images("--decode", None, "Store images as pixels.")] = False,
+    resize: Annotated[
+        Many, _images("--resize", "[NAME=]HxW", "Decode images to this size.")
+    ] = None,
+    color: Annotated[Text, _images("--color", "grey|rgb", "Decode images to this colour.")] = None,
+    separator: Annotated[
+        Text, _table("--separator", "CHARACTER", "What parts a table's cells. \\t is a tab.")
+    ] = None,
+    text_encoding: Annotated[
+        Text, _table("--text-encoding", "CODEC", "The encoding of a table or JSON Lines.")
+    ] = None,
+    decimal: Annotated[Text, _table("--decimal", ".|,", "A table's decimal mark.")] = None,
+    date_order: Annotated[
+        Text, _table("--date-order", "dmy|mdy|ymd", "The order in a table's dates.")
+    ] = None,
+    header_line: Annotated[
+        int | None, _table("--header-line", "N", "The line of a table's header, from 1.")
+    ] = None,
+    column_names: Annotated[
+        Many, _table("--names", "NAME,...", "Name the columns of a table with no header.")
+    ] = None,
+    allow_pickle: Annotated[
+        bool, _table("--allow-pickle", None, "Trust a pickle to run code.")
+    ] = False,
+    conventions: Annotated[
+        bool | None,
+        _table("--conventions/--no-conventions", None, "Undo NetCDF's packing and MATLAB's axes."),
+    ] = None,
+    workers: Annotated[int, _run("--workers", "N", "Write shards in N processes.")] = 1,
+    scheduler: Annotated[
+        Text, _run("--scheduler", "ADDRESS", "Write shards on a Dask cluster.")
+    ] = None,
+    resume: Annotated[bool, _run("--resume", None, "Keep an interrupted run's shards.")] = False,
+    overwrite: Annotated[bool, _output("--overwrite", None, "Replace existing output.")] = False,
+    dry_run: Annotated[
+        bool, _run("--dry-run", None, "Print the schema as JSON, and stop.")
+    ] = False,
+    progress: Annotated[
+        bool | None, _run("--progress/--no-progress", None, "Default: on a terminal.")
+    ] = None,
+    storage: shared.Storage = None,
+    limit: shared.Limit = None,
+) -> None:
+    """Convert sources to TFRecords. Named sources go side by side, and unnamed ones in turn."""
+    named: dict[str, list[str]] = {}
+    for name, path in map(_split_name, sources):
+        named.setdefault(name, []).append(path)
+    shared.check_storage(storage, *chain(*named.values()), out, schema, stats_from)
+    sizes = pairs(resize, "--resize", _image_size, bare=True)
+    if "" in sizes and len(sizes) > 1:
+        raise ValueError("--resize takes one size for all folders, or a NAME= for each")
+    result = tfr.convert(
+        named,
+        out,
+        select=names(select),
+        rename=pairs(rename, "--rename", str),
+        constant=pairs(constant, "--constant", json_or_text),
+        reshape=pairs(reshape, "--reshape", _shape),
+        standardize=names(standardize),
+        stats_from=stats_from,
+        scale=pairs(scale, "--scale", _number),
+        fill_nan=pairs(fill_nan, "--fill-nan", _number, bare=True),
+        cast=pairs(cast, "--cast", str),
+        encoding=pairs(encoding, "--encoding", str),
+        schema=schema,
+        metadata=pairs(metadata, "--metadata", json_or_text),
+        shard_records=shard_records,
+        shard_bytes=shard_bytes,
+        shard_name=shard_name,
+        compression=compression,
+        split=pairs(names(None if split is None else [split]), "--split", float) or None,
+        split_by=split_by,
+        shuffle=shuffle,
+        seed=seed,
+        decode=decode,
+        resize=sizes.get("", sizes or None),
+        color=color,
+        separator="\t" if separator == "\\t" else separator,
+        text_encoding=text_encoding,
+        decimal=decimal,
+        date_order=date_order,
+        header_line=header_line,
+        names=names(column_names),
+        allow_pickle=allow_pickle,
+        conventions=conventions,
+        workers=workers,
+        scheduler=scheduler,
+        resume=resume,
+        overwrite=overwrite,
+        dry_run=dry_run,
+        progress=sys.stderr.isatty() if progress is None else progress,
+        storage_options=shared.storage_options(storage),
+        limit=pairs(limit, "--limit", str),
+    )
+    if isinstance(result, tfr.Schema):
+        for line in result.to_json().split("\n"):
+            show(line)
+        return
+    folder = locate(out or ".")
+    for part, dataset in result.items() if isinstance(result, dict) else [("", result)]:
+        files = f"{len(dataset.files):,} file{'s' * (len(dataset.files) != 1)}"
+        say(f"{folder.child(part) if part else folder}: {len(dataset):,} records in {files}")
+
+
+def _split_name(argument: str) -> tuple[str, str]:
+    name, equals, path = argument.partition("=")
+    is_path = is_url(name) or os.path.exists(argument)  # As in data/year=2024/x.parquet.
+    return (name, path) if equals and not is_path else ("", argument)
+
+
+def _shape(text: str) -> list[int]:
+    sizes = map(str.strip, text.strip("()[] ").replace("x", ",").split(","))
+    return [-1 if size == "None" else int(size) for size in sizes if size]
+
+
+def _image_size(text: str) -> tuple[int, int]:
+    height, _, width = text.lower().replace(",", "x").partition("x")
+    return int(height), int(width or height)
+
+
+def _number(text: str) -> float:
+    top, _, bottom = text.partition("/")
+    return float(top) / (float(bottom or 1) or math.nan)

@@ -1,0 +1,72 @@
+"""What the rest of the package may ask of a `Dataset`, beyond what users may."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+
+from .._codec.spans import Spans
+from .._columns.feature import Feature
+from .._columns.forms import Columns
+from .as_source import DatasetSource
+from .dataset import Dataset
+from .decoding import Decoding
+from .files.shard_set import ShardSet
+from .find_schema import FoundSchema
+from .random_access import Selection
+
+
+class Internals:
+    """The only way to a dataset's private parts from outside `_dataset`."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, self._view, self._decoding = dataset, dataset._view, dataset._decoding
+
+    @property
+    def files(self) -> ShardSet:
+        """The shards, with their manifests and sizes. A view has those of the whole dataset."""
+        return self._view.files
+
+    @property
+    def selection(self) -> Selection | None:
+        """The numbers of a view's records within `files`, or None for all of them in order."""
+        return self._view.selection
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The features that were chosen, or None for all."""
+        return self._decoding.columns
+
+    @property
+    def is_adjusted(self) -> bool:
+        """True if features were declared or chosen when it was opened."""
+        return bool(self._decoding.declared) or self.columns is not None
+
+    @property
+    def found_schema(self) -> FoundSchema:
+        """The features that decoding needs, which include any that name a dimension."""
+        return self._decoding.found
+
+    def projected(
+        self, columns: Iterable[str] | None, declared: Mapping[str, Feature] | None = None
+    ) -> Dataset:
+        """Return the same records with only these `columns`, and with more features `declared`."""
+        other = copy.copy(self._dataset)
+        other._decoding = Decoding(
+            self.files,
+            {**self._decoding.declared, **(declared or {})},
+            self.columns if columns is None else columns,
+        )
+        return other
+
+    def chunks(self, columns: list[str] | None = None) -> Iterator[Columns]:
+        """Yield an empty chunk that gives the types, then the rows a few megabytes at a time."""
+        decoding = self._decoding if columns is None else self._decoding.with_columns(columns)
+        return decoding.chunks(self._view.pieces())
+
+    def frames(self) -> Iterator[Spans]:
+        """Yield the checked records, undecoded, a block at a time."""
+        return (piece.frames for piece in self._view.pieces())
+
+    def source(self) -> DatasetSource:
+        return DatasetSource(self._view, self._decoding)
