@@ -161,6 +161,13 @@ def with_hint(error: _Error, advice: Hint | str) -> _Error:
     return error
 
 
+def hinting_at(error: _Error, name: str) -> _Error:
+    """Have the hint call the error's feature `name`, as the user's options must."""
+    if isinstance(error._hint, Hint):
+        error._hint = Hint(*(words.replace(THIS_FEATURE, name) for words in error._hint))
+    return error
+
+
 def fix_wording(error: TFRecordError) -> None:
     """Keep the hint's present wording, for an error that is about to leave `worded_for`."""
     error._hint = error.hint

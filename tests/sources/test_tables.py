@@ -191,3 +191,16 @@ def test_a_large_cell_leaves_the_process_s_limit_alone(tmp_path):
     limit = csv.field_size_limit()
     assert convert(tmp_path, f"x\n{'a' * 200_000}\n") == [{"x": "a" * 200_000}]
     assert csv.field_size_limit() == limit < 200_000
+
+
+@pytest.mark.parametrize(
+    "content", [b"id,name\n1,Zo\xc3\xab\n2,A\0nn\n3,Bob\n", b"id,x\n1,Jos\xe9\n2,Ann\n\0"]
+)
+def test_a_stray_nul_does_not_make_utf_16(tmp_path, content):
+    with pytest.raises(tfr.TFRecordError, match="NUL"):
+        convert(tmp_path, content)
+
+
+def test_the_byte_order_marks_of_joined_files_are_left_out(tmp_path):
+    rows = convert(tmp_path, 'n,id\n\ufeff"Ann",1\n\ufeffn,id\n\ufeffBob,2\n')
+    assert rows == [{"n": "Ann", "id": 1}, {"n": "Bob", "id": 2}]

@@ -172,3 +172,23 @@ def test_a_worker_s_hint_is_worded_for_the_caller_too(run):
     assert "Use --cast x=float64" in run("convert x.npy -o a --workers 2 --shard-records 1").err
     with pytest.warns(tfr.PrecisionWarning, match="Use cast={'x': 'float64'}"):
         tfr.convert("x.npy", "b", workers=2, shard_records=1)
+
+
+@pytest.mark.parametrize(
+    ("given", "rename", "name"),
+    [("t.csv", {"a": "z"}, "z"), ({"t": "t.csv"}, {}, "t/a"), ("t.jsonl", {"a": "z"}, "z")],
+)
+def test_a_hint_uses_the_name_that_the_option_needs(given, rename, name):
+    Path("t.csv").write_text("a,b\n1,1\n2,2\n3,3\nfoo,4\n")
+    Path("t.jsonl").write_text('{"a": []}\n')
+    with pytest.raises(tfr.SchemaError, match=f"cast={{'{name}'"):
+        tfr.convert(given, "out", rename=rename)
+    assert tfr.convert(given, "out", rename=rename, cast={name: "str"}).schema[name].dtype == "str"
+
+
+def test_shards_that_a_worker_kept_to_itself_are_not_committed():
+    pytest.importorskip("fsspec")
+    tfr.write("memory://kept", {"id": [7]}, overwrite=True)
+    with pytest.raises(FileNotFoundError, match="must share"):
+        tfr.convert("id.npy", "memory://kept", workers=2, shard_records=1, overwrite=True)
+    assert plain(tfr.Dataset("memory://kept")) == [{"id": 7}]

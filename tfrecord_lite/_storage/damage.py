@@ -89,6 +89,7 @@ class FrameFault(Enum):
     TOO_LONG = "the record is {length:,} bytes long, over max_record_bytes ({most:,})."
     SHORT_FRAME = "truncated: the frame needs {size:,} bytes, and {left:,} are left."
     PAYLOAD_CHECKSUM = "the payload checksum does not match."
+    # Found by `salvage.Echoes`, since the frame itself is sound.
     ECHO = "the damaged stream repeats an earlier record here."
 
     def cause(self, length: int | None, left: int, options: ReadOptions) -> str:

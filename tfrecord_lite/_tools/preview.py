@@ -16,7 +16,7 @@ from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Paths
 from .._errors import SchemaError
 from .._extras import require
-from .._hints import SCHEMA, either, hint
+from .._hints import either, hint
 from .._limits import check_limit, limits, whole_number
 from .._storage.fs.file_types import IMAGE_TYPES, looks_like
 from .._storage.fs.local import StorageOptions
@@ -58,7 +58,10 @@ def preview(
     if not names:
         raise SchemaError(
             "no feature is an image or a 2-D array.",
-            hint=hint("Give flat lists their shapes with {}.", SCHEMA),
+            hint=hint(
+                "Give flat lists their shapes with {}.",
+                either("Dataset(paths, schema)", "--schema"),
+            ),
             path=dataset.files[0],
         )
     size = len(rows) * len(names) * _TILE_BYTES

@@ -216,6 +216,9 @@ class Commit:
         """Do all that can fail for lack of room or for a bad name. Nothing shows yet."""
         self._check_held()
         shards = shards or self.shard_writer().finish(even_if_empty=True)
+        if {shard.entry.name for shard in shards} - self.output.staging_folder.listing().keys():
+            why = "a worker's shard is not here. Workers must share the output's file system"
+            raise FileNotFoundError(errno.ENOENT, why, str(self.output.location))
         names = self._final_names(shards)
         entries = [
             dataclasses.replace(shard.entry, name=name, staged=shard.entry.name)

@@ -52,7 +52,11 @@ def guess_encoding(excerpt: bytes) -> str:
     found = chardet.detect(
         letters, max_bytes=len(letters) + 1, include_encodings=_ENCODINGS, compat_names=False
     )
-    return found["encoding"] or "utf-8"
+    encoding = found["encoding"] or "utf-8"
+    # One stray NUL can make a small file pass for UTF-16, which then has no line ends.
+    return (
+        "utf-8" if b"\n" in excerpt and "\n" not in excerpt.decode(encoding, "ignore") else encoding
+    )
 
 
 def find_encoding(location: Location, given: str | None) -> str:

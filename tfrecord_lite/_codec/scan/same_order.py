@@ -5,7 +5,8 @@ cursor for each record, all at the same entry. The first record's entry is parse
 others, NumPy only checks that the bytes under their cursors match it, and then all cursors move on.
 
 What is compared is the entry's *header*: everything before its values. It holds the key and the
-kind of list, inside five tags that each have a length (see `wire`):
+kind of list, inside five fields that each start with a tag (in hex here) and a length. The entry
+holds the key and the Feature, which holds the list, which holds the values (see `wire`):
 
     0a len  0a len key  12 len  kind len  0a len  values
        ^^^                 ^^^       ^^^     ^^^
@@ -17,6 +18,7 @@ Each entry of the block is read in the first of these ways that works:
 2. The values differ in size. If a record's are `growth` bytes longer, each of the four marked
    lengths is `growth` larger, and nothing else changes. That holds while a length fits in one byte,
    so for entries under 128 bytes. We subtract the growth from those four bytes, and compare again.
+   If the first record has the lengths 12, 7, 5 and 3, an entry of 15 must have 10, 8 and 6.
 3. Every record's entry is parsed field by field, and only the keys are compared. This serves long
    entries of varying size, lists of several strings, and empty lists.
 
@@ -68,6 +70,7 @@ def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Lists]]:
     only after the last key, so use no payload until the iteration is over.
     """
     irregular = np.zeros(len(records), bool)
+    # The span of each record's map of features. A record with feature lists too is irregular.
     features, _ = find_sections(records, sequence=False, irregular=irregular)
     if irregular.any():
         raise Irregular
@@ -93,7 +96,7 @@ def _parse_first_entry(data: memoryview, position: int, limit: int) -> tuple[byt
     # Step into the Feature, its list and the list's one field. Each must run to the entry's end.
     while len(tags) < 5 and start < end:
         tag, start, inner_end = read_field(data, start, end)
-        tags.append(tag if inner_end == end else 0)
+        tags.append(tag if inner_end == end else 0)  # No tag is 0, so that matches nothing.
     is_loadable = start - position <= PADDING  # A buffer has this much to spare after its end.
     for kind in (BYTES, FLOATS, INTS):
         if tags == [FIELD_1, FIELD_1, FIELD_2, kind, FIELD_1] and is_loadable:
@@ -111,9 +114,10 @@ def _header_as_words(header: bytes) -> tuple[Array, Array | None, int]:
     size, padding = len(header), -len(header) % 8
     words = np.frombuffer(header + bytes(padding), "<u8")
     ones = np.zeros(size + padding, np.uint8)
+    # The header's last six bytes are three tags, each followed by its length.
     ones[[_ENTRY_LENGTH_AT, size - 5, size - 3, size - 1]] = 1
     entry_length, key_length = header[_ENTRY_LENGTH_AT], header[KEY_LENGTH_AT]
-    # The size tells whether any of the inner lengths takes more than one byte.
+    # A length under MORE (128) takes one byte. The header's size shows whether the inner ones do.
     is_short = max(entry_length, key_length) < MORE and size == key_length + TAGS_AND_LENGTHS
     return words, ones.view("<u8") if is_short else None, 2 ** (64 - 8 * padding) - 1
 
@@ -121,10 +125,10 @@ def _header_as_words(header: bytes) -> tuple[Array, Array | None, int]:
 def _match_headers(data: Array, cursors: Array, header: bytes, kind: int) -> Lists | None:
     """Read the entry at each cursor in way 1 or 2. Return None if neither works for them all."""
     expected, ones, last_mask = _header_as_words(header)
-    # A numeric payload is the packed values. That of a BytesList is the list's whole body, so it
-    # starts inside the header, at the last tag.
+    # A numeric payload is the packed values. A BytesList may have many items, so its payload has
+    # each one's tag and length, and starts at the last tag. A final length may look like a tag.
     start = header.rindex(FIELD_1, 0, len(header) - 1) if kind == BYTES else len(header)
-    word_count = -(-max(len(header), start + 4) // 8)
+    word_count = -(-max(len(header), start + 4) // 8)  # Enough for the header and the heads.
     words = load_words(data, cursors, "<u8", word_count)  # `words[i][r]` is word i of record r.
     heads, words = _bytes_at(words, start), words[: len(expected)]
     words[-1] &= np.uint64(last_mask)
@@ -134,7 +138,8 @@ def _match_headers(data: Array, cursors: Array, header: bytes, kind: int) -> Lis
         if ones is None:
             return None
         entry_lengths = words[0] >> 8 * _ENTRY_LENGTH_AT & 0xFF
-        # Each length must still be one byte, and the values cannot be of less than no bytes.
+        # No length may grow past one byte or shrink below zero. Then no byte carries into the next,
+        # and subtracting from a whole word is the same as subtracting from each length.
         if entry_lengths.max() >= MORE or entry_lengths.min() < len(header) - body_start:
             return None
         # A negative growth wraps around as a uint64. The arithmetic is modulo 2**64, so it holds.
@@ -151,7 +156,8 @@ def _bytes_at(words: list[Array], offset: int) -> Array:
     """Return words whose low four bytes are those at `offset`, which may span two of `words`."""
     word, shift = divmod(8 * offset, 64)
     loaded: Array = words[word] >> np.uint64(shift)
-    return loaded | words[word + 1] << np.uint64(64 - shift) if shift > 32 else loaded
+    runs_on = shift > 64 - 32
+    return loaded | words[word + 1] << np.uint64(64 - shift) if runs_on else loaded
 
 
 def _parse_all_entries(data: Array, cursors: Array, limits: Array, key: bytes) -> Lists:

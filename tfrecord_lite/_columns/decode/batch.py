@@ -7,9 +7,11 @@
 | 3. any order  | have any keys, in any form that protobuf accepts | `_codec.scan.any_order`    |
 | 4. rows       | are very few, or share a block with a bad one    | `row`                      |
 
-A path that cannot read the block raises `Irregular`, and the next one is tried. Paths 2 and 3 only
-locate the values, which are then decoded a column at a time. Path 4 is the reference, and reports
-every error. `Decoder.decode` and `Decoder._decode_block` are all the code that knows this order.
+A path that cannot read the block raises `Irregular`, and the next one is tried. A path that finds
+bad data goes straight to path 4, which is the reference and reports every error. Path 2 is tried
+less often once it has failed twice running. Paths 2 and 3 only make a table of where the values
+lie (see `locate`), from which they are decoded a column at a time. `Decoder.decode` and
+`Decoder._decode_block` are all the code that knows this order.
 """
 
 from __future__ import annotations
@@ -37,7 +39,8 @@ from .template import Template
 _FEW_RECORDS = 6  # Up to here, the row decoder is the faster one.
 _RETRY_EVERY = 8  # Trying the same order in vain can cost a tenth of a block's time.
 _CELLS_AT_ONCE = 2**15  # Columns of one type are decoded together, up to this many values.
-_BLOCK_BYTES = 2**25  # Bounds the table, and columns that are larger than their records.
+_BLOCK_BYTES = 2**25  # The most for a block's table and columns, which may exceed its records.
+_CELL_BYTES = 20  # Of one cell of that table.
 
 
 class Decoder:
@@ -67,7 +70,7 @@ class Decoder:
         self._template: Template | None = None
         self._disorders = 0  # Blocks in a row whose records were not all in one order.
         self._reads_whole_records = other_keys != "skip"
-        row_bytes = sum(20 + _least_bytes(feature) for feature in self._features.values())
+        row_bytes = sum(_CELL_BYTES + _least_bytes(feature) for feature in self._features.values())
         self._most_records = max(_BLOCK_BYTES // max(row_bytes, 1), 1)
 
     def decode_row(self, record: bytes) -> Row:
@@ -83,7 +86,7 @@ class Decoder:
             block = records[first : first + self._most_records]
             columns = None
             is_few = len(block) <= _FEW_RECORDS and block.lengths.max() < 2**12
-            # Only the row decoder holds each record's defaults to the limit.
+            # A default can be far larger than its record. Only path 4 checks that limit.
             if not is_few and self._rows.most_filled_bytes <= limits.expanded_bytes:
                 with suppress(Irregular, TFRecordError):
                     columns = self._decode_block(block)
@@ -105,7 +108,8 @@ class Decoder:
 
     def _decode_located(self, records: Spans, table: Cells) -> Columns:
         columns = self._decode_table(table, len(records))
-        if self._reads_whole_records:  # Otherwise, values that are skipped would differ.
+        # A template has holes only for our features, so a skipped value would never match it.
+        if self._reads_whole_records:
             self._template = Template.of(records, self._tabled, table)
         return columns
 
@@ -187,7 +191,8 @@ def _decode_single_numbers(feature: Feature, cells: Cells) -> Column:
     """Decode a scalar column. Floats, and ints under 2**28, are whole in the table's `heads`."""
     kind = list_kind(feature)
     values, sizes = decode_short(cells.heads) if kind == INTS else (cells.heads.view("<f4"), 4)
-    # A payload of five bytes or more loses its kind here, so that it matches nothing.
+    # Details are `length << KIND_BITS | kind`. Capping them gives a payload of five bytes or more
+    # no kind, so that it counts among the `others`.
     short_details = np.minimum(cells.details, 5 << KIND_BITS).astype(np.uint32)
     others = np.flatnonzero(short_details != sizes << KIND_BITS | kind)
     missing = np.zeros(len(values), bool)

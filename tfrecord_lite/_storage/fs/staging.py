@@ -47,7 +47,10 @@ class Staging:
         while not os.path.lexists(path):
             self._made.append(path)
             path = os.path.dirname(path)
-        os.makedirs(self.folder.path, exist_ok=True)
+        with contextlib.suppress(
+            FileExistsError
+        ):  # Even with `exist_ok`, if it is removed at once.
+            os.makedirs(self.folder.path)
         # A soft lock is only a file, which would outlive a writer that is killed.
         self._lock = filelock.FileLock(
             self._lock_file.path, thread_local=False, fallback_to_soft=False

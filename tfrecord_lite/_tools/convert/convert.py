@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..._columns.encode.inferring import with_dimensions
 from ..._columns.feature import Feature
 from ..._columns.forms import check_name
+from ..._columns.misfits import check_names
 from ..._columns.schema import Schema
 from ..._dataset.dataset import Dataset
 from ..._dataset.files.manifest import is_plain_name
@@ -90,6 +91,8 @@ def convert(
     Args:
         sources: A path or glob, or anything that `write` takes but an iterator. A list of them is
             concatenated. A mapping of names to them is put side by side, as by `sources.join`.
+            As for `write`, a list of dicts is rows. A list of strings is paths, unless it
+            stands beside an array or a list of numbers.
         out: A folder, or one file such as `x.tfrecord`. Only a dry run needs none.
         select: Keep only these features.
         rename: New names, by old name.
@@ -100,7 +103,7 @@ def convert(
         stats_from: Standardise with the statistics that were saved in this dataset.
         scale: Factors to multiply by, by name.
         fill_nan: What replaces NaN: by name, or one number for every float feature.
-        cast: Dtypes, by name: NumPy's, `"str"` or `"bytes"`.
+        cast: Dtypes, by name: NumPy's, `"str"` or `"bytes"`. Only a table's numbers become text.
         encoding: `"list"`, `"raw"`, `"tensor"` or `"steps"`, by name.
         schema: Features for some or all names, or the path of their JSON.
         metadata: Entries to keep in the manifest.
@@ -145,7 +148,7 @@ def convert(
         >>> len(parts["test"]), round(tfr.stats(parts["train"])["depth"]["std"], 6)
         (2, 1.0)
     """
-    with _as_entry_point(limit or {}) as reader_limits:
+    with _as_entry_point(by_name("limit", limit, lambda size: size)) as reader_limits:
         if out is None and not dry_run:
             raise ValueError(f"convert needs {either('a path to write to', '-o OUT')}")
         access = {"storage_options": storage_options, **reader_limits}
@@ -159,15 +162,15 @@ def convert(
         to_measure = _listed(standardize) or []
         fills = {EVERY_FLOAT: fill_nan} if isinstance(fill_nan, numbers.Real) else fill_nan
         recipe = Recipe(
-            by_name("rename", rename, check_name),
-            by_name("constant", constant, lambda value: value),
-            by_name("reshape", reshape, as_shape),
-            _saved_moments(stats_from, to_measure, access),
-            by_name("scale", scale, as_number),
-            by_name("fill_nan", fills, as_number),
-            by_name("cast", cast, lambda dtype: Feature(dtype).dtype),
-            by_name("encoding", encoding, as_encoding),
-            read_schema(schema, storage_options),
+            rename=by_name("rename", rename, check_name),
+            constants=by_name("constant", constant, lambda value: value),
+            reshape=by_name("reshape", reshape, as_shape),
+            standardize=_saved_moments(stats_from, to_measure, access),
+            scale=by_name("scale", scale, as_number),
+            fill_nan=by_name("fill_nan", fills, as_number),
+            cast=by_name("cast", cast, lambda dtype: Feature(dtype).dtype),
+            encodings=by_name("encoding", encoding, as_encoding),
+            declared=read_schema(schema, storage_options),
         )
         reader_options = {
             "separator": separator,
@@ -182,7 +185,9 @@ def convert(
             "allow_pickle": allow_pickle or None,
             "conventions": conventions,
         }
-        source, dataset = open_sources(sources, _listed(select), reader_options, recipe, access)
+        if (columns := _listed(select)) == []:
+            raise ValueError(f"{option('select')} names no feature")
+        source, dataset = open_sources(sources, columns, reader_options, recipe, access)
         reorders = bool(shares or shuffle)
         one_task = names_one_file(target.name) or (source.length is None and not reorders)
         if one_task and (workers != 1 or (resume and source.length is not None)):
@@ -208,7 +213,9 @@ def convert(
             )
             if dry_run:
                 Output(str(target), **output_options)  # It checks them, and touches nothing.
-                return Schema(with_dimensions(conversion.features()))
+                features = with_dimensions(conversion.features())
+                check_names(_listed(split_by) or (), features)
+                return Schema(features)
             if not reorders:
                 return conversion.in_order()
             parts = conversion.reordered(dataset, shares, split_by, shuffle, seed or 0)

@@ -14,6 +14,7 @@ from ..._columns.source.base import Source, Wrapper, rereadable
 from ..._columns.source.in_memory import as_source
 from ..._dataset.dataset import Dataset
 from ..._dataset.internals import Internals
+from ..._errors import SchemaError, hinting_at
 from ..._hints import either, option
 from ..._storage.fs.local import StorageOptions, is_pattern
 from ..._storage.fs.remote import locate
@@ -58,6 +59,7 @@ def open_sources(
     dtypes = {name: feature.dtype for name, feature in declared.items()}
     dtypes |= {old_names.get(name, name): dtype for name, dtype in recipe.cast.items()}
     options |= {"columns": columns, "dtypes": dtypes, "storage_options": storage}
+    options["rename"] = recipe.rename
     if list(groups) != [""]:
         return _side_by_side(groups, options, access), None
     group = groups[""]
@@ -184,7 +186,13 @@ def _for_part(name: str, options: dict[str, Any]) -> dict[str, Any]:
     dtypes = {key.removeprefix(f"{name}/"): dtype for key, dtype in options["dtypes"].items()}
     size = options.get("size")
     size = size.get(name or "image") if isinstance(size, Mapping) else size
-    return {**options, "dtypes": dtypes, "columns": None, "size": size}
+    return {
+        **options,
+        "dtypes": dtypes,
+        "columns": None,
+        "size": size,
+        "prefix": name and f"{name}/",
+    }
 
 
 def _one_after_another(
@@ -199,7 +207,11 @@ def _one_after_another(
             return _selected(as_source(value), options["columns"])
         if kind is SourceKind.RECORDS:
             return Dataset(value, columns=options["columns"], **access)
-        return open_as(kind, value, {**options, "name": name})
+        try:
+            return open_as(kind, value, {**options, "name": name})
+        except SchemaError as error:
+            joined = f"{options.get('prefix', '')}{error.feature}"
+            raise hinting_at(error, options["rename"].get(joined, joined)) from None
 
     return sources.concat(opened(*each) for each in group)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._columns.feature import Feature, array_dtype, may_be_missing
+from ..._columns.misfits import check_names
 from ..._columns.source.base import Source
 from ..._columns.source.in_memory import as_source
 from ..._dataset.dataset import Dataset
@@ -29,19 +30,19 @@ from .recipe import Recipe
 class Conversion:
     """One run of `convert`.
 
-    `standardize` names the features whose statistics are still to be taken.
+    `to_measure` names the features whose statistics are still to be taken.
     """
 
     source: Source
     recipe: Recipe
-    standardize: list[str]
+    to_measure: list[str]
     out: Location
     output_options: dict[str, Any]
     run_options: dict[str, Any]
 
     def features(self) -> dict[str, Feature]:
         """Return the schema that would be written. It takes no statistics."""
-        untouched = {name: {"mean": 0.0, "std": 1.0} for name in self.standardize}
+        untouched = {name: {"mean": 0.0, "std": 1.0} for name in self.to_measure}
         return self._recipe_with(untouched).features(self.source)
 
     def in_order(self) -> Dataset:
@@ -49,7 +50,7 @@ class Conversion:
         if not self.run_options["resume"]:
             check_free(Output(str(self.out), **self.output_options))
         recipe = self.recipe
-        if self.standardize:
+        if self.to_measure:
             self.features()  # A wrong name should fail before the long pass.
             recipe = self._recipe_with(self._moments(self._named().applied_to(self.source)))
         source = recipe.applied_to(self.source)
@@ -65,8 +66,8 @@ class Conversion:
     ) -> list[Dataset]:
         """Split or shuffle the rows, and return the parts.
 
-        Statistics come from the first part alone, so that none leak in from the rest. `dataset`
-        is the source, if that is one: it may then be read where it lies.
+        Statistics come from the first part alone, so that none leak in from the rest. If the source
+        is a `dataset`, it may need no scratch copy.
         """
         outs = [self.out.child(name) for name in split] or [self.out]
         outputs = [Output(str(out), **self.output_options) for out in outs]
@@ -76,6 +77,7 @@ class Conversion:
             committing_together(outputs) as commits,
             self._seekable(first.applied_to(self.source), as_it_is, commits[0]) as whole,
         ):
+            check_names([] if by is None else [by], whole.schema)
             parts = whole.split(split.values(), seed=seed, by=by) if split else [whole]
             second = dataclasses.replace(
                 second, standardize={**second.standardize, **self._moments(parts[0])}
@@ -100,16 +102,20 @@ class Conversion:
         return dataclasses.replace(self.recipe, standardize={**self.recipe.standardize, **moments})
 
     def _named(self) -> Recipe:
-        return Recipe(self.recipe.rename, self.recipe.constants, declared=self.recipe.declared)
+        return Recipe(
+            rename=self.recipe.rename,
+            constants=self.recipe.constants,
+            declared=self.recipe.declared,
+        )
 
     def _in_two_steps(self) -> tuple[Recipe, Recipe]:
         """Split the recipe into what needs no statistics, and what must wait for them."""
         recipe = self.recipe
-        if not self.standardize:
+        if not self.to_measure:
             return recipe, Recipe()
         final = self.features()
-        naming = Recipe(recipe.rename, recipe.constants, recipe.reshape)
-        changing = {*self.standardize, *recipe.standardize, *recipe.scale}
+        naming = Recipe(rename=recipe.rename, constants=recipe.constants, reshape=recipe.reshape)
+        changing = {*self.to_measure, *recipe.standardize, *recipe.scale}
         if recipe.fill_nan:
             given = naming.features(self.source)
             changing |= {name for name in given if array_dtype(given[name]).kind == "f"}
@@ -119,17 +125,15 @@ class Conversion:
             for name, f in final.items()
             if name in changing
         }
-        arithmetic = Recipe(
-            standardize=recipe.standardize,
-            scale=recipe.scale,
-            fill_nan=recipe.fill_nan,
-            declared=final,
+        # The rest waits. The casts and encodings are part of `final`.
+        arithmetic = dataclasses.replace(
+            recipe, rename={}, constants={}, reshape={}, cast={}, encodings={}, declared=final
         )
         return dataclasses.replace(naming, declared={**final, **waiting}), arithmetic
 
     def _moments(self, data: Source | Dataset) -> dict[str, dict[str, float]]:
         moments = {}
-        for name, found in stats(data, self.standardize).items() if self.standardize else ():
+        for name, found in stats(data, self.to_measure).items() if self.to_measure else ():
             if found["std"] is None or not math.isfinite(found["std"]):
                 raise SchemaError(
                     "it has no finite mean and deviation to standardise by.", feature=name

@@ -30,15 +30,18 @@ from ..._columns.source.base import Source, Wrapper
 from ..._columns.source.chunks import chunk_rows
 from ..._columns.source.in_memory import CHUNK_BYTES, as_source
 from ..._columns.to_array import to_array
-from ..._errors import PrecisionWarning, SchemaError, located, warn
+from ..._errors import PrecisionWarning, SchemaError, hinting_at, located, warn
 from ..._hints import cast_to, option
 
 EVERY_FLOAT = ""  # Stands in `fill_nan` for all the float features that are not named.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The user's changes, applied in this order. All names after `rename` are the new ones."""
+    """The user's changes, applied in this order. All names after `rename` are the new ones.
+
+    `declared` features stand in for inferred ones, before any of the changes from `reshape` on.
+    """
 
     rename: dict[str, str] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
@@ -87,7 +90,7 @@ class Recipe:
     def _inferred(self, source: Source, unread: set[str]) -> dict[str, Feature]:
         """Infer the features.
 
-        Where that fails for lack of a dtype or of steps, take those from the options.
+        Where that fails for empty or uneven lists, use `cast` and `encodings`.
         """
         helped: dict[str, Feature] = {}
         while True:
@@ -98,7 +101,7 @@ class Recipe:
                 name = self.rename.get(old, old)
                 dtype, steps = self.cast.get(name), self.encodings.get(name) == "steps"
                 if old in helped or (dtype is None and not steps):
-                    raise
+                    raise hinting_at(error, name) from None
                 try:
                     helped[old] = _feature_with_help(source, old, dtype, steps)
                 except SchemaError as inner:
@@ -165,8 +168,8 @@ class Recipe:
             warn(PrecisionWarning(f"feature {name!r}: {cause}{fix}"))
 
     def metadata(self) -> dict[str, Any]:
-        steps = {"standardize": self.standardize, "scale": self.scale, "fill_nan": self.fill_nan}
-        return {step: settings for step, settings in steps.items() if settings}
+        saved = {"standardize": self.standardize, "scale": self.scale, "fill_nan": self.fill_nan}
+        return {change: settings for change, settings in saved.items() if settings}
 
 
 def _feature_with_help(source: Source, name: str, dtype: Any, steps: bool) -> Feature:

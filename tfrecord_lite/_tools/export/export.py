@@ -79,6 +79,6 @@ def format_of(path: PathLike, format: str | None) -> str:
         )
     if format is not None and format not in WRITERS:
         raise ValueError(f"{option('format')} must be one of {', '.join(WRITERS)}, not {format!r}")
-    if format is not None and WRITERS.get(suffix, WRITERS[format]) is not WRITERS[format]:
+    if format and (suffix == "gz" or WRITERS.get(suffix, WRITERS[format]) is not WRITERS[format]):
         raise ValueError(f"{option('format', format)} does not fit the name {os.fspath(path)}")
     return format or suffix

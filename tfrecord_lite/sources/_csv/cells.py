@@ -26,7 +26,7 @@ _TO_PLAIN = {
 }
 PLAIN_INTEGERS = re.compile(r"(?:(?:-?[1-9][0-9]{0,17}|0)\n)*")
 PLAIN_FLOATS = re.compile(r"(?:-?(?:[1-9][0-9]{0,14}|0)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?\n)*")
-# Amounts whose value depends on a convention: "12%", "$5", "(5)", "5-", "'5", "1,00,000".
+# Amounts whose value depends on a convention: "12%", "$5", "(5)", "5-", "1,00,000".
 DRESSED_NUMBER = re.compile(
     r"[-+(]?\s*(?:[$\u20ac\u00a3\u00a5]\s*-?\d[\d.,]*|\d[\d., ]*\s*[%$\u20ac\u00a3\u00a5])\)?"
     r"|\(\d[\d.,]*\)|\d[\d.,]*-|\d\d?(?:,\d\d)+,\d{3}(?:\.\d+)?"
@@ -70,7 +70,7 @@ def is_past_floats(plain: str, number: float) -> bool:
 
 
 def looks_like_date(cell: str) -> bool:
-    """Tell whether a cell has the form of a date. Versions, such as 1.2.3 and 3.11.7, do not."""
+    """Tell whether a cell has the form of a date. Most versions, such as 3.11.7, do not."""
     match = _DATE.fullmatch(cell.lower())
     if match is None or not all(p.isdigit() or p in _MONTHS for p in match.group("a", "b")):
         return False

@@ -66,8 +66,10 @@ class Table:
         with open_text(self.location, self.encoding) as file:
             for _ in islice(file, self.first_line - 1):
                 pass
+            # Files that were joined each bring a byte-order mark.
+            lines = (line.removeprefix("\ufeff") for line in file)
             reader = csv.reader(
-                file, delimiter=self.separator, skipinitialspace=self.padded, strict=strict
+                lines, delimiter=self.separator, skipinitialspace=self.padded, strict=strict
             )
             line = self.first_line
             try:
@@ -88,7 +90,7 @@ class Table:
                 self._check_row(line, cells)
             # Files that were joined have their header again.
             may_be_header = width > 1 and header[0] in cells[0] and header[1] in cells[1]
-            if may_be_header and [c.strip().lstrip("\ufeff") for c in cells[:width]] == header:
+            if may_be_header and list(map(str.strip, cells[:width])) == header:
                 continue
             if size >= most_bytes:
                 yield rows

@@ -44,8 +44,8 @@ class FileMark(Enum):
 
     POINT = "."
     COMMA = ","
-    POINT_BY_DEFAULT = auto()
-    UNKNOWN = auto()
+    POINT_BY_DEFAULT = "default"
+    UNKNOWN = "unknown"
 
 
 class _Clue(Enum):
