@@ -292,7 +292,7 @@ def test_the_corpus_of_real_files():
 
 
 @pytest.mark.parametrize("read", [iter, lambda dataset: dataset.batches(100)])
-def test_only_the_last_block_is_held_while_the_next_is_read(tmp_path, monkeypatch, read):
+def test_a_block_is_let_go_before_the_next_is_read(tmp_path, monkeypatch, read):
     columns = {"x": np.ones((6000, 1000), "f4"), "id": np.arange(6000)}
     dataset, buffers, held = tfr.write(tmp_path, columns), [], []
 
@@ -306,4 +306,4 @@ def test_only_the_last_block_is_held_while_the_next_is_read(tmp_path, monkeypatc
     monkeypatch.setattr("tfrecord_lite._storage.window.new_buffer", watched_buffer)
     assert sum(np.sum(each["id"]) for each in read(dataset)) == sum(range(6000))
     assert len(buffers) > 3
-    assert max(held) == 1
+    assert max(held) == 0

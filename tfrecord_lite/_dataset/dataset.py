@@ -101,6 +101,7 @@ class Dataset:
     def __iter__(self) -> Iterator[Row]:
         for decoded in self._decoding.decode(self._view.pieces()):
             rows = rows_of(decoded.finished(), decoded.rows)
+            del decoded  # Its buffer can serve the next read.
             yield from rows
 
     @overload

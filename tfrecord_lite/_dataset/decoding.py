@@ -86,6 +86,7 @@ class Decoding:
                 yield from decoder.decode(piece.frames)
             except TFRecordError as error:
                 raise self._placed(error, *piece.place(error.record or 0)) from None
+            del piece  # Its buffer can serve the next read.
 
     def chunks(self, pieces: Iterable[Piece]) -> Iterator[Columns]:
         """Yield an empty chunk that gives the types, then the rows a few megabytes at a time."""

@@ -66,6 +66,7 @@ class View:
                     files.options.report(item)
                 else:
                     yield item
+                del item  # Its buffer can serve the next read.
         elif len(selection):
             runs = windows(files, selection, window_bytes(files, selection))
             yield from RandomReader(files, len(selection)).pieces(runs)

@@ -46,6 +46,9 @@ class Window:
         # Align the buffer like the file offset: a misaligned copy can be four times slower.
         first = self.offset % ALIGNMENT
         rest = self.data[self.position : self.size]
+        if len(rest) < room // 8:
+            # If no block holds the old buffer, the new one takes its place in the cache.
+            rest = self.data = rest.copy()
         data, size, room = new_buffer(first + room), first + len(rest), first + room
         data[first:size] = rest
         try:

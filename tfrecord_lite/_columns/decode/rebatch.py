@@ -80,8 +80,8 @@ def rebatch(blocks: Iterable[Decoded], size: int, *, drop_remainder: bool) -> It
     """Batches of `size` rows from blocks of any sizes. The rows before a fault come out first."""
     filling = _Filling(size)
     try:
-        for block in blocks:
-            yield from filling.batches_from(block)
+        for batches in map(filling.batches_from, blocks):  # No name here holds on to a block.
+            yield from batches
     except TFRecordError:
         if filling.rows and not drop_remainder:
             yield filling.take()

@@ -189,6 +189,7 @@ class Shard:
                 damaged |= isinstance(item, Damage)
                 if with_damage or isinstance(item, Block):
                     yield item
+                del item  # Its buffer can serve the next read.
         entry = self.entry
         if entry is None or damaged:
             return

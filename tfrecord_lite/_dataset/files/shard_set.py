@@ -29,7 +29,8 @@ class Piece(NamedTuple):
 def piece_or_damage(shard: Shard, item: Block | Damage) -> Piece | Damage:
     if isinstance(item, Damage):
         return item
-    return Piece(item.frames, lambda index: (str(shard.location), item.record + index))
+    record = item.record
+    return Piece(item.frames, lambda index: (str(shard.location), record + index))
 
 
 def merge_small(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -41,6 +42,7 @@ def merge_small(pieces: Iterable[Piece]) -> Iterator[Piece]:
             if len(piece.frames.data) > _SMALL_PIECE_BYTES:
                 yield from _merged(waiting)
                 yield piece
+                del piece  # Its buffer can serve the next read.
                 continue
             size = len(piece.frames.data) + (size if waiting else 0)
             waiting.append(piece)
