@@ -106,7 +106,7 @@ def check_frame(
     `peek(n)` gives the frame's first `n` bytes, or as many as there are. Readers check frames in
     bulk with `framing.check_frames`, and come here to learn what is wrong with one.
     """
-    header = peek(HEADER_BYTES)
+    header = peek(HEADER_BYTES).tobytes()  # A view would keep its block through the next read.
     if len(header) < HEADER_BYTES:
         return None, FrameFault.SHORT_HEADER
     length: int | None = framing.stated_length(header)
