@@ -22,7 +22,7 @@ _CORPUS_FILES = {
     "tetrominoes": "google-deepmind__deepmind-research__tetrominoes_mini.tfrecords",
 }
 _CORPUS_BYTES = 40e6
-_PARTS = ("reading", "writing", "corpus", "cliffs", "scaling", "conversions")
+_PARTS = ("reading", "writing", "corpus", "episodes", "cliffs", "scaling", "conversions")
 
 Ratios = dict[str, Ratio]
 
@@ -158,6 +158,23 @@ def corpus(options: argparse.Namespace, folder: str) -> None:
             timers = (side.timer("read", specs, path) for side in (theirs, ours))
             results[name] = {"batches": compare(*timers, options.rounds)}
     show_ratios("Public files", results, ["batches"])
+
+
+def episodes(options: argparse.Namespace, folder: str) -> None:
+    if "TFRECORD_LITE_CORPUS" not in os.environ:
+        return
+    source = os.path.join(os.environ["TFRECORD_LITE_CORPUS"], "tfds/bridge_dataset/1.0.0")
+    count = call_alone("episodes", "repeat", source, folder, max(round(10 * options.scale), 1))
+    rows = []
+    with Peer("episodes") as theirs, Peer("episodes") as ours:
+        for name, decode in [("Images left encoded", False), ("Images decoded", True)]:
+            timers = (
+                theirs.timer("with_tfds", folder, decode),
+                ours.timer("with_lite", folder, decode),
+            )
+            ratio = compare(*timers, max(options.rounds // 3, 1))
+            rows.append([name, ratio, *(f"{1e3 * s / count:.2f}" for s in ratio[-2:])])
+    show("Robot episodes", ["", "Against TFDS", "TFDS, ms", "Ours, ms"], rows)
 
 
 def cliffs(options: argparse.Namespace, folder: str) -> None:

@@ -51,7 +51,7 @@ def plain(value):
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
+        return value.tolist() if value.dtype.kind in "biu" else plain(value.tolist())
     if isinstance(value, list | tuple | tfr.Ragged | tfr.Dataset):
         return [plain(item) for item in value]
     if isinstance(value, complex):

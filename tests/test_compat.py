@@ -76,3 +76,45 @@ def test_other_names_point_to_our_equivalent():
         tf.data  # noqa: B018
     with pytest.raises(AttributeError, match="tf.io.FixedLenFeature.*tfrecord_lite.Feature"):
         tf.io.FixedLenFeature  # noqa: B018
+
+
+def script_with_files(tf, folder):
+    """Also run with the real TensorFlow, to compare the results."""
+    files = tf.io.gfile
+    files.makedirs(f"{folder}/a/b")
+    files.makedirs(f"{folder}/a/b")
+    with files.GFile(f"{folder}/a/b/x.txt", "w") as file:
+        file.write("é\r\n")
+        file.write(b"two\n")
+    with tf.compat.v1.gfile.FastGFile(f"{folder}/a/b/x.txt", "rb") as file:
+        content = file.read()
+    return [
+        content,
+        list(files.GFile(f"{folder}/a/b/x.txt")),
+        tf.compat.as_str(tf.io.read_file(f"{folder}/a/b/x.txt").numpy()),
+        [files.exists(f"{folder}/{name}") for name in ("a", "a/b/x.txt", "c")],
+        [path.removeprefix(str(folder)) for path in files.glob(f"{folder}/a/*/*.txt")],
+        [files.glob(f"{folder}/c/*"), files.listdir(f"{folder}/a")],
+        list(tf.train.Int64List(value=[tf.constant(3) + 1]).value),
+        list(tf.train.FloatList(value=tf.constant([3.0, 4.0]) / 2).value),
+        [tf.constant(7, shape=(2, 1), name="a").shape.as_list(), int(tf.constant([5, 6])[1])],
+        [bool(tf.constant("a") == "a"), files.exists("")],
+    ]
+
+
+@pytest.mark.parametrize("is_url", [False, True])
+def test_files_and_constants(tmp_path, is_url):
+    if is_url:
+        pytest.importorskip("fsspec")
+    assert script_with_files(tf, f"memory:///{tmp_path.name}" if is_url else tmp_path) == [
+        "é\r\ntwo\n".encode(),
+        ["é\n", "two\n"],
+        "é\r\ntwo\n",
+        [True, True, False],
+        ["/a/b/x.txt"],
+        [[], ["b"]],
+        [4],
+        [1.5, 2],
+        [[2, 1], 6],
+        [True, False],
+    ]

@@ -1,5 +1,6 @@
-"""The five jobs, in processes that cannot import TensorFlow."""
+"""The examples, in processes that cannot import TensorFlow."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +66,15 @@ def test_super_resolution(tmp_path):
 
 def test_small_sequences(tmp_path):
     assert run_example("small_sequences", tmp_path).stdout.count("(4, 2, 2) int32") == 3
+
+
+def test_robot_episodes(tmp_path):
+    pytest.importorskip("PIL")
+    run_example("robot_episodes", tmp_path)
+    assert tfr.describe(tmp_path / "stacking")["splits"] == {"train": 8, "val": 2}
+    for episode in tfr.Dataset(tmp_path / "stacking", split="val").decode_images():
+        with h5py.File(tmp_path / episode["episode_metadata/file_path"]) as file:
+            for name, stored in [("observation/image", "camera"), ("action", "action")]:
+                np.testing.assert_array_equal(
+                    episode[f"steps/{name}"], file[stored][:], strict=True
+                )

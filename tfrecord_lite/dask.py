@@ -25,7 +25,7 @@ from ._storage.fs.local import PathLike, StorageOptions
 from ._write.commit import committing
 from ._write.output import Output
 from ._write.tasks import Job, Receipt, Task, Transform
-from ._write.write import job_for, prepare_receipts
+from ._write.write import job_for, merge_receipts
 
 __all__ = ["to_arrays", "to_dataframe", "write"]
 
@@ -176,7 +176,7 @@ def write(
                 _dask.delayed(_write_partition),
             )
             tasks = [task(shared, *numbered) for numbered in enumerate(partitions)]
-            prepare_receipts(commit, _dask.compute(*tasks))
+            commit.prepare(*merge_receipts(_dask.compute(*tasks)))
     except SchemaError as error:
         raise located(error, path=str(path)) from None
     return Dataset(path, storage_options=storage_options)

@@ -51,9 +51,13 @@ def features(draw: st.DrawFn) -> Feature:
     if "complex" not in dtype:
         encodings = ["list"] * (shape.count(None) <= 1) + encodings
         encodings += ["steps"] * (bool(shape) and None not in shape[2:])
+    if dtype not in ("bytes", "str") and shape and None not in shape[2:]:
+        encodings.append("raw_steps")
+    if shape[:2] == (None, None):
+        encodings.append("ragged")
     feature = Feature(dtype, shape, encoding=draw(st.sampled_from(encodings)))
     missing = draw(st.sampled_from(["required", "required", "optional", "default"]))
-    if missing == "default" and not _feature.has_ragged_steps(feature):
+    if missing == "default" and not _feature.is_nested(feature):
         default = draw(_values(feature, {}))
         if np.size(default) and np.all(default == default):  # JSON keeps no NaN's payload.
             return _feature.replace(feature, default=default)
@@ -75,7 +79,11 @@ def schemas(draw: st.DrawFn, *, max_features: int = 5) -> Schema:
     """
     drawn = draw(st.dictionaries(_NAMES, features(), min_size=1, max_size=max_features))
     for name, feature in list(drawn.items()):
-        nameable = None in feature.shape and feature.default is None and feature.encoding != "steps"
+        nameable = (
+            None in feature.shape
+            and feature.default is None
+            and feature.encoding in ("list", "raw", "tensor")
+        )
         size = f"{name}/size"
         if nameable and len(drawn) < max_features and size not in drawn and draw(st.booleans()):
             shape = [size if each is None else each for each in feature.shape]
@@ -135,9 +143,16 @@ def _values(draw: st.DrawFn, feature: Feature, sizes: Mapping[str, int]) -> Any:
     shape = [
         draw(varying) if n is None else sizes[n] if isinstance(n, str) else n for n in feature.shape
     ]
-    if not _feature.has_ragged_steps(feature):
+    if not _feature.is_nested(feature):
         return draw(_arrays(feature, shape))[()]
-    return [draw(_arrays(feature, [draw(varying), *shape[2:]])) for _ in range(shape[0])]
+    levels = _feature.nested_levels(feature)
+
+    def rows_at(level: int, count: int) -> Any:
+        if level == levels:
+            return draw(_arrays(feature, [count, *shape[levels:]]))
+        return [rows_at(level + 1, draw(varying)) for _ in range(count)]
+
+    return rows_at(1, shape[0])
 
 
 def _arrays(feature: Feature, shape: list[int]) -> st.SearchStrategy[Any]:

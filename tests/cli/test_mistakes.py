@@ -56,7 +56,7 @@ FOR_ALL = {
 }
 TESTED_ELSEWHERE = {
     *("--out", "--split", "--split-by", "--workers", "--scheduler", "--resume", "--overwrite"),
-    *("--dry-run", "--progress", "--storage-option"),
+    *("--dry-run", "--progress", "--storage-option", "--from-split"),
 }
 
 

@@ -199,7 +199,7 @@ def test_the_manifest_shows_up_bad_shards(tmp_path, sharded, fault, pattern):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda m: m.update(format_version=2), "Upgrade"),
+        (lambda m: m.update(format_version=3), "Upgrade"),
         (lambda m: m.pop("shards"), "damaged"),
         (lambda m: m["shards"][0].update(name="../outside.tfrecord"), "plain file name"),
         (lambda m: m["shards"][0].update(name="/outside"), "plain file name"),

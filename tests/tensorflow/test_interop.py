@@ -7,7 +7,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, plain, python
-from tests.test_compat import old_script
+from tests.test_compat import old_script, script_with_files
 from tests.test_examples import run_example
 from tfrecord_lite import Feature, compat
 from tfrecord_lite._storage import frame_writer
@@ -126,3 +126,9 @@ def test_a_hand_written_spec_reads_each_job(tf, tmp_path, example, pattern, kind
         assert values.numpy().ravel().tolist() == (
             [t.encode() for t in ours] if kind == "string" else ours
         )
+
+
+def test_compat_handles_files_as_tensorflow_does(tf, tmp_path):
+    assert script_with_files(tf, tmp_path / "theirs") == script_with_files(
+        compat, tmp_path / "ours"
+    )

@@ -9,7 +9,7 @@ import typer
 import tfrecord_lite as tfr
 
 from .._tools.check import report_lines
-from .options import AsJson, Limit, Out, Overwrite, Paths, Storage, access, open_dataset
+from .options import AsJson, Limit, Out, Overwrite, Paths, Split, Storage, access, open_dataset
 from .terminal import show, show_json
 
 
@@ -22,10 +22,14 @@ def _show_report(report: tfr.Report, as_json: bool) -> None:
 
 
 def verify(
-    paths: Paths, as_json: AsJson = False, storage: Storage = None, limit: Limit = None
+    paths: Paths,
+    as_json: AsJson = False,
+    split: Split = None,
+    storage: Storage = None,
+    limit: Limit = None,
 ) -> None:
     """Report all the damage. Exits with 1 if there is any."""
-    report = tfr.verify(paths, **access(storage, limit, *paths))
+    report = tfr.verify(paths, split=split, **access(storage, limit, *paths))
     _show_report(report, as_json)
     raise typer.Exit(0 if report.ok else 1)
 
@@ -35,16 +39,19 @@ def repair(
     out: Out,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    split: Split = None,
     storage: Storage = None,
     limit: Limit = None,
 ) -> None:
     """Copy every sound record, and report what was lost. Exits with 1 if nothing could be saved."""
-    report = tfr.repair(paths, out, overwrite=overwrite, **access(storage, limit, *paths, out))
+    report = tfr.repair(
+        paths, out, split=split, overwrite=overwrite, **access(storage, limit, *paths, out)
+    )
     _show_report(report, as_json)
     raise typer.Exit(0 if report.ok or report.records else 1)
 
 
-def index(paths: Paths, storage: Storage = None, limit: Limit = None) -> None:
+def index(paths: Paths, split: Split = None, storage: Storage = None, limit: Limit = None) -> None:
     """Write a DALI index beside each file, and print its path."""
-    for written in tfr.index(open_dataset(paths, None, None, storage, limit)):
+    for written in tfr.index(open_dataset(paths, split, storage, limit)):
         show(written)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import sys
 from functools import partial
 from itertools import chain
@@ -13,7 +12,7 @@ import typer
 
 import tfrecord_lite as tfr
 
-from .._storage.fs.remote import is_url, locate
+from .._storage.fs.remote import locate
 from . import options as shared
 from .options import Many, json_or_text, names, option, pairs
 from .terminal import say, show
@@ -38,6 +37,9 @@ def convert(
     ],
     out: Annotated[
         Text, _output("--out", "OUT", "A folder, or one file such as x.tfrecord.", "-o")
+    ] = None,
+    from_split: Annotated[
+        Text, option("--from-split", "NAME", "Read this split of a folder.")
     ] = None,
     select: shared.Select = None,
     rename: Annotated[
@@ -71,7 +73,10 @@ def convert(
         Many, _change("--cast", "NAME=DTYPE", "Store as a NumPy dtype, str or bytes.")
     ] = None,
     encoding: Annotated[
-        Many, _change("--encoding", "NAME=ENCODING", "Store as list, raw, tensor or steps.")
+        Many,
+        _change(
+            "--encoding", "NAME=ENCODING", "Store as list, raw, tensor, steps, raw_steps or ragged."
+        ),
     ] = None,
     schema: shared.SchemaFile = None,
     metadata: Annotated[
@@ -145,9 +150,7 @@ def convert(
     limit: shared.Limit = None,
 ) -> None:
     """Convert sources to TFRecords. Named sources go side by side, and unnamed ones in turn."""
-    named: dict[str, list[str]] = {}
-    for name, path in map(_split_name, sources):
-        named.setdefault(name, []).append(path)
+    named = shared.named_paths(sources)
     shared.check_storage(storage, *chain(*named.values()), out, schema, stats_from)
     sizes = pairs(resize, "--resize", _image_size, bare=True)
     if "" in sizes and len(sizes) > 1:
@@ -155,6 +158,7 @@ def convert(
     result = tfr.convert(
         named,
         out,
+        from_split=from_split,
         select=names(select),
         rename=pairs(rename, "--rename", str),
         constant=pairs(constant, "--constant", json_or_text),
@@ -203,12 +207,6 @@ def convert(
     for part, dataset in result.items() if isinstance(result, dict) else [("", result)]:
         files = f"{len(dataset.files):,} file{'s' * (len(dataset.files) != 1)}"
         say(f"{folder.child(part) if part else folder}: {len(dataset):,} records in {files}")
-
-
-def _split_name(argument: str) -> tuple[str, str]:
-    name, equals, path = argument.partition("=")
-    is_path = is_url(name) or os.path.exists(argument)  # As in data/year=2024/x.parquet.
-    return (name, path) if equals and not is_path else ("", argument)
 
 
 def _shape(text: str) -> list[int]:

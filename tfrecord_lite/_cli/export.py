@@ -10,7 +10,7 @@ import tfrecord_lite as tfr
 
 from .._storage.atomic_file import whole_or_nothing
 from .._storage.fs.remote import locate
-from .._tools.export.export import format_of
+from .._tools.export.export import TFDS, format_of, splits_to_export
 from .options import (
     Limit,
     Out,
@@ -18,7 +18,9 @@ from .options import (
     Paths,
     SchemaFile,
     Select,
+    Split,
     Storage,
+    named_paths,
     open_dataset,
     option,
     storage_options,
@@ -29,20 +31,36 @@ def export(
     paths: Paths,
     out: Out,
     format: Annotated[
-        str | None, option("--format", "FORMAT", "By default, the suffix of OUT.")
+        str | None,
+        option("--format", "FORMAT", "tfds for a folder. By default, the suffix of OUT."),
     ] = None,
     overwrite: Overwrite = False,
     schema: SchemaFile = None,
     select: Select = None,
+    split: Split = None,
     storage: Storage = None,
     limit: Limit = None,
 ) -> None:
-    """Write the records to one .h5, .npz, .parquet, .csv or .jsonl file."""
+    """Write the records to a .h5, .npz, .parquet, .csv or .jsonl file, or a TFDS folder.
+
+    For TFDS, a folder gives all its splits, and NAME=PATH names one.
+    """
     format = format_of(out, format)
-    dataset = open_dataset(paths, schema, select, storage, limit, out)
-    tfr.export(
-        dataset, out, format=format, overwrite=overwrite, storage_options=storage_options(storage)
+    named = named_paths(paths) if format == TFDS else {"": paths}
+    if "" in named and len(named) > 1:
+        raise ValueError("if one PATH has a NAME=, all need one")
+
+    def opened(each: str | list[str], split: str | None) -> tfr.Dataset:
+        each = [each] if isinstance(each, str) else each
+        return open_dataset(each, split, storage, limit, schema=schema, select=select, out=out)
+
+    options = storage_options(storage)
+    data = (
+        splits_to_export(named.get("", named), split, opened, options)
+        if format == TFDS
+        else opened(paths, split)
     )
+    tfr.export(data, out, format=format, overwrite=overwrite, storage_options=options)
 
 
 def preview(
@@ -52,12 +70,15 @@ def preview(
     overwrite: Overwrite = False,
     schema: SchemaFile = None,
     select: Select = None,
+    split: Split = None,
     storage: Storage = None,
     limit: Limit = None,
 ) -> None:
-    """Draw the image and 2-D features of the first records on one PNG. NaN is magenta."""
+    """Draw the first records' images and 2-D features on one PNG, with labels and boxes."""
     if not out.lower().endswith(".png"):
         raise ValueError("--out must end in .png")
-    sheet = tfr.preview(open_dataset(paths, schema, select, storage, limit, out), number)
+    sheet = tfr.preview(
+        open_dataset(paths, split, storage, limit, schema=schema, select=select, out=out), number
+    )
     with whole_or_nothing(locate(out, storage_options(storage)), overwrite) as file:
         sheet.save(file, "PNG")

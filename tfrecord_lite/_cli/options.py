@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
@@ -34,8 +35,9 @@ Out = Annotated[str, option("--out", "OUT", "Where to write.", "-o")]
 Overwrite = Annotated[bool, option("--overwrite", None, "Replace existing output.")]
 AsJson = Annotated[bool, option("--json", None, "Print JSON.")]
 SchemaFile = Annotated[
-    str | None, option("--schema", "FILE", "JSON that declares some or all features.")
+    str | None, option("--schema", "PATH", "JSON that declares some or all features, or a dataset.")
 ]
+Split = Annotated[str | None, option("--split", "NAME", "Read this split of a folder, or all.")]
 Select = Annotated[Many, option("--select", "NAME,...", "Keep only these features.")]
 Storage = Annotated[
     Many, option("--storage-option", "KEY=VALUE", "An option for fsspec. JSON values are parsed.")
@@ -92,8 +94,26 @@ def access(storage: Many, limit: Many, *paths: str | None) -> dict[str, Any]:
 
 
 def open_dataset(
-    paths: list[str], schema: str | None, select: Many, storage: Many, limit: Many, out: str = ""
+    paths: list[str],
+    split: str | None,
+    storage: Many,
+    limit: Many,
+    *,
+    schema: str | None = None,
+    select: Many = None,
+    out: str = "",
+    opener: Callable[..., Dataset] = Dataset,
 ) -> Dataset:
     options = access(storage, limit, *paths, schema, out)
     declared = read_schema(schema, options["storage_options"])
-    return Dataset(paths, declared, columns=names(select), **options)
+    return opener(paths, declared, split=split, columns=names(select), **options)
+
+
+def named_paths(arguments: list[str]) -> dict[str, list[str]]:
+    """Group `[NAME=]PATH` arguments by name. Those with none go under the empty name."""
+    named: dict[str, list[str]] = {}
+    for argument in arguments:
+        name, equals, path = argument.partition("=")
+        is_path = not equals or is_url(name) or os.path.exists(argument)  # As in data/year=2024.
+        named.setdefault("" if is_path else name, []).append(argument if is_path else path)
+    return named

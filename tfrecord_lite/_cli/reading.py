@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Annotated, Any
 
@@ -10,29 +14,71 @@ import typer
 import tfrecord_lite as tfr
 
 from .._columns.feature import Feature, type_text
+from .._columns.forms import Row
 from .._columns.schema import features_from_json
+from .._columns.show.printable import short_number, shortened
+from .._dataset.internals import Internals
+from .._dataset.tfds.folder import METADATA_KEY
+from .._storage.fs.remote import locate
 from .._tools.describe import count_records
-from .._tools.printable import short_number
-from .options import AsJson, Limit, Paths, SchemaFile, Select, Storage, open_dataset
+from .._tools.opening import open_whole, splits_at
+from .options import (
+    AsJson,
+    Limit,
+    Paths,
+    SchemaFile,
+    Select,
+    Split,
+    Storage,
+    open_dataset,
+    storage_options,
+)
 from .terminal import json_line, show, show_json, show_table
 
+_MOST_CLASSES = 20
 
-def count(paths: Paths, storage: Storage = None, limit: Limit = None) -> None:
+
+def count(paths: Paths, split: Split = None, storage: Storage = None, limit: Limit = None) -> None:
     """Print the number of records."""
-    show(str(count_records(open_dataset(paths, None, None, storage, limit))))
+    dataset = open_dataset(paths, split, storage, limit)
+    show(
+        str(
+            count_records(
+                dataset, splits_at(locate(paths[0], storage_options(storage))) if split else None
+            )
+        )
+    )
 
 
 def head(
     paths: Paths,
     number: Annotated[int, typer.Option("-n", min=0, metavar="N", help="How many records.")] = 5,
+    skip: Annotated[int, typer.Option("--skip", min=0, metavar="N", help="Start at record N.")] = 0,
     schema: SchemaFile = None,
     select: Select = None,
+    split: Split = None,
     storage: Storage = None,
     limit: Limit = None,
 ) -> None:
-    """Print the first records as JSON Lines."""
-    for row in islice(open_dataset(paths, schema, select, storage, limit), min(number, 2**62)):
-        show(json_line(row))
+    """Print the first records as JSON Lines. On a terminal, long values are shortened."""
+    dataset = open_dataset(paths, split, storage, limit, schema=schema, select=select)
+    inside, stop = Internals(dataset), min(skip + number, 2**62)
+
+    def rows(each: tfr.Dataset) -> Iterator[Row]:
+        can_seek = skip and inside.files.is_counted()
+        return iter(each[skip:stop]) if can_seek else islice(each, min(skip, stop), stop)
+
+    def tried(each: tfr.Dataset) -> tfr.Dataset:
+        with contextlib.suppress(
+            tfr.CorruptRecordError, tfr.DecodeError
+        ):  # Raised in its turn below.
+            for _ in rows(each):
+                pass
+        return each
+
+    # Every line is to have the same schema, so a sampled one is tried before any is printed.
+    for row in rows(inside.fitted(tried) if number and inside.found_schema.sampled else dataset):
+        show(json_line(shortened(row) if sys.stdout.isatty() else row))
 
 
 def stats(
@@ -40,35 +86,56 @@ def stats(
     as_json: AsJson = False,
     schema: SchemaFile = None,
     select: Select = None,
+    split: Split = None,
     storage: Storage = None,
     limit: Limit = None,
 ) -> None:
-    """Print each feature's count, missing values, range, mean and deviation."""
-    found = tfr.stats(open_dataset(paths, schema, select, storage, limit))
+    """Print each feature's count, missing values, range and mean, list lengths and classes."""
+    found = tfr.stats(open_dataset(paths, split, storage, limit, schema=schema, select=select))
     if as_json:
         show_json(found)
         return
     header = ["count", "missing", "nan", "min", "max", "mean", "std"]
     rows = [[name, *(short_number(each[key]) for key in header)] for name, each in found.items()]
     show_table([["feature", *header], *rows])
+    lengths = [
+        [n, *map(short_number, f["lengths"].values())] for n, f in found.items() if "lengths" in f
+    ]
+    if lengths:
+        show()
+        show_table([["list", "shortest", "longest", "mean length"], *lengths])
+    for name, classes in ((n, each["classes"]) for n, each in found.items() if "classes" in each):
+        show()
+        _show_classes(name, classes)
+
+
+def _show_classes(name: str, classes: dict[Any, int]) -> None:
+    counts: list[Sequence[object]] = list(classes.items())
+    if len(counts) > _MOST_CLASSES:
+        counts, half = list(Counter(classes).most_common()), _MOST_CLASSES // 2
+        counts[half:-half] = [[f"({len(counts) - 2 * half:,} more in --json)", None]]
+    show_table([[name, "count"], *counts])
 
 
 def inspect(
     paths: Paths,
     as_json: AsJson = False,
     schema: SchemaFile = None,
+    split: Split = None,
     storage: Storage = None,
     limit: Limit = None,
 ) -> None:
     """Describe the files and their features, with or without a manifest."""
-    facts = tfr.describe(open_dataset(paths, schema, None, storage, limit))
+    facts = tfr.describe(
+        open_dataset(paths, split, storage, limit, schema=schema, opener=open_whole)
+    )
     if as_json:
         show_json(facts)
     else:
-        _show_facts(facts)
+        _show_facts(facts, split)
 
 
-def _show_facts(facts: dict[str, Any]) -> None:
+def _show_facts(facts: dict[str, Any], split: str | None) -> None:
     files = facts["files"]
     lines = [
         ["files", files[0] if len(files) == 1 else f"{len(files):,}: {files[0]} to {files[-1]}"],
@@ -76,13 +143,26 @@ def _show_facts(facts: dict[str, Any]) -> None:
         ["size", f"{facts['bytes']:,} bytes"],
         ["compression", facts["compression"] or "none"],
     ]
+    if facts["splits"]:
+        sizes = [f"{name} {'absent' if n is None else n}" for name, n in facts["splits"].items()]
+        lines.append(["splits", ", ".join(sizes) + " (choose one with --split)" * (split is None)])
     lines += [["schema", f"from {facts['schema_from']}"]] if "schema_from" in facts else []
-    show_table(lines + ([["metadata", json_line(facts["metadata"])]] if facts["metadata"] else []))
+    metadata = dict(facts["metadata"])
+    if isinstance(tfds := metadata.get(METADATA_KEY), dict):  # The features are shown below.
+        metadata[METADATA_KEY] = shortened({k: v for k, v in tfds.items() if k != "features"})
+    show_table(lines + ([["metadata", json_line(metadata)]] if metadata else []))
     show()
     if facts["schema"] is None:
         show(facts["problem"])
-    else:
-        _show_features(features_from_json(facts["schema"]), facts["notes"])
+        if "fields" in facts:
+            show()
+            show_table([["field", "type"], *facts["fields"].items()])
+        return
+    notes = dict(facts["notes"])
+    for name, classes in facts["class_names"].items():
+        listed = ", ".join(classes[:5]) + ", ..." * (len(classes) > 5)
+        notes[name] = f"{notes.get(name, 'none')}, of {len(classes):,} classes: {listed}"
+    _show_features(features_from_json(facts["schema"]), notes)
 
 
 def _show_features(features: dict[str, Feature], notes: dict[str, str]) -> None:

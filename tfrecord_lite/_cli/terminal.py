@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .._tools.printable import harmless, jsonable
+from .._columns.show.printable import harmless, jsonable
 
 
 def show(line: str = "") -> None:

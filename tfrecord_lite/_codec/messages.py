@@ -42,3 +42,14 @@ def parse(name: str, buffer: Buffer, complaint: str, advice: Hint | None = None)
     # The last two come from the pure-Python backend.
     except (message.DecodeError, UnicodeDecodeError, RecursionError):
         raise DecodeError(complaint, hint=advice) from None
+
+
+@cache
+def empty_message_class() -> Any:
+    """Return a message with no fields, to which all that it parses is unknown."""
+    from google.protobuf import descriptor_pb2
+
+    file = descriptor_pb2.FileDescriptorProto(name="empty.proto", package="tfrecord_lite")
+    file.message_type.add(name="Empty")
+    _pool().Add(file)
+    return message_class("tfrecord_lite.Empty")

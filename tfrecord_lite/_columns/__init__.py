@@ -5,5 +5,6 @@ user's data into chunks, `forms` brings each column to one of four forms, `infer
 features, and `encode/` makes records of them. `to_array` and `casting` see that no value changes
 on the way. On the way out, `decode/` makes batches, in which a column of varying length is a
 `Ragged`, and `dataframes` hands them to pandas. `misfits` words the errors that both ways share,
-and `export_note` is how an exported file remembers a feature.
+and `export_note` is how an exported file remembers a feature. A feature's `meaning` has its class
+names and image type. `images` decodes those, and `show/` makes values fit for a person to see.
 """

@@ -10,9 +10,12 @@ from .feature import (
     feature_to_json,
     fixed_shape,
     inferred,
+    meaning_of,
     replace,
+    with_meaning,
     without_dimensions,
 )
+from .meaning import Meaning
 
 NOTE_KEY = "tfrecord_lite_feature"
 
@@ -23,8 +26,11 @@ def exported(feature: Feature) -> Feature:
     return without_dimensions(replace(feature, optional=optional, default=None))
 
 
-def note_for(feature: Feature) -> str:
-    return json.dumps(feature_to_json(exported(feature)))
+def note_for(feature: Feature, most_bytes: int | None = None) -> str:
+    """Write the note. Its meaning, such as class names, is left out if there is no room."""
+    fields, meaning = feature_to_json(exported(feature)), meaning_of(feature).to_json()
+    note = json.dumps(fields | {"meaning": meaning} if meaning else fields)
+    return note if most_bytes is None or len(note) <= most_bytes else json.dumps(fields)
 
 
 def noted_feature(note: object) -> Feature | None:
@@ -33,10 +39,11 @@ def noted_feature(note: object) -> Feature | None:
     The file may have been edited, so the feature counts as inferred.
     """
     try:
-        feature = feature_from_json(json.loads(note)) if isinstance(note, str | bytes) else None
-    except (ValueError, TypeError, RecursionError):
+        fields = json.loads(note)  # type: ignore[arg-type]
+        meaning = Meaning.from_json(fields.pop("meaning", {}))
+        return inferred(with_meaning(exported(feature_from_json(fields)), meaning))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return None
-    return feature and inferred(exported(feature))
 
 
 def side_arrays(name: str, feature: Feature) -> dict[str, str]:

@@ -16,9 +16,10 @@ from .._codec.tensor import TENSOR_DTYPES, bfloat16
 from .._codec.wire import BYTES, FLOATS, INTS
 from .._errors import SchemaError
 from .casting import DType, cast, kind_of, to_bytes_items, to_strings
+from .meaning import NO_MEANING, Meaning
 from .to_array import MAX_RANK, to_array
 
-Encoding = Literal["list", "raw", "tensor", "steps"]
+Encoding = Literal["list", "raw", "tensor", "steps", "raw_steps", "ragged"]
 Dimension = int | str | None
 Shape = tuple[Dimension, ...]
 
@@ -34,8 +35,8 @@ class Feature:
         dtype: A NumPy dtype, `"bytes"` or `"str"`.
         shape: The shape of one record's value. A dimension is an int, None if it varies, or the
             name of an int feature in the same record.
-        encoding: `"list"`, `"raw"`, `"tensor"` or `"steps"`. By default, the usual one that keeps
-            the values exact.
+        encoding: `"list"`, `"raw"`, `"tensor"`, `"steps"`, `"raw_steps"` or `"ragged"`. By
+            default, the usual one that keeps the values exact.
         optional: A missing value reads as None. Otherwise it is an error.
         default: A missing value reads as this.
 
@@ -49,6 +50,7 @@ class Feature:
     encoding: Encoding
     optional: bool
     default: Any
+    _meaning = NO_MEANING
     _inferred = False  # Nobody asked for this dtype, so rounding to it deserves a warning.
 
     def __init__(
@@ -100,7 +102,38 @@ def inferred(feature: Feature) -> Feature:
 def replace(feature: Feature, **changes: Any) -> Feature:
     fields = {name: getattr(feature, name) for name in _JSON_KEYS}
     changed = Feature(**{**fields, **changes})
+    vars(changed)["_meaning"] = feature._meaning
     return inferred(changed) if feature._inferred and "dtype" not in changes else changed
+
+
+def meaning_of(feature: Feature) -> Meaning:
+    """Return as much of the feature's meaning as its present dtype and shape allow."""
+    meaning, dtype = feature._meaning, array_dtype(feature)
+    if meaning.image and feature.dtype != "bytes":
+        meaning = meaning._replace(image=None)
+    if meaning.class_names and dtype.kind not in "iu" and not meaning.image:
+        meaning = meaning._replace(class_names=())
+    return meaning if feature.shape[-1:] == (4,) else meaning._replace(box_format=None)
+
+
+def with_meaning(feature: Feature, meaning: Meaning) -> Feature:
+    if meaning == feature._meaning:
+        return feature
+    changed = replace(feature)
+    vars(changed)["_meaning"] = meaning
+    return changed
+
+
+def inheriting(
+    features: Mapping[str, Feature], earlier: Mapping[str, Feature]
+) -> dict[str, Feature]:
+    """Give each feature that has no meaning that of the `earlier` one of its name."""
+    return {
+        name: with_meaning(feature, earlier[name]._meaning)
+        if name in earlier and feature._meaning == NO_MEANING
+        else feature
+        for name, feature in features.items()
+    }
 
 
 def renamed_features(
@@ -121,7 +154,7 @@ def without_dimensions(feature: Feature, kept: Container[str] = ()) -> Feature:
     if all(name in kept for name in named_dimensions(feature)):
         return feature
     shape = [None if isinstance(size, str) and size not in kept else size for size in feature.shape]
-    keeps_shape = shape.count(None) == 1 and (feature.encoding != "steps" or shape[0] is None)
+    keeps_shape = shape.count(None) == 1 and (not has_steps(feature) or shape[0] is None)
     return replace(feature, shape=shape, encoding=feature.encoding if keeps_shape else "tensor")
 
 
@@ -155,8 +188,28 @@ def named_dimensions(feature: Feature) -> list[str]:
     return [size for size in feature.shape if isinstance(size, str)]
 
 
-def has_ragged_steps(feature: Feature) -> bool:
-    return feature.encoding == "steps" and feature.shape[1:2] == (None,)
+def has_steps(feature: Feature) -> bool:
+    """Tell whether it is a SequenceExample's feature list."""
+    return feature.encoding in ("steps", "raw_steps")
+
+
+def is_nested(feature: Feature) -> bool:
+    """Tell whether one record's value is a `Ragged`, whose rows may differ in length."""
+    return feature.encoding == "ragged" or (has_steps(feature) and feature.shape[1:2] == (None,))
+
+
+def nested_levels(feature: Feature) -> int:
+    """Count the dimensions of a nested feature up to its last that varies."""
+    return 1 + feature.shape[1:].count(None)
+
+
+def nested_feature(dtype: DType, shape: Shape) -> Feature:
+    """Make a nested feature, with a level of lists for each dimension up to the last None."""
+    levels = len(shape) - shape[::-1].index(None)
+    tail = shape[levels:]
+    fits_a_list = _usual_encoding(dtype, (None, *tail)) == "list"
+    encoding: Encoding = "ragged" if levels > 2 else "steps" if fits_a_list else "raw_steps"
+    return Feature(dtype, (*[None] * levels, *tail), encoding=encoding)
 
 
 def may_be_missing(feature: Feature) -> bool:
@@ -174,7 +227,7 @@ def filled_bytes(feature: Feature) -> int:
 
 def list_kind(feature: Feature) -> int:
     """Return the kind of list that holds the values (of each step, if the feature has steps)."""
-    if isinstance(feature.dtype, str) or feature.encoding in ("raw", "tensor"):
+    if isinstance(feature.dtype, str) or feature.encoding not in ("list", "steps"):
         return BYTES
     return FLOATS if kind_of(feature.dtype) == "f" else INTS
 
@@ -280,7 +333,7 @@ def _check_encoding(feature: Feature) -> None:
     encoding, shape = feature.encoding, feature.shape
     if encoding not in get_args(Encoding):
         raise SchemaError(f"encoding must be one of {get_args(Encoding)}, not {encoding!r}.")
-    if encoding == "raw" and is_text(feature):
+    if encoding in ("raw", "raw_steps") and is_text(feature):
         raise SchemaError(f"{feature.dtype} has no raw encoding. Use 'list' or 'tensor'.")
     if encoding in ("list", "steps") and array_dtype(feature).kind == "c":
         raise SchemaError(f"a list cannot hold {feature.dtype}. Use 'raw' or 'tensor'.")
@@ -289,16 +342,22 @@ def _check_encoding(feature: Feature) -> None:
             f"the {encoding} encoding does not keep the shape, so only one dimension may be None. "
             "Name the others after int features, or use encoding='tensor'."
         )
-    if encoding == "steps" and (not shape or None in shape[2:]):
+    if encoding == "ragged" and (
+        shape[:2] != (None, None) or None in shape[nested_levels(feature) :]
+    ):
+        raise SchemaError("the ragged encoding needs two or more None, and then fixed sizes.")
+    if has_steps(feature) and (not shape or None in shape[2:]):
         raise SchemaError("steps need a first dimension, and only the first two may be None.")
-    if has_ragged_steps(feature) and not all(isinstance(n, int) and n for n in shape[2:]):
+    if is_nested(feature) and not all(
+        isinstance(n, int) and n for n in shape[nested_levels(feature) :]
+    ):
         raise SchemaError(
-            "steps of varying length need fixed sizes after the first two dimensions."
+            "lists of varying length need fixed sizes, above 0, after their varying dimensions."
         )
 
 
 def _parse_default(feature: Feature, default: Any) -> Any:
-    if named_dimensions(feature) or has_ragged_steps(feature):
+    if named_dimensions(feature) or is_nested(feature):
         raise SchemaError("a feature of this shape cannot have a default. Use optional=True.")
     try:
         given = to_array(default)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from .._errors import SchemaError
 from .._hints import SCHEMA, SELECT, Hint, either, hint
 from .casting import short_repr
-from .feature import Feature, Shape, array_dtype, named_dimensions
+from .feature import Feature, Shape, array_dtype, meaning_of, named_dimensions
 
 
 def would_fit(dtype: object, shape: Shape, encoding: str | None = None) -> Hint:
@@ -72,3 +72,17 @@ def leave_out(reader: str) -> Hint:
     return hint(
         "Leave it out with {}{}.", SELECT, either(f", or read the records with {reader}", "")
     )
+
+
+def different_classes(shown: str, feature: str | None = None) -> SchemaError:
+    """Report that one label would stand for two classes."""
+    fix = "Convert them from one folder that has all the classes, or leave the label out with {}."
+    return SchemaError(
+        f"the sources number different classes: {shown}.", feature=feature, hint=hint(fix, SELECT)
+    )
+
+
+def check_classes(features: Mapping[str, Feature]) -> None:
+    for name, feature in features.items():
+        if conflict := meaning_of(feature).conflict:
+            raise different_classes(conflict, name)

@@ -20,7 +20,7 @@ class Ragged:
     Indexing gives one row as an array. A slice, a mask or an array of row numbers gives a `Ragged`.
 
     Args:
-        values: The items of all the rows, end to end.
+        values: The items of all the rows, end to end. For lists of lists, another `Ragged`.
         row_splits: Row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
 
     Examples:
@@ -31,13 +31,19 @@ class Ragged:
 
     __slots__ = ("_missing", "row_splits", "values")
 
-    values: Array
+    values: Any
     row_splits: Array
     _missing: Array | None  # Empty rows that stand for missing values, and are written as such.
 
     def __init__(self, values: Any, row_splits: Any) -> None:
-        values, splits = to_array(values), np.asarray(row_splits)
-        if values.ndim == 0 or splits.ndim != 1 or not len(splits) or splits.dtype.kind not in "iu":
+        values = values if isinstance(values, Ragged) else to_array(values)
+        splits = np.asarray(row_splits)
+        if (
+            getattr(values, "ndim", 1) == 0
+            or splits.ndim != 1
+            or not len(splits)
+            or splits.dtype.kind not in "iu"
+        ):
             raise SchemaError("a Ragged takes an array of values and a list of integer row_splits.")
         splits = splits.astype(np.int64, copy=False)
         if splits[0] != 0 or splits[-1] != len(values) or (np.diff(splits) < 0).any():
@@ -89,11 +95,12 @@ class Ragged:
             >>> tfr.Ragged([1, 2, 3], [0, 1, 3]).padded(-1).tolist()
             [[1, -1], [2, 3]]
         """
+        values = self.values.padded(fill) if isinstance(self.values, Ragged) else self.values
         lengths = self.lengths
         used = np.arange(lengths.max(initial=0)) < lengths[:, None]
-        padded = np.empty(used.shape + self.values.shape[1:], self.values.dtype)
+        padded = np.empty(used.shape + values.shape[1:], values.dtype)
         padded[...] = fill
-        padded[used] = self.values
+        padded[used] = values
         return padded
 
     def tolist(self) -> list[Any]:
@@ -106,7 +113,7 @@ class Ragged:
         return [row.tolist() for row in self]
 
 
-def ragged_of(values: Array, row_splits: Array, missing: Array | None = None) -> Ragged:
+def ragged_of(values: Array | Ragged, row_splits: Array, missing: Array | None = None) -> Ragged:
     """Make a `Ragged` without checks, from parts that are known to fit."""
     ragged = Ragged.__new__(Ragged)
     ragged.values, ragged.row_splits, ragged._missing = values, row_splits, missing
@@ -123,3 +130,34 @@ def join_ragged(pieces: Sequence[Ragged]) -> Ragged:
     if any(piece._missing is not None for piece in pieces):
         missing = np.concatenate([missing_rows(piece) for piece in pieces])
     return ragged_of(concatenated([piece.values for piece in pieces]), splits, missing)
+
+
+def innermost(value: Any) -> Any:
+    """Return the array under any levels of `Ragged`."""
+    while isinstance(value, Ragged):
+        value = value.values
+    return value
+
+
+def unnest(value: Any, levels: int) -> tuple[list[Any], list[Array]]:
+    """Return the innermost of nested lists, and the lengths at each level under the first."""
+    rows, lengths = [value], []
+    for _ in range(levels - 1):
+        if not all(_is_list(row) for row in rows):
+            raise SchemaError(f"expected lists that nest {levels} deep.")
+        rows = [item for row in rows for item in row]
+        lengths.append(np.array([len(row) if _is_list(row) else 0 for row in rows], np.int64))
+    return rows, lengths
+
+
+def nest(values: Any, lengths: Sequence[Array]) -> Any:
+    """Undo `unnest`, given the innermost lists end to end. Raise if the lengths do not fit."""
+    for each in reversed(lengths):
+        if each.ndim != 1 or each.min(initial=0) < 0 or sum(each.tolist()) != len(values):
+            raise SchemaError(f"its row lengths do not add up to its {len(values)} items.")
+        values = ragged_of(values, offsets_of(each))
+    return values
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | Ragged) or bool(getattr(value, "ndim", 0))

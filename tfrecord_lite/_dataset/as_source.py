@@ -19,7 +19,7 @@ from .._columns.forms import Columns, as_columns
 from .._columns.source.base import Source
 from .._errors import DecodeError
 from .decoding import Decoding
-from .files.metadata import metadata_of, metadata_to_write
+from .files.metadata import metadata_to_write
 from .files.shard_set import Piece, ShardSet
 from .random_access import RandomReader, as_numbers, window_records
 from .view import View
@@ -30,7 +30,7 @@ class DatasetSource(Source):
 
     def __init__(self, view: View, decoding: Decoding) -> None:
         self._view, self._given = view, decoding
-        self._metadata = metadata_of(view.files.manifests, decoding.columns)
+        self._metadata = view.files.metadata(decoding.columns)
         self._is_scattered = not view.is_ascending()
         self._is_part = False
         self._held: list[Piece] | None = None  # Its records, if they were read with a neighbour's.
@@ -58,7 +58,7 @@ class DatasetSource(Source):
 
     def can_be_copied(self) -> bool:
         """Tell whether the stored records are just what a new encoding of the rows would hold."""
-        return not self._given.declared and self._given.columns is None
+        return not (self._given.declared or self._given.steps) and self._given.columns is None
 
     def copied_features(self) -> dict[str, Feature] | None:
         """Return the features, or None for records that are not Examples but can be copied."""
@@ -89,7 +89,7 @@ class DatasetSource(Source):
     def batch(self, start: int, stop: int) -> Columns:
         blocks = self._decoding.decode(self._view.chosen(slice(start, stop)).pieces())
         batches = list(rebatch(blocks, max(stop - start, 1), drop_remainder=False))
-        return batches[0] if batches else self._decoding.decoder.empty()
+        return batches[0] if batches else self._decoding.empty()
 
     def read(self, start: int, stop: int) -> Columns:
         return as_columns(self.batch(start, stop))
@@ -100,7 +100,7 @@ class DatasetSource(Source):
             empty = False
             yield as_columns(decoded.finished())
         if empty:
-            yield as_columns(self._decoding.decoder.empty())
+            yield as_columns(self._decoding.empty())
 
     def seek_rows(self) -> int:
         """Return a shard's rows, as it is scanned for offsets, or all for a reordered view."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex, overload
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
@@ -13,26 +15,31 @@ from .._codec.buffers import Array
 from .._columns.dataframes import as_dataframe
 from .._columns.decode.assemble import Decoded
 from .._columns.decode.rebatch import rebatch
-from .._columns.feature import Feature
+from .._columns.feature import Feature, meaning_of
 from .._columns.forms import Columns, Row, cells_of, rows_of
+from .._columns.ragged import innermost
 from .._columns.schema import Schema
 from .._columns.source.base import Source
 from .._columns.source.in_memory import as_source
+from .._columns.to_array import to_array
 from .._errors import SchemaError
 from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .as_source import DatasetSource
-from .decoding import Decoding
-from .files.discovery import Discovery, Paths
-from .files.metadata import merged_metadata, metadata_of, warn_of_class_conflict
-from .files.shard_set import ShardSet
+from .files.discovery import Paths
+from .files.metadata import merged_metadata
+from .opening import open_records
 from .random_access import RecordCache
 from .shuffle import split_positions
+from .steps import DecodeImages, image_types
 from .view import View
 
 if TYPE_CHECKING:
     import pandas
+
+_Result = TypeVar("_Result")
+_ROWS_TO_LOOK_AT = 32
 
 
 class Dataset:
@@ -43,9 +50,12 @@ class Dataset:
     process of the same release, and is not stored data.
 
     Args:
-        paths: A file, a folder, a glob or a URL, or a list of them.
+        paths: A file, a folder, a glob, `name@64` or a URL, or a list of them.
         schema: Features for some or all names. The rest come from the manifest, or are inferred
             from the records.
+        split: A split of a TFDS folder, of a folder that `convert` split, or of shards with names
+            such as `train-00000-of-01024`. `"all"` is every split. With it, a TFDS folder gives
+            TFDS's dtypes and shapes.
         columns: Read only these features.
         verify: Check both checksums of every record.
         on_corrupt: `"raise"`, or `"skip"` to pass over damage with a `CorruptionWarning`.
@@ -64,6 +74,7 @@ class Dataset:
         paths: Paths,
         schema: Mapping[str, Feature] | None = None,
         *,
+        split: str | None = None,
         columns: Iterable[str] | None = None,
         verify: bool = True,
         on_corrupt: str = "raise",
@@ -71,11 +82,10 @@ class Dataset:
         storage_options: StorageOptions = None,
     ) -> None:
         options = ReadOptions.parse(verify, on_corrupt, max_record_bytes)
-        files = ShardSet(Discovery(options.report, storage_options).find(paths), options)
-        self._view = View(files)
-        self._decoding = Decoding(files, schema, columns)
-        self._cache = RecordCache()
-        warn_of_class_conflict(metadata_of(files.manifests, self._decoding.columns))
+        files, self._decoding = open_records(
+            paths, split, schema, columns, options, storage_options
+        )
+        self._view, self._cache = View(files), RecordCache()
 
     @property
     def schema(self) -> Schema:
@@ -90,10 +100,21 @@ class Dataset:
     @property
     def metadata(self) -> dict[str, Any]:
         """What was given to `write`. Where manifests differ, an entry lists their values."""
-        return merged_metadata(metadata_of(self._view.files.manifests, self._decoding.columns))
+        return merged_metadata(self._view.files.metadata(self._decoding.columns))
+
+    @property
+    def class_names(self) -> dict[str, list[str]]:
+        """The names of the classes, for each feature that has them."""
+        meanings = {name: meaning_of(feature) for name, feature in self.schema.items()}
+        return {name: list(each.class_names) for name, each in meanings.items() if each.class_names}
 
     def __repr__(self) -> str:
         return f"Dataset({self._view}{self._decoding})"
+
+    def _repr_html_(self) -> str:
+        from .._columns.show.notebook import as_html  # Late: only a notebook needs it.
+
+        return as_html(self._view.facts(), lambda: self.schema, self)
 
     def __len__(self) -> int:
         return len(self._view.numbers)
@@ -175,8 +196,11 @@ class Dataset:
             >>> tfr.write("out", {"id": range(3)}).to_numpy()
             {'id': array([0, 1, 2])}
         """
+        return self._fitted(Dataset._as_one_batch)
+
+    def _as_one_batch(self) -> Columns:
         batches = list(self.batches(2**62))
-        return batches[0] if batches else self._decoding.decoder.empty()
+        return batches[0] if batches else self._decoding.empty()
 
     def to_pandas(self) -> pandas.DataFrame:
         """Read all the records as a DataFrame.
@@ -187,7 +211,7 @@ class Dataset:
             >>> tfr.write("out", {"id": [1, None]}).to_pandas()["id"].tolist()
             [1, <NA>]
         """
-        return as_dataframe(self.to_numpy(), self.schema)
+        return self._fitted(lambda fitted: as_dataframe(fitted._as_one_batch(), fitted.schema))
 
     def records(self) -> Iterator[bytes]:
         """Iterate over the stored bytes of each record, checked but not decoded.
@@ -198,6 +222,35 @@ class Dataset:
         """
         for piece in self._view.pieces():
             yield from piece.frames.tolist()
+
+    def decode_images(self, names: str | Iterable[str] | None = None) -> Dataset:
+        """Return the same records with encoded images as pixels. It needs Pillow.
+
+        Pixels are (height, width, channels), and keep their bit depth. A list of images gives one
+        array with a leading dimension. They are decoded as they are read.
+
+        Args:
+            names: The features to decode. By default, those that TFDS calls images, or else those
+                whose first values are images.
+
+        Examples:
+            >>> import io, PIL.Image
+            >>> PIL.Image.new("RGB", (4, 3)).save(png := io.BytesIO(), "PNG")
+            >>> tfr.write("out", {"image": [png.getvalue()]}).decode_images()[0]["image"].shape
+            (3, 4, 3)
+        """
+        chosen = None if names is None else [names] if isinstance(names, str) else list(names)
+        first_rows = cache(lambda: list(islice(self, _ROWS_TO_LOOK_AT)))
+
+        def first_value(name: str) -> Any:
+            cells = (innermost(row[name]) for row in first_rows() if row[name] is not None)
+            return next((item for cell in cells for item in to_array(cell).flat if item), None)
+
+        other = copy.copy(self)
+        other._decoding = self._decoding.then(
+            DecodeImages(image_types(self.schema, chosen, first_value))
+        )
+        return other
 
     def select(self, indices: Any) -> Dataset:
         """Return a view of some records. Nothing is read or copied.
@@ -254,6 +307,17 @@ class Dataset:
         blocks: Iterator[Decoded] = decoding.decode(self._view.pieces())
         keys = (None if key != key else key for b in blocks for key in cells_of(b.columns[name]))
         return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
+
+    def _fitted(self, job: Callable[[Dataset], _Result]) -> _Result:
+        """Run a job. If the sample missed something, run it again with every record's schema."""
+        try:
+            return job(self)
+        except SchemaError:
+            if "found" not in vars(self._decoding) or not self._decoding.found.sampled:
+                raise
+        other = copy.copy(self)
+        other._decoding = self._decoding.exhaustive(keep_files=True)
+        return job(other)
 
     def _with(self, view: View) -> Dataset:
         other = copy.copy(self)

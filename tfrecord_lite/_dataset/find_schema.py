@@ -11,7 +11,7 @@ import numpy as np
 from .._codec.buffers import new_buffer
 from .._codec.framing import FRAME_OVERHEAD, check_frames, find_frames, find_headers
 from .._codec.spans import Spans
-from .._columns.feature import Feature, named_dimensions, replace
+from .._columns.feature import Feature, inheriting, named_dimensions, replace
 from .._columns.infer.records import RecordSurvey
 from .._columns.infer.values import merge_schemas
 from .._columns.misfits import check_dimensions, check_names
@@ -23,6 +23,7 @@ from .files.shard_set import ShardSet
 
 _SAMPLED_FILES = 64
 _SAMPLED_PLACES = 16
+_LEAST_RECORDS = 16  # However large they are, so that a length that varies is seen to.
 
 
 class FoundSchema(NamedTuple):
@@ -66,6 +67,8 @@ def find_schema(
             features[name] = replace(feature, optional=True) if described else feature
         names += survey.names()
     features.update(declared)
+    for each in described if declared else ():
+        features = inheriting(features, each)
     check_names(columns or (), sorted({*names, *features}), files.shards[0].location)
     ordered = {
         n: features[n]
@@ -90,7 +93,7 @@ def _survey(
         pieces = max(_SAMPLED_PLACES // len(places), 1)
         size = max(limits.inference_bytes // 4 // (len(places) * pieces), 1)
         for place in places.tolist():
-            sampler.read_start(unread[place], size)
+            sampler.read_start(unread[place], size, -(-_LEAST_RECORDS // len(places)))
             sampler.read_inside(unread[place], pieces - 1, size)
     if sampler.damage and not sampler.bytes_read and not options.salvage:
         raise error_for(sampler.damage)
@@ -114,7 +117,7 @@ class _Sampler:
         self.bytes_read = self._longest = 0
         self.damage: Damage | None = None
 
-    def read_start(self, shard: Shard, budget: int) -> bool:
+    def read_start(self, shard: Shard, budget: int, least_records: int = 0) -> bool:
         """Survey a file from its start. Return True if it ended within the budget."""
         with closing(shard.read(self._options, min(max(budget, 2**12), 2**21))) as items:
             for item in items:
@@ -125,7 +128,7 @@ class _Sampler:
                 size = int(item.frames.lengths.sum()) + FRAME_OVERHEAD * len(item.frames)
                 self._longest = max(self._longest, int(item.frames.lengths.max()))
                 self.bytes_read, budget = self.bytes_read + size, budget - size
-                if budget < 0:
+                if budget < 0 and item.record + len(item.frames) >= least_records:
                     return False
         return True
 

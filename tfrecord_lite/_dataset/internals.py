@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from .._codec.spans import Spans
 from .._columns.feature import Feature
@@ -14,6 +15,9 @@ from .decoding import Decoding
 from .files.shard_set import ShardSet
 from .find_schema import FoundSchema
 from .random_access import Selection
+from .steps import Step
+
+_Result = TypeVar("_Result")
 
 
 class Internals:
@@ -47,15 +51,25 @@ class Internals:
         """The features that decoding needs, which include any that name a dimension."""
         return self._decoding.found
 
+    @property
+    def steps(self) -> Sequence[Step]:
+        return self._decoding.steps
+
+    def fitted(self, job: Callable[[Dataset], _Result]) -> _Result:
+        """Run a job. If the sample missed something, run it again with every record's schema."""
+        return self._dataset._fitted(job)
+
     def projected(
         self, columns: Iterable[str] | None, declared: Mapping[str, Feature] | None = None
     ) -> Dataset:
         """Return the same records with only these `columns`, and with more features `declared`."""
         other = copy.copy(self._dataset)
+        steps = self._decoding.steps  # They were made for the stored features as they are.
         other._decoding = Decoding(
             self.files,
-            {**self._decoding.declared, **(declared or {})},
+            {**self._decoding.declared, **({} if steps else declared or {})},
             self.columns if columns is None else columns,
+            steps,
         )
         return other
 

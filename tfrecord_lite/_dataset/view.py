@@ -58,6 +58,15 @@ class View:
             return View(self.files, numbers.start + positions * numbers.step)
         return View(self.files, numbers[positions])
 
+    def facts(self) -> list[str]:
+        """Say how large it is, as far as that is cheap. Counting could take an hour."""
+        files = self.files
+        facts = [f"{len(self.numbers):,} records"] if files.is_counted() else []
+        facts.append(f"{len(files.shards):,} file{'s' * (len(files.shards) != 1)}")
+        if self.selection is None and (files.is_counted() or len(files.shards) < 100):
+            facts.append(f"{sum(shard.expected_bytes() for shard in files.shards):,} bytes")
+        return [*facts, f"split {files.split}"] if files.split else facts
+
     def pieces(self) -> Iterator[Piece]:
         files, selection = self.files, self.selection
         if selection is None:

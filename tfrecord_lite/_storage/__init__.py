@@ -5,5 +5,6 @@ To read, `compression` gives a file as one uncompressed stream, `window` holds a
 frame, and `salvage` finds where the records go on. `offsets` finds records by number. To write,
 `frame_writer` compresses frames into a file, which `atomic_file` can make appear whole. `records`
 is the public face of both ways. `names` has the names of our files and of other people's side
-files. `fs/` does the system calls, and `arrays/` reads arrays in HDF5 and NumPy files.
+files, and `limited_files` reads the small ones. `fs/` does the system calls, and `arrays/` reads
+arrays in HDF5 and NumPy files.
 """

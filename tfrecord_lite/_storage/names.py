@@ -20,6 +20,7 @@ FOLDER_STAGING = "_manifest.staging"
 PREPARED_MANIFEST = "prepared.json"  # In the staging folder.
 DECISION = re.compile(r"_commit-[0-9a-f]{16}\.staging")
 
+_UNSAFE_NAME = re.compile(r"[/\\\0]|\A\.{0,2}\Z|\A[A-Za-z]:|::")
 _JOINERS = "\u200c\u200d"  # Part of the spelling of Persian and other scripts.
 _NEVER_RECORDS = (".crc", ".idx", ".index", ".tfindex", ".md5", ".sha256", ".staging", ".lock")
 _SELDOM_RECORDS = (
@@ -109,3 +110,8 @@ def is_side_file(file: Location) -> bool:
 
 def is_surely_shard(file: Location) -> bool:
     return not is_side_file(file) and (names_one_file(file.name) or starts_with_frame(file))
+
+
+def is_plain_name(name: object) -> bool:
+    """Tell whether a name from a file's content stays inside its folder."""
+    return isinstance(name, str) and not _UNSAFE_NAME.search(name)

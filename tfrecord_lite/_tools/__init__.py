@@ -2,6 +2,6 @@
 
 Each takes paths or a dataset (`opening`), works through the layers below, and returns its result
 for the caller or the command line to show. `check` has `verify` and `repair`. `convert/`,
-`export/`, `describe`, `preview`, `stats` and `index` have the function of their name. `printable`
-makes values safe to print.
+`export/`, `describe`, `preview`, `stats` and `index` have the function of their name. `labels`
+finds the classes and boxes that `preview` draws.
 """

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from .._columns.decode.batch import Decoder
 from .._columns.feature import Feature
 from .._columns.infer.values import merge_schemas
+from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Discovery, Paths
 from .._dataset.files.metadata import metadata_to_write
 from .._dataset.files.shard import Shard
 from .._dataset.files.shard_set import ShardSet
-from .._errors import SchemaError, TFRecordError
+from .._errors import CorruptionWarning, SchemaError, TFRecordError
 from .._limits import MAX_MESSAGE_BYTES, Size
 from .._storage.damage import Damage, ReadOptions
 from .._storage.frame_reader import Block
@@ -22,6 +25,7 @@ from .._storage.names import FOLDER_MANIFEST
 from .._storage.offsets import bounds_of
 from .._write.commit import committing
 from .._write.output import Output
+from .._write.write import write
 
 
 @dataclass(frozen=True)
@@ -63,10 +67,15 @@ def report_lines(report: Report) -> list[str]:
 class _Inspection:
     """Reads every sound frame, and collects the damage instead of stopping at it."""
 
-    def __init__(self, paths: Paths, most_bytes: Size, storage_options: StorageOptions) -> None:
+    def __init__(
+        self, paths: Paths, split: str | None, most_bytes: Size, storage_options: StorageOptions
+    ) -> None:
         self.damage: list[Damage] = []
-        shards = Discovery(self.damage.append, storage_options).find(paths)
-        self.files = ShardSet(shards, ReadOptions.parse(True, "skip", most_bytes))
+        discovery = Discovery(self.damage.append, storage_options, strict=True)
+        self.files = ShardSet(
+            discovery.find(paths, split), ReadOptions.parse(True, "skip", most_bytes)
+        )
+        self.tfds = discovery.tfds
 
     def blocks(self, shard: Shard) -> Iterator[Block]:
         before = len(self.damage)
@@ -82,13 +91,15 @@ class _Inspection:
 def verify(
     paths: Paths,
     *,
+    split: str | None = None,
     max_record_bytes: Size = MAX_MESSAGE_BYTES,
     storage_options: StorageOptions = None,
 ) -> Report:
-    """Check every record and, where there is a manifest, the files and records against it.
+    """Check every record, and the files against their manifest, TFDS's lists and their numbers.
 
     Args:
         paths: Record files, as `Dataset` takes them.
+        split: Check only this split of a folder.
         max_record_bytes: Treat a larger record as damage.
         storage_options: Options for fsspec, if a path is a URL.
 
@@ -97,7 +108,7 @@ def verify(
         >>> print(tfr.verify("out"))
         2 sound records, no damage
     """
-    inspection, records = _Inspection(paths, max_record_bytes, storage_options), 0
+    inspection, records = _Inspection(paths, split, max_record_bytes, storage_options), 0
     decoders = {
         id(manifest): Decoder(manifest.features, other_keys="refuse")
         for manifest in inspection.files.manifests
@@ -131,6 +142,7 @@ def repair(
     paths: Paths,
     out: PathLike,
     *,
+    split: str | None = None,
     overwrite: bool = False,
     max_record_bytes: Size = MAX_MESSAGE_BYTES,
     storage_options: StorageOptions = None,
@@ -140,6 +152,7 @@ def repair(
     Args:
         paths: Record files, as `Dataset` takes them.
         out: A folder, or one file, for the copy.
+        split: Copy only this split of a folder.
         overwrite: Replace existing output.
         max_record_bytes: Treat a larger record as damage.
         storage_options: Options for fsspec, if a path is a URL.
@@ -150,7 +163,7 @@ def repair(
         >>> tfr.repair("cut.tfrecord", "mended").ok, len(tfr.Dataset("mended"))
         (False, 1)
     """
-    inspection = _Inspection(paths, max_record_bytes, storage_options)
+    inspection = _Inspection(paths, split, max_record_bytes, storage_options)
     files, manifests = inspection.files, inspection.files.manifests
     output = Output(
         out,
@@ -166,8 +179,18 @@ def repair(
         output.single and _real(output.location.parent) in folders
     ):
         raise ValueError(f"{output.location} is part of the input. Repair writes somewhere else.")
+    blocks = (block.frames for shard in files.shards for block in inspection.blocks(shard))
+    if any(inspection.tfds):  # Its records would lose their meaning without `features.json`.
+        records = sum(map(len, blocks))
+        options: dict[str, Any] = {"storage_options": storage_options}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", CorruptionWarning)  # The report has it all.
+            sound = Dataset(
+                paths, split=split, on_corrupt="skip", max_record_bytes=max_record_bytes, **options
+            )
+            write(out, sound, overwrite=overwrite, **options)
+        return Report(records, inspection.damage)
     with committing(output) as commit:
-        blocks = (block.frames for shard in files.shards for block in inspection.blocks(shard))
         records = commit.prepare_copy(blocks, _known_features(files))
     return Report(records, inspection.damage)
 

@@ -3,41 +3,55 @@
 from __future__ import annotations
 
 import re
+import warnings
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from .._codec.any_message import message_fields
 from .._codec.tensor import sniff_tensor
 from .._columns.feature import Feature, feature_to_json
-from .._columns.ragged import Ragged
+from .._columns.forms import is_pandas
+from .._columns.ragged import innermost
+from .._columns.show.printable import jsonable, short_number
+from .._columns.source.base import Source
 from .._columns.to_array import to_array
 from .._dataset.dataset import Dataset
-from .._dataset.files.discovery import Paths
+from .._dataset.files.discovery import Discovery, Paths
+from .._dataset.files.shard import Shard
+from .._dataset.files.splits import Splits
 from .._dataset.internals import Internals
+from .._dataset.tfds.folder import FEATURES_FILE, TfdsFolder
+from .._dataset.tfds.restore import Restore
 from .._errors import DecodeError, SchemaError
+from .._storage.damage import ReadOptions
 from .._storage.fs.file_types import FileType, looks_like
 from .._storage.fs.local import StorageOptions
-from .opening import as_dataset
-from .printable import jsonable, short_number
+from .opening import as_dataset, open_whole, splits_at
 
 _SAMPLE_ROWS = 32
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")
 
 
-def describe(paths: Dataset | Paths, *, storage_options: StorageOptions = None) -> dict[str, Any]:
+def describe(
+    paths: Dataset | Paths, *, split: str | None = None, storage_options: StorageOptions = None
+) -> dict[str, Any]:
     """Describe the files and their features, as `inspect --json` prints them.
 
     Files with no manifest are read through, to count their records.
 
     Args:
         paths: Record files, as `Dataset` takes them, or a `Dataset`.
+        split: Describe this split of a folder. A TFDS folder then shows TFDS's features.
         storage_options: Options for fsspec, if a path is a URL.
 
     Returns:
-        Values that JSON can hold: `files`, `records`, `bytes`, `compression`, `metadata`,
-        `schema`, `schema_from`, and `notes` on each feature's first values. If no schema fits
-        the records, `schema` is None and `problem` says why.
+        Values that JSON can hold: `files`, `records`, `bytes`, `compression`, `metadata`, the
+        records of each of a folder's `splits`, `schema`, `schema_from`, `class_names`, and `notes`
+        on each feature's first values. If no schema fits, `schema` is None and `problem` says why.
+        Records of another protobuf message have their `fields` listed.
 
     Examples:
         >>> _ = tfr.write("out", {"id": [1, 2]})
@@ -45,38 +59,85 @@ def describe(paths: Dataset | Paths, *, storage_options: StorageOptions = None) 
         >>> facts["records"], facts["schema"]["id"]["dtype"], facts["notes"]
         (2, 'int64', {'id': '1 to 2'})
     """
-    dataset = as_dataset(paths, storage_options)
+    if isinstance(paths, Dataset | Mapping | Source) or is_pandas(paths, "DataFrame"):
+        dataset = as_dataset(paths, split, None)
+    else:
+        dataset = open_whole(paths, split=split, storage_options=storage_options)
     inside = Internals(dataset)
     shards = inside.files.shards
+    named = inside.files.named
+    splits = splits_at(named[0]) if len(named) == 1 else None
     codecs = {shard.compression() for shard in shards}
     facts: dict[str, Any] = {
         "files": dataset.files,
-        "records": count_records(dataset),
+        "records": count_records(dataset, splits),
         "bytes": sum(shard.stored_bytes() for shard in shards),
         "compression": " and ".join(sorted(c or "none" for c in codecs)) if any(codecs) else None,
         "metadata": dataset.metadata,
+        "splits": _split_sizes(splits, inside.files.options) if splits else {},
     }
     try:
-        facts.update(_feature_facts(dataset))
+        facts.update(inside.fitted(_feature_facts))
     except (DecodeError, SchemaError) as error:
-        if inside.is_adjusted or any(each.features for each in inside.files.manifests):
+        if (
+            inside.is_adjusted
+            or inside.steps
+            or any(each.features for each in inside.files.manifests)
+        ):
             raise
         what = (
             "The records are not Examples"
             if isinstance(error, DecodeError)
             else "No one schema fits"
         )
-        first = _bytes_note(list(islice(dataset.records(), _SAMPLE_ROWS)))
+        records = list(islice(dataset.records(), _SAMPLE_ROWS))
+        first = _bytes_note(records)
+        if isinstance(error, DecodeError) and (fields := message_fields(records)):
+            facts["fields"], first = (
+                fields,
+                f"protobuf messages of {_span(list(map(len, records)))} bytes",
+            )
         facts.update(schema=None, problem=f"{what}: {error} They look like: {first}.")
     return dict(jsonable(facts))
 
 
-def count_records(dataset: Dataset) -> int:
-    """Believe a manifest if the files are of its sizes. Read and check any other files."""
+def count_records(dataset: Dataset, splits: Splits | None = None) -> int:
+    """Believe a manifest or TFDS if the files have their sizes. Read and check any others."""
     inside = Internals(dataset)
-    if all(shard.entry and not shard.size_fault() for shard in inside.files.shards):
+    shards = inside.files.shards
+    if all(shard.entry and not shard.size_fault() for shard in shards):
         return len(dataset)
+    if splits and splits.tfds and (listed := _as_listed(splits.tfds, shards)) is not None:
+        return listed if inside.selection is None else len(dataset)
     return sum(map(len, inside.frames()))
+
+
+def _as_listed(tfds: TfdsFolder, shards: list[Shard]) -> int | None:
+    """Return TFDS's count for these shards, if they are whole splits of the listed sizes."""
+    sizes, records = {shard.name: shard.stored_bytes() for shard in shards}, 0
+    for split in tfds.splits.values():
+        if split.records and sizes.keys() >= set(split.files):
+            if sum(map(sizes.pop, split.files)) != split.stored_bytes:
+                return None
+            records += sum(split.records)
+    return None if sizes else records
+
+
+def _split_sizes(splits: Splits, options: ReadOptions) -> dict[str, int | None]:
+    """Count each split's records. One that is absent, and has no listed size, gets None."""
+
+    def size(name: str) -> int | None:
+        if splits.tfds and (records := splits.tfds.splits[name].records):
+            return sum(records)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Opening the dataset has given them.
+                shards = Discovery(lambda damage: None, None).in_split(splits.folder, name)
+        except FileNotFoundError:
+            return None
+        return sum(shard.contents(options).records for shard in shards)
+
+    return {name: size(name) for name in splits.files}
 
 
 def _feature_facts(dataset: Dataset) -> dict[str, Any]:
@@ -86,11 +147,13 @@ def _feature_facts(dataset: Dataset) -> dict[str, Any]:
         name: _note(feature, [row[name] for row in rows if row[name] is not None])
         for name, feature in dataset.schema.items()
     }
+    is_restored = any(isinstance(step, Restore) for step in inside.steps)
     described = all(shard.manifest and shard.manifest.features is not None for shard in shards)
     origin = "a sample of the records" if inside.found_schema.sampled else "all the records"
     return {
         "schema": {name: feature_to_json(feature) for name, feature in dataset.schema.items()},
-        "schema_from": "the manifest" if described else origin,
+        "schema_from": FEATURES_FILE if is_restored else "the manifest" if described else origin,
+        "class_names": dataset.class_names,
         "notes": {name: note for name, note in notes.items() if note},
     }
 
@@ -103,7 +166,7 @@ def _span(numbers: list[Any]) -> str:
 def _note(feature: Feature, values: list[Any]) -> str:
     if not values:
         return ""
-    arrays = [value.values if isinstance(value, Ragged) else to_array(value) for value in values]
+    arrays = [to_array(innermost(value)) for value in values]
     flat = np.concatenate([array.reshape(-1) for array in arrays])
     notes = [f"{_span([a.size for a in arrays])} values"] if None in feature.shape else []
     if feature.dtype == "bytes" and len(flat):

@@ -12,11 +12,14 @@ from .._storage.offsets import Offsets, write_indexes
 from .opening import as_dataset
 
 
-def index(paths: Dataset | Paths, *, storage_options: StorageOptions = None) -> list[str]:
+def index(
+    paths: Dataset | Paths, *, split: str | None = None, storage_options: StorageOptions = None
+) -> list[str]:
     """Write a DALI index beside each file, so that shuffling can start without a scan.
 
     Args:
         paths: Uncompressed record files, as `Dataset` takes them, or a `Dataset`.
+        split: Index only this split of a folder.
         storage_options: Options for fsspec, if a path is a URL.
 
     Returns:
@@ -27,7 +30,7 @@ def index(paths: Dataset | Paths, *, storage_options: StorageOptions = None) -> 
         >>> tfr.index("train.tfrecord")
         ['_train_tfrecord.idx']
     """
-    files = Internals(as_dataset(paths, storage_options)).files
+    files = Internals(as_dataset(paths, split, storage_options)).files
     for shard in files.shards:
         if compression := shard.compression():
             raise TFRecordError(

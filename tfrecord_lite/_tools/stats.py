@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +14,7 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._columns.casting import cast, kind_of
+from .._columns.feature import Feature, is_text, meaning_of
 from .._columns.forms import (
     Column,
     Columns,
@@ -24,7 +27,7 @@ from .._columns.forms import (
 )
 from .._columns.infer.values import profile_column
 from .._columns.misfits import check_names
-from .._columns.ragged import Ragged
+from .._columns.ragged import Ragged, innermost
 from .._columns.source.chunks import chunk_rows
 from .._columns.source.in_memory import as_source
 from .._columns.to_array import to_array
@@ -33,13 +36,18 @@ from .._dataset.internals import Internals
 from .._errors import SchemaError, located
 from .._write.lazy_columns import reopenable
 
+_LABEL = re.compile(r"(^|[/_])(labels?|class)$")
+_MOST_CLASSES = 2**15
 _VALUES_AT_ONCE = 2**19  # Each becomes a float64, several times over.
 
 
 class _Moments:
     """Chunks are merged by Chan's formula, which stays exact where sums of squares do not."""
 
-    def __init__(self, absent: int) -> None:
+    def __init__(self, absent: int, feature: Feature | None, is_label: bool) -> None:
+        self._feature, self._lengths = feature, Counter[int]()
+        self._names = meaning_of(feature).class_names if feature and not is_text(feature) else ()
+        self._classes = Counter[int]() if is_label or self._names else None
         self.absent, self.nan, self.count, self._numbers = absent, 0, 0, 0
         self._least: Any = None
         self._most: Any = None
@@ -50,6 +58,7 @@ class _Moments:
             column = without_nan(column)
         present = only_present(column, present_rows(column))
         self.absent += len(column) - len(present)
+        self._lengths.update(_lengths_of(present))
         for values in _arrays(present):
             values = values.reshape(-1)
             for start in range(0, len(values), _VALUES_AT_ONCE):
@@ -66,6 +75,11 @@ class _Moments:
             known = values[values == values]
             self.nan, values = self.nan + len(values) - len(known), known
         self.count += len(values)
+        if self._classes is not None and kind in "iu":
+            numbers, counts = np.unique(values, return_counts=True)
+            self._classes.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+            if len(self._classes) > max(_MOST_CLASSES, len(self._names) + 1):
+                self._classes = None  # These are ids or tokens.
         if kind not in "biufMm" or not len(values):
             return
         least, most = values.min(), values.max()
@@ -94,7 +108,35 @@ class _Moments:
             "max": self._most,
             "mean": self._mean if self._numbers else None,
             "std": math.sqrt(self._squares / self._numbers) if self._numbers else None,
+            **self._length_summary(),
+            **self._class_summary(),
         }
+
+    def _length_summary(self) -> dict[str, Any]:
+        lengths = self._lengths
+        varies = len(lengths) > 1 or (self._feature and self._feature.shape[:1] == (None,))
+        if not lengths or not varies:
+            return {}
+        mean = sum(length * count for length, count in lengths.items()) / lengths.total()
+        return {"lengths": {"min": min(lengths), "max": max(lengths), "mean": mean}}
+
+    def _class_summary(self) -> dict[str, Any]:
+        if not self._classes:
+            return {}
+        counts = Counter[Any](dict.fromkeys(self._names, 0))
+        for number, count in sorted(self._classes.items()):
+            counts[self._names[number] if 0 <= number < len(self._names) else number] += count
+        return {"classes": dict(counts)}
+
+
+def _lengths_of(column: Column) -> list[int]:
+    if isinstance(column, Ragged):
+        return list(column.lengths.tolist())
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        return [column.shape[1]] * len(column)
+    if not isinstance(column, list) and not column.dtype.hasobject:
+        return []
+    return [len(c) for c in column if isinstance(c, list | tuple | Ragged) or np.ndim(c)]
 
 
 def _typed(objects: Array) -> Array:
@@ -119,7 +161,7 @@ def _arrays(column: Column) -> Iterator[Array]:
     elif not any(isinstance(cell, np.ndarray | list | tuple | Ragged) for cell in column):
         yield to_array(list(column))
     else:
-        yield from (cell.values if isinstance(cell, Ragged) else to_array(cell) for cell in column)
+        yield from (to_array(innermost(cell)) for cell in column)
 
 
 def stats(data: Any, columns: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
@@ -132,20 +174,39 @@ def stats(data: Any, columns: Iterable[str] | None = None) -> dict[str, dict[str
     Returns:
         For each name: `count`, `missing`, `nan`, `min`, `max`, `mean` and the population's `std`.
         NaN is left out of the rest, and counts under both `missing` and `nan`. What does not
-        apply, as to text, is None.
+        apply, as to text, is None. A list of varying length also has its `lengths`, as `min`, `max`
+        and `mean`. Integers with class names, or named like `label`, have the count of each of
+        their `classes`.
 
     Examples:
         >>> tfr.stats({"x": [1.0, float("nan"), 3.0]})["x"]
         {'count': 2, 'missing': 1, 'nan': 1, 'min': 1.0, 'max': 3.0, 'mean': 2.0, 'std': 1.0}
     """
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    if isinstance(data, Dataset):
+        chosen = data if names is None else Internals(data).projected(names)
+        return Internals(chosen).fitted(
+            lambda each: _summaries(map(as_columns, Internals(each).chunks()), names, each.schema)
+        )
+    if names is not None and (isinstance(data, dict) or is_pandas(data, "DataFrame")):
+        found = named_columns(data)  # Only the chosen ones are to be read.
+        data = {name: found[name] for name in names} if set(names) <= set(found) else found
+    source = as_source(reopenable(data))
+    return _summaries(source.chunks(), names, source.preferred_features())
+
+
+def _summaries(
+    chunks: Iterable[Columns], names: list[str] | None, features: Mapping[str, Feature]
+) -> dict[str, dict[str, Any]]:
     moments: dict[str, _Moments] = {}
     seen: dict[str, None] = {}
     rows = 0
-    for chunk in _chunks(data, names):
+    for chunk in chunks:
         seen.update(dict.fromkeys(chunk))
         for name in seen if names is None else filter(seen.__contains__, names):
-            feature = moments.setdefault(name, _Moments(absent=rows))
+            if name not in moments:
+                moments[name] = _Moments(rows, features.get(name), bool(_LABEL.search(name)))
+            feature = moments[name]
             try:
                 feature.add_column(chunk[name] if name in chunk else [None] * chunk_rows(chunk))
             except SchemaError as error:
@@ -153,14 +214,3 @@ def stats(data: Any, columns: Iterable[str] | None = None) -> dict[str, dict[str
         rows += chunk_rows(chunk)
     check_names(names or (), seen)
     return {name: feature.summary() for name, feature in moments.items()}
-
-
-def _chunks(data: Any, names: list[str] | None) -> Iterator[Columns]:
-    """Yield the data's chunks, with only the named columns where it allows."""
-    if isinstance(data, Dataset):
-        yield from map(as_columns, Internals(data).chunks(names))
-        return
-    if names is not None and (isinstance(data, dict) or is_pandas(data, "DataFrame")):
-        columns = named_columns(data)
-        data = {name: columns[name] for name in names} if set(names) <= set(columns) else columns
-    yield from as_source(reopenable(data)).chunks()

@@ -170,7 +170,7 @@ class Commit:
         if self.output.single:
             return [self.output.location.name] if self.output.location.stamp() else []
         files = [name for name, is_folder in self.output.folder.listing().items() if not is_folder]
-        listed = self._old.by_name if self._old else {}
+        listed = {*self._old.by_name, *self._old.side_files} if self._old else set()
         if self._has_damaged_manifest:  # It still shows that the folder is ours.
             own = list(filter(DEFAULT_NAME.fullmatch, files))
         else:
@@ -212,14 +212,30 @@ class Commit:
         self.prepare(writer.finish(), features)
         return records
 
-    def prepare(self, shards: list[StagedShard], features: Mapping[str, Feature] | None) -> None:
-        """Do all that can fail for lack of room or for a bad name. Nothing shows yet."""
+    def prepare(
+        self,
+        shards: list[StagedShard],
+        features: Mapping[str, Feature] | None,
+        *,
+        names: list[str] | None = None,
+        side_files: Mapping[str, bytes] | None = None,
+    ) -> None:
+        """Do all that can fail for lack of room or for a bad name. Nothing shows yet.
+
+        `names` replace those that the output would give the shards. `side_files` are the contents
+        of other files, by name, to be committed beside them.
+        """
         self._check_held()
         shards = shards or self.shard_writer().finish(even_if_empty=True)
         if {shard.entry.name for shard in shards} - self.output.staging_folder.listing().keys():
             why = "a worker's shard is not here. Workers must share the output's file system"
             raise FileNotFoundError(errno.ENOENT, why, str(self.output.location))
-        names = self._final_names(shards)
+        names, staged_files = names or self._final_names(shards), dict[str, str | None]()
+        self._check_unclaimed([*names, *(side_files or ())])
+        for name, content in (side_files or {}).items():
+            staged = self.output.staging_folder.child(unique_name())
+            staged.write_bytes(content, durable=self.durable)
+            staged_files[name] = staged.name
         entries = [
             dataclasses.replace(shard.entry, name=name, staged=shard.entry.name)
             for shard, name in zip(shards, names, strict=True)
@@ -234,11 +250,12 @@ class Commit:
             self.output.metadata,
             replaced=sorted(self._old_shards),
             decided_by=self._decision.name if self._decision else None,
+            side_files=staged_files,
         )
-        name = PREPARED_MANIFEST if self._decision else None
+        prepared = PREPARED_MANIFEST if self._decision else None
         self._prepared = (
             pending,
-            self._stage_manifest(pending, name),
+            self._stage_manifest(pending, prepared),
             self._stage_manifest(pending.after_renames()),
         )
         if self.durable:
@@ -273,12 +290,14 @@ class Commit:
         name, uses = Counter(name.casefold() for name in names).most_common(1)[0]
         if uses > 1:
             raise SchemaError(f"shard_name gives {name!r} to {uses} shards. Add {{index}} to it.")
-        for name in sorted(
-            self.output.folder.listing().keys() & set(names) - set(self._old_shards)
-        ):
-            why = "a shard would replace this, and it is not the dataset's"
-            raise FileExistsError(errno.EEXIST, why, str(self.output.folder.child(name)))
         return names
+
+    def _check_unclaimed(self, names: list[str]) -> None:
+        folder = self.output.folder
+        there = () if self.output.single else folder.listing().keys() & set(names)
+        for name in sorted(set(there) - set(self._old_shards)):
+            why = "the dataset would replace this, which is no part of it"
+            raise FileExistsError(errno.EEXIST, why, str(folder.child(name)))
 
     def _manifest_location(self) -> Location:
         if not self.output.single:
@@ -333,10 +352,11 @@ def _finish_renames(pending: Manifest, final_file: Location, durable: bool) -> N
     folder, staged = pending.location.parent, pending.staging.listing()
     if durable:
         folder.sync_folder()
-    old, moving = pending.replaced or [], [e for e in pending.shards if e.staged in staged]
+    new = {entry.name: entry.staged for entry in pending.shards} | pending.side_files
+    old, moving = pending.replaced or [], [name for name in new if new[name] in staged]
     folder.for_each(lambda name: folder.child(index_name(name)).remove(), old)
-    folder.for_each(lambda e: pending.staging.child(e.staged).rename(folder.child(e.name)), moving)
-    folder.for_each(lambda name: folder.child(name).remove(), set(old) - pending.by_name.keys())
+    folder.for_each(lambda n: pending.staging.child(str(new[n])).rename(folder.child(n)), moving)
+    folder.for_each(lambda name: folder.child(name).remove(), set(old) - new.keys())
     if durable:
         folder.sync_folder()
     final_file.rename(pending.location)

@@ -15,13 +15,13 @@ from .._codec.framing import FRAME_OVERHEAD
 from .._codec.spans import Spans
 from .._columns.decode.batch import Decoder
 from .._columns.feature import Feature
-from .._dataset.files.manifest import ShardEntry, is_plain_name
+from .._dataset.files.manifest import ShardEntry
 from .._errors import SchemaError
 from .._storage.compression import Compression
 from .._storage.frame_writer import FrameWriter
 from .._storage.fs.local import Location
 from .._storage.fs.staging import unique_name
-from .._storage.names import is_harmless_name, is_hidden
+from .._storage.names import is_harmless_name, is_hidden, is_plain_name
 
 DEFAULT_SHARD_BYTES = 256 * 10**6
 DEFAULT_NAME = re.compile(r"part-\d{5,}-of-\d{5,}\.tfrecord(\.gz|\.zlib)?")

@@ -11,14 +11,15 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from .._columns.encode.rounding import Rounding
-from .._columns.feature import Feature
+from .._columns.feature import Feature, inheriting, meaning_of, with_meaning
 from .._columns.infer.values import merge_schemas
+from .._columns.misfits import check_classes
 from .._columns.schema import checked_features
 from .._columns.source.base import Source
 from .._columns.source.in_memory import as_source
 from .._dataset.as_source import DatasetSource
 from .._dataset.dataset import Dataset
-from .._dataset.files.manifest import checked_metadata
+from .._dataset.files.manifest import checked_metadata, with_class_names
 from .._dataset.internals import Internals
 from .._errors import SchemaError, located, with_hint
 from .._hints import SCHEMA, hint
@@ -29,6 +30,7 @@ from .commit import Commit, committing
 from .lazy_columns import reopenable
 from .output import Output
 from .progress import progress_bar
+from .shards import StagedShard
 from .tasks import Job, Receipt, Task, TaskGroup, Transform, rows_per_task
 from .workers import run_groups, run_stream
 
@@ -120,7 +122,8 @@ def job_for(output: Output, declared: Mapping[str, Feature], transform: Transfor
     )
 
 
-def prepare_receipts(commit: Commit, receipts: Iterable[Receipt], *, typed: bool = True) -> None:
+def merge_receipts(receipts: Iterable[Receipt]) -> tuple[list[StagedShard], dict[str, Feature]]:
+    """Return all the shards, and features that read them all. Warn of any rounding."""
     receipts = list(receipts)
     filled = [receipt for receipt in receipts if receipt.shards] or receipts[:1]
     try:
@@ -131,9 +134,7 @@ def prepare_receipts(commit: Commit, receipts: Iterable[Receipt], *, typed: bool
     for receipt in reversed(receipts):
         rounding.examples.update(receipt.rounded)
     rounding.warn_once()  # Before the commit, since a warning may be set to raise.
-    commit.prepare(
-        [shard for each in receipts for shard in each.shards], features if typed else None
-    )
+    return [shard for each in receipts for shard in each.shards], features
 
 
 class _Write:
@@ -145,6 +146,7 @@ class _Write:
         transform: Transform | None,
     ) -> None:
         self._output, self._source, self._typed = output, source, True
+        self._given_metadata = output.metadata
         output.metadata = checked_metadata({**source.metadata(), **output.metadata})
         job = job_for(output, declared, transform)
         if transform is not None:
@@ -157,6 +159,7 @@ class _Write:
             self._typed = features is not None
         else:
             self._job = dataclasses.replace(job, declared={**source.features(declared), **declared})
+        check_classes(self._job.declared)
         self._rows = rows_per_task(self._job, source)
         length = source.length or 0
         self._starts = range(0, length, self._rows) if self._rows else range(1)
@@ -204,7 +207,18 @@ class _Write:
             else:
                 new = run_groups(job, self._groups(source, done, workers), workers, advance)
         receipts = (receipt for _, receipt in sorted({**done, **new}.items()))
-        prepare_receipts(commit, receipts, typed=self._typed)
+        shards, features = merge_receipts(receipts)
+        commit.prepare(shards, self._with_meanings(features) if self._typed else None)
+
+    def _with_meanings(self, features: dict[str, Feature]) -> dict[str, Feature]:
+        """Give the written features the meanings of the source's, and the user's class names."""
+        features = inheriting(features, self._job.declared)
+        features = inheriting(features, self._source.preferred_features())
+        if self._job.transform is not None:  # It may have encoded images anew, at another size.
+            features = {
+                n: with_meaning(f, meaning_of(f).of_any_size()) for n, f in features.items()
+            }
+        return with_class_names(features, self._given_metadata)
 
     def _groups(
         self, source: Source, done: Container[int], workers: int | Executor

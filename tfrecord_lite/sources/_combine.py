@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import offsets_of
-from .._columns.feature import Feature, renamed_features
+from .._columns.feature import Feature, meaning_of, renamed_features, with_meaning
 from .._columns.forms import Columns, row_count
 from .._columns.infer.values import UNTYPED, Profile, widened
 from .._columns.schema import infer_features
@@ -90,7 +90,8 @@ class _Concatenated(Source):
                 )
             for name, feature in features.items():
                 try:
-                    merged[name] = _common_feature(merged[name], feature)
+                    meaning = meaning_of(merged[name]).merged(meaning_of(feature))
+                    merged[name] = with_meaning(_common_feature(merged[name], feature), meaning)
                 except SchemaError as error:
                     mismatch = caused_by(error, f"source {number} does not match")
                     raise located(mismatch, feature=name) from None

@@ -14,6 +14,7 @@ from .._codec.framing import HEADER_BYTES, sound_length
 from .._columns.source.base import Source
 from .._columns.source.in_memory import as_source
 from .._dataset.dataset import Dataset
+from .._dataset.tfds.folder import INFO_FILE
 from .._errors import TFRecordError, warn
 from .._storage.compression import detect_compression
 from .._storage.fs.file_types import SNIFF_BYTES, FileType, fix_for, looks_like
@@ -31,7 +32,7 @@ from ._arrays.numpy import npy, npz
 from ._common import Names
 from ._csv.source import csv
 from ._dataframes import pickled
-from ._images import images
+from ._images import images, list_images
 from ._jsonl import jsonl
 from ._parquet import parquet
 from ._text import guess_encoding, open_bytes
@@ -40,9 +41,13 @@ _HDF5_OFFSETS = (512, 1024, 2048, 4096)  # After a user block, as in MATLAB's fi
 
 
 def _records(
-    path: PathLike, *, columns: Names = None, storage_options: StorageOptions = None
+    path: PathLike,
+    *,
+    columns: Names = None,
+    split: str | None = None,
+    storage_options: StorageOptions = None,
 ) -> Source:
-    return as_source(Dataset(path, columns=columns, storage_options=storage_options))
+    return as_source(Dataset(path, split=split, columns=columns, storage_options=storage_options))
 
 
 class SourceKind(Enum):
@@ -87,9 +92,7 @@ def open(path: PathLike, **options: Any) -> Source:
     """
     if unknown := options.keys() - set().union(*OPTIONS.values()):
         raise TypeError(f"no source has the option {min(unknown)!r}")
-    kind = kind_of_source(
-        locate(path, options.get("storage_options")), options.get("allow_pickle", False)
-    )
+    kind = kind_of_source(locate(path, options.get("storage_options")), options)
     if unused := [n for n, value in options.items() if value and not applies(n, kind)]:
         cause = f"{', '.join(unused)} cannot apply to {kind.value}"
         warn(UserWarning(f"{os.fspath(path)}: {cause}."))
@@ -107,12 +110,23 @@ def open_as(kind: SourceKind, path: PathLike, options: Mapping[str, Any]) -> Sou
     return READERS[kind](path, **{n: value for n, value in options.items() if n in OPTIONS[kind]})
 
 
-def kind_of_source(location: Location, allow_pickle: bool = False) -> SourceKind:
+def _has_splits(folder: Location, listing: Mapping[str, bool]) -> bool:
+    """Tell a parent of splits or of a TFDS version from a folder of classes."""
+    inner = [folder.child(name) for name, is_folder in listing.items() if is_folder][:3]
+    return any(
+        each.child(name).stamp() for each in inner for name in (FOLDER_MANIFEST, INFO_FILE)
+    ) and not list_images(folder)
+
+
+def kind_of_source(location: Location, options: Mapping[str, Any] | None = None) -> SourceKind:
+    """Tell what is at a path. Of the readers' `options`, `split` and `allow_pickle` have a say."""
+    allow_pickle, split = (bool(options and options.get(n)) for n in ("allow_pickle", "split"))
     if location.is_folder():
         listing = location.listing()
         files = [location.child(name) for name, is_folder in listing.items() if not is_folder]
         is_ours = FOLDER_MANIFEST in listing or listing.keys() == {FOLDER_STAGING}
-        has_records = is_ours or any(map(is_surely_shard, files[:64]))
+        has_records = split or is_ours or any(map(is_surely_shard, files[:64]))
+        has_records = has_records or _has_splits(location, listing)
         return SourceKind.RECORDS if has_records else SourceKind.IMAGES
     if location.stamp() is None:
         return SourceKind.RECORDS  # It may be a glob. If not, Dataset says that it is missing.

@@ -7,7 +7,6 @@ import copy
 import errno
 import io
 import os
-import re
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +14,12 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.feature import Feature
+from .._columns.feature import Feature, with_meaning
 from .._columns.forms import Columns, approximate_bytes
+from .._columns.meaning import Meaning
 from .._columns.source.base import OnDemand, Source
 from .._columns.source.in_memory import chunk_budget
+from .._dataset.files.families import is_split_name
 from .._errors import DecodeError, SchemaError, warn
 from .._extras import require
 from .._hints import SELECT, hint
@@ -34,7 +35,6 @@ ImageSize = tuple[int, int]
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 _NOT_SNIFFED = (".ppm", ".pgm", ".avif", ".heic", ".jp2")
 IMAGE_SUFFIXES = _SUFFIXES + _NOT_SNIFFED
-_SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "test", "testing", "dev", "eval"}
 _DEEP_MODES = {"I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16", "I": "int32", "F": "float32"}
 _COLORS = {"grey": 1, "gray": 1, "rgb": 3}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -266,7 +266,8 @@ class _Images(Source):
             sizes = [f"{name}_{dimension}" for dimension in _DIMENSIONS]
             features[name] = Feature(form.dtype, (*(form.size or sizes[:2]), form.depth))
             others += [(size, Feature("int64")) for size in sizes]
-        others += [("name", Feature("str")), *[("label", Feature("int64"))] * bool(self._classes)]
+        label = with_meaning(Feature("int64"), Meaning(tuple(self._classes)))
+        others += [("name", Feature("str")), *[("label", label)] * bool(self._classes)]
         return [*features.items(), *others]
 
     def _load(self, name: str, row: int) -> Any:
@@ -334,7 +335,7 @@ class _Images(Source):
 
 def _check_classes(classes: list[str], files: list[str], root: Location) -> None:
     """Object if most class folders are named like splits. One class may well be called "train"."""
-    splits = [name for name in classes if _SPLIT_WORDS & set(re.findall("[a-z]+", name.lower()))]
+    splits = list(filter(is_split_name, classes))
     if 2 * len(splits) <= len(classes):
         return
     fix = "Convert each by itself, as in {}, or leave the label out with {}."

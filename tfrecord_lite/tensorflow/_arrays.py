@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from .._codec.buffers import Array, offsets_of
-from .._columns.feature import Feature, array_dtype, has_ragged_steps
+from .._columns.feature import Feature, array_dtype, is_nested, nested_levels
 from .._columns.forms import Column, Columns, cells_of, only_present, present_rows, row_count
-from .._columns.ragged import Ragged
+from .._columns.ragged import Ragged, innermost
 from . import _forms
 
 
@@ -48,11 +48,14 @@ def _values_and_lengths(feature: Feature, column: Column) -> tuple[Array, list[A
         values = np.asarray(only_present(column, present), array_dtype(feature))
         return values, [np.ones(len(column), np.int64) if present is None else present]
     cells = [cell for cell in column if cell is not None]
-    flat = [(cell.values if isinstance(cell, Ragged) else cell).reshape(-1) for cell in cells]
+    flat = [innermost(cell).reshape(-1) for cell in cells]
     values = np.concatenate([np.empty(0, array_dtype(feature)), *flat])
-    if has_ragged_steps(feature):
-        steps = np.array([0 if cell is None else len(cell) for cell in column], np.int64)
-        return values, [steps, np.concatenate([steps[:0], *(cell.lengths for cell in cells)])]
+    if is_nested(feature):
+        lengths = [np.array([0 if cell is None else len(cell) for cell in column], np.int64)]
+        for _ in range(nested_levels(feature) - 1):
+            lengths.append(np.concatenate([lengths[0][:0], *(cell.lengths for cell in cells)]))
+            cells = [cell.values for cell in cells]
+        return values, lengths
     rank = _forms.ragged_rank(feature)
     shapes = [(0,) * rank if cell is None else cell.shape[:rank] for cell in column]
     return values, _forms.nested_lengths(list(np.array(shapes, np.int64).T), np.repeat)

@@ -80,6 +80,8 @@ def decoded_batches(
     schema = dict(dataset.schema)
     batch_bytes = size * int(Internals(dataset).files.frame_sizes.max())
     height = max(min(_BLOCK_BYTES // batch_bytes, _BLOCK_ROWS // size), 1)
+    if any(step.expands for step in Internals(dataset).steps):
+        height = 1  # The records do not tell how large a batch is.
     stacks = _Stacks(dataset, size, height, shuffle, seed)
     whole_batches, rest = divmod(len(dataset), size)
     count = -(-whole_batches // height) + bool(rest and not drop)

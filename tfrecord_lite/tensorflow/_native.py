@@ -27,7 +27,15 @@ _REPLACED = b"it was replaced after it was opened. Open it again."
 
 def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool) -> Any:
     inside, names = Internals(dataset), list(dataset.schema)
-    files, parse = inside.files, parser(inside.found_schema.features)
+    if not all(step.keeps_stored_form(names) for step in inside.steps):
+        raise ValueError(
+            "engine='native' parses the records as they are stored, and some of these features are "
+            "decoded or restored afterwards. Use 'decoded', or save the dataset with write()."
+        )
+    files, parse = (
+        inside.files,
+        parser({**inside.found_schema.features, **(dataset.schema if inside.steps else {})}),
+    )
     if files.options.salvage or files.options.checks is not Checks.ALL:
         raise ValueError("engine='native' always verifies, and cannot skip damage. Use 'decoded'.")
     if any(shard.location.is_remote for shard in files.shards):

@@ -18,7 +18,8 @@ from .._columns.feature import (
     default_array,
     filled_bytes,
     fixed_shape,
-    has_ragged_steps,
+    has_steps,
+    is_nested,
     list_kind,
     stored_dtype,
 )
@@ -52,12 +53,15 @@ def _specs(schema: Mapping[str, Feature]) -> tuple[dict[str, Any], dict[str, Any
     context: dict[str, Any] = {}
     sequence: dict[str, Any] = {}
     for name, feature in schema.items():
-        (sequence if feature.encoding == "steps" else context)[name] = _spec(name, feature)
+        (sequence if has_steps(feature) else context)[name] = _spec(name, feature)
     return context, sequence
 
 
 def _spec(name: str, feature: Feature) -> Any:
     dtype, shape = _WIRE_DTYPES[list_kind(feature)], fixed_shape(feature)
+    if feature.encoding == "ragged":
+        cause = "TensorFlow's parser has no ragged encoding."
+        raise SchemaError(cause, feature=name, hint="Use engine='decoded'.")
     if feature.encoding in ("raw", "tensor"):
         if feature.optional and feature.default is None:
             return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
@@ -169,7 +173,7 @@ def _shaped(name: str, feature: Feature, parsed: Any, earlier: dict[str, Any]) -
     is_dense = not isinstance(parsed, tf.RaggedTensor)
     if feature.encoding == "list" and is_dense:
         return _cast(name, feature, parsed)
-    if feature.encoding == "steps":
+    if has_steps(feature):
         return _from_steps(name, feature, parsed, earlier)
     if feature.encoding == "list":
         counts = parsed.row_lengths()
@@ -263,11 +267,18 @@ def _from_tensors(feature: Feature, serialized: Any, present: Any) -> Any:
 
 def _from_steps(name: str, feature: Feature, parsed: Any, earlier: dict[str, Any]) -> Any:
     steps, counts = parsed.nested_row_lengths()
-    values, complaint = (
-        _cast(name, feature, parsed.flat_values),
-        f"a step does not fit {feature.shape}",
-    )
-    if has_ragged_steps(feature):
+    values, complaint = parsed.flat_values, f"a step does not fit {feature.shape}"
+    if feature.encoding == "raw_steps":
+        sizes, itemsize = (
+            tf.cast(tf.strings.length(values), tf.int64),
+            stored_dtype(feature).itemsize,
+        )
+        sizes = _checked(sizes, counts == 1, name, "a step is not one bytes value")
+        counts = _checked(sizes // itemsize, sizes % itemsize == 0, name, complaint)
+        values = _decode_raw(feature, tf.strings.reduce_join(values))
+    else:
+        values = _cast(name, feature, values)
+    if is_nested(feature):
         unit = math.prod(_forms.item_shape(feature))
         values = _checked(values, counts % unit == 0, name, complaint)
         return _forms.ragged(feature, values, [steps, counts // unit])

@@ -9,9 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._codec.buffers import Array, offsets_of
-from ..feature import Feature, array_dtype, default_array, fixed_shape, is_text, ragged_tail
+from ..feature import (
+    Feature,
+    array_dtype,
+    default_array,
+    fixed_shape,
+    is_text,
+    nested_levels,
+    ragged_tail,
+)
 from ..forms import Column, Columns, object_array
-from ..ragged import Ragged, ragged_of
+from ..ragged import Ragged, nest, ragged_of, unnest
 from .deferred import Deferred
 
 
@@ -113,3 +121,13 @@ def _ragged_with_missing(feature: Feature, column: Ragged, missing: Array) -> Ra
     lengths = np.zeros(len(missing), np.int64)
     lengths[~missing] = column.lengths
     return ragged_of(column.values, offsets_of(lengths), missing)
+
+
+def as_nested(feature: Feature, lists: Any) -> Ragged:
+    """Turn lists of lists of arrays into the `Ragged` that a nested feature holds."""
+    levels = nested_levels(feature)
+    rows, lengths = unnest(lists, levels)
+    tail, dtype = [n for n in feature.shape[levels:] if isinstance(n, int)], array_dtype(feature)
+    arrays = [np.asarray(row, dtype).reshape(len(row), *tail) for row in rows or [[]]]
+    nested: Ragged = nest(np.concatenate(arrays), lengths)
+    return nested

@@ -28,7 +28,15 @@ from ..._codec.varints import decode_short, decode_single
 from ..._codec.wire import BYTES, INTS, NO_KIND, STEPS, Irregular
 from ..._errors import TFRecordError, located
 from ..._limits import limits
-from ..feature import Feature, Shape, array_dtype, list_kind, may_be_missing, named_dimensions
+from ..feature import (
+    Feature,
+    Shape,
+    array_dtype,
+    has_steps,
+    list_kind,
+    may_be_missing,
+    named_dimensions,
+)
 from ..forms import Column, Columns, Row, approximate_bytes, cells_of, only_present
 from .assemble import Decoded, column_of_cells, mark_missing, slicer, with_missing
 from .column import decode_column
@@ -164,7 +172,7 @@ def _decode_cells(feature: Feature, cells: Cells, earlier: Columns) -> Column:
     if _is_one_number(feature):
         return _decode_single_numbers(feature, cells)
     kinds, payloads = cells.kinds, cells.payloads
-    present = kinds == (STEPS if feature.encoding == "steps" else list_kind(feature))
+    present = kinds == (STEPS if has_steps(feature) else list_kind(feature))
     if not present.all():
         expected, present = present, kinds != NO_KIND
         other_kind = np.flatnonzero(present != expected)

@@ -22,7 +22,8 @@ from ..feature import (
     Feature,
     Shape,
     fixed_shape,
-    has_ragged_steps,
+    has_steps,
+    is_nested,
     is_text,
     list_kind,
     ragged_tail,
@@ -32,7 +33,7 @@ from ..forms import Column, object_array
 from ..ragged import ragged_of
 from .assemble import column_of_cells
 from .deferred import DEFERRED_BYTES, Deferred, DeferredStrings
-from .row import from_stored, reshaped, tensor_value
+from .row import from_stored, ragged_value, reshaped, tensor_value
 
 
 def decode_column(feature: Feature, payloads: Spans, shapes: Sequence[Shape] | None) -> Column:
@@ -42,8 +43,12 @@ def decode_column(feature: Feature, payloads: Spans, shapes: Sequence[Shape] | N
     """
     if not len(payloads):
         return column_of_cells(feature, [])
-    if feature.encoding == "steps":
+    if has_steps(feature):
         return _decode_steps(feature, payloads, shapes)
+    if feature.encoding == "ragged":
+        items, counts = split_repeated(payloads)
+        rows = ragged_of(items.to_objects(), offsets_of(counts))
+        return object_array([ragged_value(feature, row.tolist()) for row in rows])
     if numbers := find_numbers(feature, payloads):
         return decode_numbers(feature, numbers, shapes)
     if strings := _many_equal_strings(feature, payloads):
@@ -147,12 +152,18 @@ def _decode_steps(feature: Feature, feature_lists: Spans, shapes: Sequence[Shape
     kinds, payloads, steps = split_steps(feature_lists)
     if ((kinds != kind) & (payloads.lengths > 0)).any():
         raise Irregular
-    stored, counts = decode_payloads(kind, payloads)
+    if feature.encoding == "raw_steps" and len(payloads):
+        data, counts = join_numbers(_only_items(payloads), stored_dtype(feature).itemsize)
+        stored = data.view(stored_dtype(feature))
+    elif feature.encoding == "raw_steps":
+        stored, counts = np.empty(0, stored_dtype(feature)), np.empty(0, np.int64)
+    else:
+        stored, counts = decode_payloads(kind, payloads)
     wanted = _each(feature, shapes, steps)
     if feature.shape[0] is not None and [shape[0] for shape in wanted] != steps.tolist():
         raise Irregular
     splits = offsets_of(steps)
-    if has_ragged_steps(feature):
+    if is_nested(feature):
         values = reshaped(from_stored(stored, feature), feature, feature.shape[1:])
         lengths, rests = np.divmod(counts, math.prod(values.shape[1:]))
         if rests.any():

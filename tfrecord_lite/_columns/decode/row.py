@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -24,19 +24,22 @@ from ..feature import (
     array_dtype,
     default_array,
     filled_bytes,
-    has_ragged_steps,
+    has_steps,
+    is_nested,
     list_kind,
     may_be_missing,
     named_dimensions,
+    nested_levels,
     stored_dtype,
     type_text,
 )
 from ..forms import Row, object_array
 from ..misfits import in_both_sections, missing_value, not_in_schema, would_fit
-from ..ragged import ragged_of
+from ..ragged import nest, ragged_of
 
 # What becomes of keys outside the schema. "check" passes over them if protobuf would.
 OtherKeys = Literal["refuse", "check", "skip"]
+_LENGTHS = Feature("int64", (None,), encoding="tensor")
 
 
 def in_decoding_order(features: Mapping[str, Feature]) -> list[tuple[str, Feature]]:
@@ -52,8 +55,7 @@ class RowDecoder:
         self._ordered = in_decoding_order(features)
         self._plain_kinds = {name: _plain_scalar_kind(f) for name, f in features.items()}
         self._known = frozenset(features) if other_keys == "refuse" else None
-        has_steps = any(feature.encoding == "steps" for feature in features.values())
-        self.sequence = has_steps or other_keys != "check"
+        self.sequence = any(map(has_steps, features.values())) or other_keys != "check"
         self.most_filled_bytes = sum(map(filled_bytes, features.values()))
 
     def decode(self, record: bytes, *, batched: bool = False) -> Row:
@@ -123,7 +125,7 @@ def _decode_value(feature: Feature, raw: RawList, row: Row) -> Any:
             return default_array(feature).copy()[()]
         return None
     shape = resolve_names(feature.shape, row)
-    if (kind == STEPS) != (feature.encoding == "steps"):
+    if (kind == STEPS) != (has_steps(feature)):
         encoding = "steps" if kind == STEPS else "list"
         setting = either(f"encoding={encoding!r}", f'"encoding": "{encoding}" in --schema')
         raise SchemaError(
@@ -134,14 +136,31 @@ def _decode_value(feature: Feature, raw: RawList, row: Row) -> Any:
     if feature.encoding == "list":
         values = _decode_list(feature, raw)
         return reshaped(values, feature, shape)[()]
-    _check_kind(feature, raw)
-    if len(payload) != 1:
-        raise SchemaError(
-            f"the {feature.encoding} encoding is one bytes value, found {len(payload)}."
-        )
+    if feature.encoding == "ragged":
+        _check_kind(feature, raw)
+        return ragged_value(feature, payload)
     if feature.encoding == "tensor":
-        return tensor_value(feature, shape, payload[0])[()]
-    return _decode_raw(feature, shape, payload[0])[()]
+        return tensor_value(feature, shape, _only_item(feature, raw))[()]
+    return decode_raw(feature, shape, _only_item(feature, raw))[()]
+
+
+def _only_item(feature: Feature, raw: RawList) -> bytes:
+    _check_kind(feature, raw)
+    if len(raw[1]) != 1:
+        raise SchemaError(
+            f"the {feature.encoding} encoding is one bytes value, found {len(raw[1])}."
+        )
+    item: bytes = raw[1][0]
+    return item
+
+
+def ragged_value(feature: Feature, tensors: Sequence[Buffer]) -> Any:
+    """Decode the row lengths of each inner level, and then the values, into a `Ragged`."""
+    levels = nested_levels(feature)
+    if len(tensors) != levels:
+        raise SchemaError(f"{feature} is stored as {levels} tensors, found {len(tensors)}.")
+    lengths = [tensor_value(_LENGTHS, _LENGTHS.shape, each) for each in tensors[:-1]]
+    return nest(tensor_value(feature, feature.shape[levels - 1 :], tensors[-1]), lengths)
 
 
 def resolve_names(shape: Shape, row: Mapping[str, Any]) -> Shape:
@@ -210,7 +229,7 @@ def reshaped(values: Array, feature: Feature, shape: Shape) -> Array:
     return values.reshape(fitted)
 
 
-def _decode_raw(feature: Feature, shape: Shape, content: bytes) -> Array:
+def decode_raw(feature: Feature, shape: Shape, content: bytes) -> Array:
     dtype = stored_dtype(feature)
     count, rest = divmod(len(content), dtype.itemsize)
     fitted = None if rest else _fitting(shape, count)
@@ -254,7 +273,12 @@ def tensor_value(feature: Feature, shape: Shape, serialized: Buffer) -> Array:
 def _decode_steps(feature: Feature, shape: Shape, raw_steps: list[RawList]) -> Any:
     if shape[0] not in (None, len(raw_steps)):
         raise SchemaError(f"expected {shape[0]} steps, found {len(raw_steps)}.")
-    steps = [_decode_list(feature, raw) for raw in raw_steps]
+    if feature.encoding == "raw_steps":
+        steps = [
+            decode_raw(feature, shape[1:], _only_item(feature, raw)).ravel() for raw in raw_steps
+        ]
+    else:
+        steps = [_decode_list(feature, raw) for raw in raw_steps]
     for number, step in enumerate(steps):
         if _fitting(shape[1:], len(step)) is None:
             raise SchemaError(
@@ -262,7 +286,7 @@ def _decode_steps(feature: Feature, shape: Shape, raw_steps: list[RawList]) -> A
                 hint=would_fit(feature.dtype, (None, None), "steps"),
             )
     values = np.concatenate([np.empty(0, array_dtype(feature)), *steps])
-    if not has_ragged_steps(feature):
+    if not is_nested(feature):
         return reshaped(values, feature, (len(steps), *shape[1:]))
     values = reshaped(values, feature, shape[1:])
     unit = math.prod(values.shape[1:])

@@ -23,7 +23,8 @@ from ..casting import to_bytes_items
 from ..feature import (
     Feature,
     fit_shape,
-    has_ragged_steps,
+    has_steps,
+    is_nested,
     is_text,
     list_kind,
     may_be_missing,
@@ -65,9 +66,9 @@ class Encoder:
             entries = self._entries(columns, count)
         except (Irregular, SchemaError):
             return self._build_by_rows(columns, count, first_record)
-        steps = {name for name in entries if self.features[name].encoding == "steps"}
+        steps = {name for name in entries if has_steps(self.features[name])}
         sections = {FIELD_1: entries.keys() - steps}
-        if any(feature.encoding == "steps" for feature in self.features.values()):
+        if any(has_steps(feature) for feature in self.features.values()):
             sections[FIELD_2] = steps
         records = Builder.joined(
             [
@@ -110,7 +111,7 @@ class Encoder:
 
     def _entry(self, name: str, column: Column, columns: Columns, present: Array | None) -> Builder:
         feature = self.features[name]
-        if has_ragged_steps(feature) or (feature.encoding == "tensor" and is_text(feature)):
+        if is_nested(feature) or (feature.encoding == "tensor" and is_text(feature)):
             if named_dimensions(feature):
                 raise Irregular
             return Builder.of(Spans.of([self._rows.entry(name, cell) for cell in cells_of(column)]))
@@ -188,7 +189,11 @@ def _list_values(feature: Feature, cells: _Cells) -> Builder:
 def _step_values(feature: Feature, cells: _Cells) -> Builder:
     steps = cells.shapes[:, 0]
     counts = np.repeat(cells.shapes[:, 1:].prod(axis=1), steps)
-    return _lists(feature, cells.values, counts).in_field(FIELD_1).grouped(offsets_of(steps))
+    if feature.encoding == "raw_steps":
+        each = _content(cells.values, offsets_of(counts)).in_field(FIELD_1).in_field(BYTES)
+    else:
+        each = _lists(feature, cells.values, counts)
+    return each.in_field(FIELD_1).grouped(offsets_of(steps))
 
 
 def _raw_values(feature: Feature, cells: _Cells) -> Builder:
@@ -213,4 +218,5 @@ _VALUE_BUILDERS = {
     "raw": _raw_values,
     "tensor": _tensor_values,
     "steps": _step_values,
+    "raw_steps": _step_values,
 }

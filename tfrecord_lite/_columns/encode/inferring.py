@@ -9,10 +9,11 @@ from typing import Any
 from ..._codec.builder import Builder
 from ..._errors import SchemaError
 from ..._hints import Hint, either, hint
-from ..feature import Feature, feature_to_json, fit_shape, named_dimensions, replace
+from ..feature import Feature, feature_to_json, fit_shape, is_nested, named_dimensions, replace
 from ..forms import Columns, cells_of, columns_of
 from ..infer.values import UNTYPED, Survey, profile_column, widened
 from ..misfits import check_dimensions
+from ..ragged import Ragged
 from .batch import Encoder
 from .rounding import Rounding
 
@@ -139,7 +140,10 @@ def _still_fitting(preferred: Mapping[str, Feature], columns: Columns) -> dict[s
     """Return those of the `preferred` features that these columns have the dtype and shape for."""
     fitting = {}
     for name in preferred.keys() & columns.keys():
-        feature = preferred[name]
+        feature, column = preferred[name], columns[name]
+        if is_nested(feature) and any(isinstance(cell, Ragged) for cell in cells_of(column)):
+            fitting[name] = feature  # Inference would take it for an uneven array.
+            continue
         try:
             profile = profile_column(columns[name])
             if profile.shape is not None and profile.dtype is not None:

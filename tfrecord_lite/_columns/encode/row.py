@@ -20,15 +20,18 @@ from ..feature import (
     array_dtype,
     fit_shape,
     fixed_shape,
-    has_ragged_steps,
+    has_steps,
+    is_nested,
     is_text,
     list_kind,
     may_be_missing,
     named_dimensions,
+    nested_levels,
     replace,
 )
 from ..forms import Row
 from ..misfits import missing_value, not_in_schema
+from ..ragged import unnest
 from ..to_array import to_array
 from .rounding import Rounding, to_stored
 
@@ -53,7 +56,7 @@ class RowEncoder:
         self._rounding = rounding
         self._shortcuts = {name: _shortcut(name, f, rounding) for name, f in features.items()}
         self._shaped = [name for name, feature in features.items() if named_dimensions(feature)]
-        self._steps = [name for name, feature in features.items() if feature.encoding == "steps"]
+        self._steps = [name for name, feature in features.items() if has_steps(feature)]
 
     def encode(self, row: Mapping[str, Any]) -> bytes:
         if type(row) is not dict and not isinstance(row, Mapping):
@@ -88,12 +91,14 @@ class RowEncoder:
             if not may_be_missing(feature):
                 raise missing_value(list(keys))
             return b""
-        if has_ragged_steps(feature):
+        if feature.encoding == "ragged":
+            return map_entry(name, bytes_feature(self._ragged_tensors(name, feature, value)))
+        if is_nested(feature):
             return map_entry(name, repeated(self._ragged_steps(name, feature, value)))
         values = self._checked(name, feature, value)
-        if feature.encoding == "steps":
+        if has_steps(feature):
             steps = [values[step : step + 1] for step in range(len(values))]
-            return map_entry(name, repeated([list_feature(feature, step) for step in steps]))
+            return map_entry(name, repeated([_step_feature(feature, step) for step in steps]))
         if feature.encoding == "raw":
             return map_entry(name, bytes_feature([little_endian_bytes(values).data]))
         if feature.encoding == "tensor":
@@ -114,8 +119,23 @@ class RowEncoder:
             raise SchemaError(f"expected a list of steps, found {type(value).__name__}.")
         if isinstance(feature.shape[0], int) and len(value) != feature.shape[0]:
             raise SchemaError(f"expected {feature.shape[0]} steps, found {len(value)}.")
-        step = replace(feature, shape=feature.shape[1:], encoding="list")
-        return [list_feature(step, self._checked(name, step, each)) for each in value]
+        encoding = "raw" if feature.encoding == "raw_steps" else "list"
+        step = replace(feature, shape=feature.shape[1:], encoding=encoding)
+        return [_step_feature(feature, self._checked(name, step, each)) for each in value]
+
+    def _ragged_tensors(self, name: str, feature: Feature, value: Any) -> list[bytes]:
+        """Serialize the row lengths of each inner level, and then the values."""
+        levels = nested_levels(feature)
+        rows, lengths = unnest(value, levels)
+        row = replace(feature, shape=feature.shape[levels - 1 :], encoding="tensor")
+        arrays = [self._checked(name, row, each) for each in rows or [[]]]
+        return list(map(encode_tensor, [*lengths, np.concatenate(arrays)]))
+
+
+def _step_feature(feature: Feature, values: Array) -> bytes:
+    if feature.encoding == "raw_steps":
+        return bytes_feature([little_endian_bytes(values).data])
+    return list_feature(feature, values)
 
 
 def list_feature(feature: Feature, values: Array) -> bytes:
@@ -139,7 +159,7 @@ def _fill_dimensions(row: Row, name: str, feature: Feature) -> None:
     value = row.get(name)
     if value is None or _is_missing(value):
         return
-    if has_ragged_steps(feature):
+    if is_nested(feature):
         shape: tuple[int, ...] = (len(value),) if hasattr(value, "__len__") else ()
     else:
         shape = fit_shape(to_array(value).shape, feature)

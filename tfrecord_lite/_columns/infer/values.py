@@ -24,8 +24,10 @@ from ..feature import (
     may_be_missing,
     replace,
     type_text,
+    with_meaning,
 )
 from ..forms import Column, Columns, cells_of, only_present, present_rows
+from ..meaning import NO_MEANING, Meaning
 from ..ragged import Ragged
 from ..to_array import to_array
 
@@ -281,7 +283,7 @@ def widened(first: Feature, second: Feature) -> Feature:
         first.encoding == second.encoding
         and np.array_equal(first.default, second.default)
         and (same_dtype or (in_lists and list_kind(first) == list_kind(second)))
-        and (first.encoding in ("tensor", "steps") or (wide.shape or ()).count(None) <= 1)
+        and (first.encoding not in ("list", "raw") or (wide.shape or ()).count(None) <= 1)
     ):
         dtype = {} if same_dtype else {"dtype": wide.dtype}
         return replace(first, **dtype, shape=wide.shape, optional=first.optional or second.optional)
@@ -291,7 +293,11 @@ def widened(first: Feature, second: Feature) -> Feature:
 def merge_schemas(schemas: Iterable[Mapping[str, Feature]]) -> dict[str, Feature]:
     """Return the features that read the records of all these schemas."""
     merged: dict[str, Feature] | None = None
+    meanings: dict[str, Meaning] = {}
     for schema in schemas:
+        for name, feature in schema.items():
+            if feature._meaning is not NO_MEANING:
+                meanings[name] = meanings.get(name, NO_MEANING).merged(feature._meaning)
         if merged is None:
             merged = dict(schema)
         elif merged != schema or UNTYPED in schema.values():
@@ -300,4 +306,4 @@ def merge_schemas(schemas: Iterable[Mapping[str, Feature]]) -> dict[str, Feature
                     merged[name] = widened(merged.get(name, UNTYPED), schema.get(name, UNTYPED))
                 except SchemaError as error:
                     raise located(error, feature=name) from None
-    return merged or {}
+    return {n: with_meaning(f, meanings.get(n, NO_MEANING)) for n, f in (merged or {}).items()}

@@ -42,6 +42,8 @@ class TransformInput:
     def _column(self, name: str, column: Column) -> Column:
         if (earlier := self._profiles.get(name, Profile())) is not None:
             try:
+                if isinstance(column, list) and any(isinstance(c, Ragged) for c in column):
+                    return object_array(column)
                 profile = self._profiles[name] = earlier.merged(profile_column(column))
                 if profile.dtype is not None and profile.shape is not None:
                     return _in_form(column, profile)

@@ -1,6 +1,7 @@
 """The files of a dataset.
 
 `discovery` turns the user's paths into a list of `Shard`s, each with the `manifest` that lists it,
-if there is one. A `shard` reads one file and holds it to that manifest. A `shard_set` numbers the
+if there is one. `splits` finds a folder's splits, and `families` reads what shards' names tell.
+A `shard` reads one file and holds it to that manifest. A `shard_set` numbers the
 records of them all. `metadata` merges the metadata of several manifests.
 """

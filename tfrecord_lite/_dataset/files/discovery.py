@@ -6,8 +6,10 @@ import errno
 import fnmatch
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial, reduce
 
-from ..._errors import without_place
+from ..._errors import TFRecordError, warn, without_place
+from ..._hints import Hint
 from ..._storage.damage import Damage
 from ..._storage.fs.local import Location, PathLike, StorageOptions, is_pattern
 from ..._storage.fs.remote import locate
@@ -15,16 +17,21 @@ from ..._storage.names import (
     FOLDER_MANIFEST,
     FOLDER_STAGING,
     is_hidden,
+    is_plain_name,
     is_side_file,
     is_surely_shard,
     manifest_names,
     natural_order,
 )
+from ..tfds.folder import INFO_FILE, TfdsFolder
+from .families import at_count, families, is_split_name, numbering_faults
 from .manifest import BadManifest, Manifest, current_manifest, manifest_of_file
-from .shard import Shard
+from .shard import Listed, Shard
+from .splits import ALL, Splits, find_splits, tfds_folder
 
 Paths = PathLike | Iterable[PathLike]
 
+_SPLIT = Hint("split=", "from_split=", "--split (in convert, --from-split)")
 MISSING_SHARD = "the manifest lists this shard, but it is missing."
 EXTRA_SHARD = "the folder's manifest does not list this shard. Move it away, or open it by name."
 
@@ -33,18 +40,112 @@ def _nothing_at(location: Location, why: str) -> FileNotFoundError:
     return FileNotFoundError(errno.ENOENT, why, str(location))
 
 
+class NeedsSplit(FileNotFoundError):
+    """The folder has no records of its own, but has splits."""
+
+
+class MixedSplitsWarning(UserWarning):
+    pass
+
+
+def _inside(folder: Location, path: str) -> Location:
+    return reduce(lambda parent, name: parent.child(name), filter(None, path.split("/")), folder)
+
+
 class Discovery:
-    """Finds shards. Missing and extra ones, and bad manifests, go to `report`, which may raise."""
+    """Finds shards. Missing and extra ones, and bad manifests, go to `report`, which may raise.
 
-    def __init__(self, report: Callable[[Damage], None], storage_options: StorageOptions) -> None:
-        self._report, self._storage_options = report, storage_options
+    What only names or TFDS's lists make doubtful is a warning, or with `strict` is reported too.
+    """
+
+    def __init__(
+        self,
+        report: Callable[[Damage], None],
+        storage_options: StorageOptions,
+        *,
+        strict: bool = False,
+    ) -> None:
+        self._report, self._storage_options, self._strict = report, storage_options, strict
         self._folder_manifests: dict[str, Manifest | None] = {}
+        self.named: list[Location] = []
+        self.tfds: list[TfdsFolder | None] = []  # For each path, if a split was asked for.
 
-    def find(self, paths: Paths) -> list[Shard]:
+    def find(self, paths: Paths, split: str | None = None) -> list[Shard]:
         named = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
         if not named:
             raise FileNotFoundError(errno.ENOENT, "the list of paths is empty")
-        return [shard for path in named for shard in self._at(locate(path, self._storage_options))]
+        if not isinstance(split, str | None):
+            raise TypeError(f"split must be a name, not {split!r}")
+        self.named = [locate(path, self._storage_options) for path in named]
+        find = self._at if split is None else partial(self.in_split, split=split)
+        return [shard for location in self.named for shard in find(location)]
+
+    def splits_of(self, folder: Location) -> Splits:
+        return find_splits(folder, self._manifest_in)
+
+    def in_split(self, folder: Location, split: str) -> list[Shard]:
+        if not folder.is_folder():
+            if is_plain_name(split) and folder.child(split).is_folder():  # A web server's.
+                self.tfds.append(None)
+                return self._in_folder(folder.child(split))
+            self._at(folder)  # It raises if nothing is there.
+            raise ValueError(f"{_SPLIT} needs a folder, and {folder} is none")
+        splits, shards = self.splits_of(folder), []
+        self.tfds.append(splits.tfds)
+        for name in splits.named(split):
+            files = splits.files[name]
+            if splits.tfds:
+                shards += self._listed(splits.tfds, name, asked_for=name == split)
+            elif files is None:
+                shards += self._in_folder(splits.folder.child(name))
+            else:
+                shards += self._chosen(splits.folder, set(files).__contains__)
+        if not shards:
+            raise _nothing_at(splits.folder, f"none of the shards of the split {split!r} is here")
+        return shards
+
+    def _listed(self, tfds: TfdsFolder, name: str, *, asked_for: bool) -> list[Shard]:
+        """Return the shards that TFDS lists for a split. A download may lack whole splits."""
+        split, manifest = tfds.splits[name], self._manifest_in(tfds.location)
+        listing = cache(lambda inner: _inside(tfds.location, inner).listing())
+        shards: list[Shard] = []
+        missing: list[Shard] = []
+        for index, path in enumerate(split.files):
+            inner, _, file = path.rpartition("/")
+            own = manifest if manifest and path in manifest.by_name else None
+            shard = Shard(_inside(tfds.location, inner), file, own)
+            if split.records:
+                size = split.stored_bytes and split.stored_bytes * split.records[index] // sum(
+                    split.records
+                )
+                shard.listed = Listed(split.records[index], size)
+            # A web server lists nothing, so there a missing shard shows only when it is read.
+            is_here = (
+                file in listing(inner) or not listing("") or (shard.entry and shard.entry.staged)
+            )
+            (shards if is_here else missing).append(shard)
+        if missing and not shards:
+            cause = f"it lists the split {name!r}, and none of its shards is here."
+            if self._strict or not asked_for:
+                self._doubt(tfds.location.child(INFO_FILE), cause)
+            return []
+        for shard in missing:
+            self._report(
+                Damage(
+                    str(shard.location),
+                    None,
+                    None,
+                    0,
+                    f"{INFO_FILE} lists this shard, but it is missing.",
+                )
+            )
+        return shards
+
+    def _doubt(self, location: Location, cause: str) -> None:
+        if self._strict:
+            self._report(Damage(str(location), None, None, 0, cause))
+        else:
+            warn(UserWarning(f"{location}: {cause}"))
 
     def _at(self, location: Location) -> list[Shard]:
         if location.is_folder():
@@ -57,7 +158,19 @@ class Discovery:
             return [shard]
         if is_pattern(location.name):
             return self._matching(location)
+        if names := at_count(location.name):
+            return self._numbered(location, names)
         raise _nothing_at(location, os.strerror(errno.ENOENT))
+
+    def _numbered(self, named: Location, names: list[str]) -> list[Shard]:
+        folder, listing = named.parent, named.parent.listing()
+        # A web server lists nothing.
+        here = [name for name in names if name in listing] if listing else names
+        if not here or not folder.child(here[0]).stamp():
+            raise _nothing_at(named, f"there are no shards with names such as {names[0]}")
+        for pattern, cause in numbering_faults(here, set(here)):
+            self._report(Damage(str(folder.child(pattern)), None, None, 0, cause))
+        return [self._one_file(folder.child(name), listing) for name in here]
 
     def _unless_damaged(self, read: Callable[[], Manifest | None]) -> Manifest | None:
         try:
@@ -84,17 +197,46 @@ class Discovery:
         )
 
     def _in_folder(self, folder: Location) -> list[Shard]:
-        shards = list(self._chosen(folder, lambda name: True))
+        listed = self._as_tfds_lists_them(folder) if self._strict else None
+        shards = list(self._chosen(folder, lambda name: True, check_numbers=listed is None))
+        if listed is not None:
+            return list({shard.location.path: shard for shard in [*shards, *listed]}.values())
         if not shards and self._manifest_in(folder) is None:
             listing = folder.listing()
             if FOLDER_STAGING in listing:
                 raise _nothing_at(folder, "a write here is under way, or was interrupted")
+            if (not listing or any(listing.values())) and (
+                splits := list(self.splits_of(folder).files)
+            ):
+                if self._strict:
+                    return self.in_split(folder, ALL)
+                why = f"the folder holds the splits {splits}. Choose one with {_SPLIT}"
+                raise NeedsSplit(errno.ENOENT, why, str(folder))
             inner = sorted(name for name, is_folder in listing.items() if is_folder)[:5]
             hint = f"; its subfolders ({', '.join(inner)}) are not searched" if inner else ""
             raise _nothing_at(folder, f"the folder holds no record files{hint}")
+        if not self._strict:
+            _warn_if_mixed(folder, [shard.name for shard in shards])
         return shards
 
-    def _chosen(self, folder: Location, is_chosen: Callable[[str], bool]) -> Iterator[Shard]:
+    def _as_tfds_lists_them(self, folder: Location) -> list[Shard] | None:
+        try:
+            tfds = tfds_folder(folder, self._manifest_in(folder))
+        except TFRecordError as error:
+            self._report(Damage(str(error.path), None, None, 0, without_place(error)))
+            return None
+        if tfds is None or self._manifest_in(folder):  # The manifest says all that, and more.
+            return None
+        shards = [s for name in tfds.splits for s in self._listed(tfds, name, asked_for=False)]
+        listed = {shard.name for shard in shards}
+        others = [n for n in folder.listing() if n not in listed and "-of-" in n]
+        for name in sorted(filter(lambda name: is_surely_shard(folder.child(name)), others)):
+            self._doubt(folder.child(name), f"{INFO_FILE} does not list this shard.")
+        return shards
+
+    def _chosen(
+        self, folder: Location, is_chosen: Callable[[str], bool], *, check_numbers: bool = True
+    ) -> Iterator[Shard]:
         """Yield the shards of a folder whose names are chosen, checked against its manifest."""
         manifest, listing = self._manifest_in(folder), folder.listing()
         own = {*manifest.by_name, *(manifest.replaced or ())} if manifest else set()
@@ -109,7 +251,12 @@ class Discovery:
                     Damage(str(folder.child(entry.name)), None, None, entry.bytes, MISSING_SHARD)
                 )
         others = [name for name, is_folder in listing.items() if not is_folder and name not in own]
-        for name in sorted(filter(is_chosen, others), key=natural_order):
+        chosen = sorted(filter(is_chosen, others), key=natural_order)
+        if manifest is None and check_numbers:
+            visible = [name for name in others if not is_hidden(name)]
+            for pattern, cause in numbering_faults(visible, set(chosen)):
+                self._doubt(folder.child(pattern), cause)
+        for name in chosen:
             file = folder.child(name)
             if manifest is None and not is_side_file(file):
                 yield self._one_file(file, listing)
@@ -134,3 +281,12 @@ class Discovery:
             raise _nothing_at(pattern, "no record file matches")
         # `a/**/*` finds a file both in its own right and through its folder.
         return list({shard.location.path: shard for shard in shards}.values())
+
+
+def _warn_if_mixed(folder: Location, names: list[str]) -> None:
+    found = families(names)
+    if len(found) > 1 and (sum(map(is_split_name, found)) > 1 or folder.child(INFO_FILE).stamp()):
+        cause = (
+            f"the splits {list(found)} are read as one. Choose with {_SPLIT}, or ask for {ALL!r}."
+        )
+        warn(MixedSplitsWarning(f"{folder}: {cause}"))

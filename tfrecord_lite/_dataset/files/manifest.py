@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,24 +12,26 @@ from typing import Any
 import numpy as np
 
 from ..._codec.framing import FRAME_OVERHEAD
-from ..._columns.feature import Feature, feature_to_json
+from ..._columns.feature import Feature, feature_to_json, meaning_of, with_meaning
+from ..._columns.meaning import NO_MEANING, Meaning, is_list_of_names
 from ..._columns.schema import Schema, features_from_json
 from ..._errors import SchemaError, TFRecordError
-from ..._limits import limits
 from ..._storage.compression import Compression, parse_compression
 from ..._storage.fs.local import Location, Stamp
+from ..._storage.limited_files import check_depth, read_limited, too_deep
 from ..._storage.names import (
     DECISION,
     FOLDER_MANIFEST,
     FOLDER_STAGING,
     PREPARED_MANIFEST,
+    is_plain_name,
     manifest_names,
     staging_name,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_NEW_ENCODINGS = ("raw_steps", "ragged")  # All that version 1 cannot hold.
 
-_UNSAFE_NAME = re.compile(r"[/\\\0]|\A\.{0,2}\Z|\A[A-Za-z]:|::")
 _NEVER_CURRENT = Stamp(-1, 0.0, "")
 _MOST_INFLATION = 1100  # Deflate cannot shrink anything by more than 1,032 times.
 
@@ -78,10 +79,6 @@ class ShardEntry:
         return entry
 
 
-def is_plain_name(name: object) -> bool:
-    return isinstance(name, str) and not _UNSAFE_NAME.search(name)
-
-
 @dataclass(frozen=True)
 class Manifest:
     """While `replaced` is not None, the write is committed but its renames are not yet done."""
@@ -94,6 +91,8 @@ class Manifest:
     replaced: list[str] | None = None
     stamp: Stamp | None = None
     decided_by: str | None = None  # The file whose presence commits this and its sister datasets.
+    # Other files that are committed with the shards, each with its staged name until it is renamed.
+    side_files: dict[str, str | None] = field(default_factory=dict)
 
     @cached_property
     def by_name(self) -> dict[str, ShardEntry]:
@@ -105,10 +104,23 @@ class Manifest:
         name = FOLDER_STAGING if of_folder else staging_name(self.shards[0].name)
         return self.location.parent.child(name)
 
+    def side_file(self, name: str) -> Location:
+        """Return where a file beside the shards is now, which may still be the staging folder."""
+        staged = (
+            self.staging.child(str(self.side_files[name])) if self.side_files.get(name) else None
+        )
+        return staged if staged and staged.stamp() else self.location.parent.child(name)
+
     def after_renames(self) -> Manifest:
         """Return this manifest as it will be once its shards have their final names."""
         shards = [dataclasses.replace(entry, staged=None) for entry in self.shards]
-        return dataclasses.replace(self, shards=shards, replaced=None, decided_by=None)
+        return dataclasses.replace(
+            self,
+            shards=shards,
+            replaced=None,
+            decided_by=None,
+            side_files=dict.fromkeys(self.side_files),
+        )
 
     def to_bytes(self) -> bytes:
         """Write it as JSON, with a line for each shard and feature."""
@@ -119,12 +131,21 @@ class Manifest:
         features = (self.features or {}).items()
         schema = [f"{json.dumps(name)}: {json.dumps(feature_to_json(f))}" for name, f in features]
         fields = {
-            "format_version": str(FORMAT_VERSION),
+            "format_version": "2"
+            if any(f.encoding in _NEW_ENCODINGS for _, f in features)
+            else "1",
             "shards": block("[]", [json.dumps(entry.to_json()) for entry in self.shards]),
             "compression": json.dumps(self.compression),
             "schema": "null" if self.features is None else block("{}", schema),
             "metadata": json.dumps(self.metadata),
         }
+        meanings = {name: meaning_of(feature).to_json() for name, feature in features}
+        if lines := [
+            f"{json.dumps(n)}: {json.dumps(each)}" for n, each in meanings.items() if each
+        ]:
+            fields["meanings"] = block("{}", lines)
+        if self.side_files:
+            fields["side_files"] = json.dumps(self.side_files)
         if self.replaced is not None:
             fields["replaced"] = json.dumps(self.replaced)
         if self.decided_by is not None:
@@ -167,18 +188,11 @@ def read_manifest(location: Location) -> Manifest | None:
     stamp = location.stamp()
     if stamp is None:
         return None
-    if stamp.size > limits.manifest_bytes:
-        raise TFRecordError(
-            f"the manifest is {stamp.size:,} bytes, over limits.manifest_bytes "
-            f"({limits.manifest_bytes:,}).",
-            path=str(location),
-        )
-    with location.open() as file:
-        content = file.read()
+    content = read_limited(location, stamp)
     try:
         return _parse(json.loads(content), location, stamp)
     except RecursionError:
-        raise _too_deep(str(location)) from None
+        raise too_deep(str(location)) from None
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         if type(error) is TFRecordError:
             raise
@@ -200,40 +214,56 @@ def _parse(fields: Any, location: Location, stamp: Stamp) -> Manifest:
             hint="Upgrade tfrecord_lite.",
             path=str(location),
         )
-    _check_depth({key: value for key, value in fields.items() if key != "shards"}, str(location))
+    check_depth({key: value for key, value in fields.items() if key != "shards"}, str(location))
     manifest = Manifest(
         location,
         [ShardEntry.from_json(entry) for entry in fields["shards"]],
-        None if fields["schema"] is None else dict(Schema(features_from_json(fields["schema"]))),
+        None if fields["schema"] is None else _features(fields),
         parse_compression(fields["compression"]),
         dict(fields["metadata"]),
         fields.get("replaced"),
         stamp,
         fields.get("decided_by"),
+        dict(fields.get("side_files", {})),
     )
     if not manifest.shards or len(manifest.by_name) != len(manifest.shards):
         raise ValueError("it must list each shard once")
-    if not all(map(is_plain_name, manifest.replaced or ())):
-        raise ValueError("a replaced shard's name is not a plain file name")
+    if not all(
+        map(
+            is_plain_name,
+            [
+                *(manifest.replaced or ()),
+                *manifest.side_files,
+                *filter(None, manifest.side_files.values()),
+            ],
+        )
+    ):
+        raise ValueError("the name of a replaced shard or a side file is not a plain file name")
     if manifest.decided_by is not None and not DECISION.fullmatch(manifest.decided_by):
         raise ValueError(f"it is decided by {manifest.decided_by!r}, which is no file of ours")
     return manifest
 
 
-def _too_deep(path: str | None) -> TFRecordError:
-    return TFRecordError(
-        f"the manifest nests deeper than limits.manifest_depth ({limits.manifest_depth}).",
-        path=path,
-    )
+def _features(fields: Any) -> dict[str, Feature]:
+    features = dict(Schema(features_from_json(fields["schema"])))
+    if "meanings" not in fields:
+        return with_class_names(features, dict(fields["metadata"]))
+    meanings = {name: Meaning.from_json(each) for name, each in fields["meanings"].items()}
+    return {name: with_meaning(f, meanings.get(name, NO_MEANING)) for name, f in features.items()}
 
 
-def _check_depth(fields: dict[str, Any], path: str | None) -> None:
-    level: list[Any] = [fields]
-    for _ in range(limits.manifest_depth):
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [item for items in inner for item in items if isinstance(item, dict | list)]
-    if level:
-        raise _too_deep(path)
+def with_class_names(
+    features: Mapping[str, Feature], metadata: Mapping[str, Any]
+) -> dict[str, Feature]:
+    """Apply `metadata["class_names"]`: a list for the feature `label`, or lists by name."""
+    given = metadata.get("class_names")
+    lists: dict[str, Any] = given if isinstance(given, dict) else {"label": given}
+    return {
+        name: with_meaning(feature, meaning_of(feature)._replace(class_names=tuple(lists[name])))
+        if is_list_of_names(lists.get(name))
+        else feature
+        for name, feature in features.items()
+    }
 
 
 def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -250,7 +280,7 @@ def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
         )
     except (TypeError, ValueError, RecursionError) as error:
         raise SchemaError(f"metadata must be a mapping that JSON can hold: {error}") from None
-    _check_depth({"metadata": copy}, None)
+    check_depth({"metadata": copy}, None)
     return copy
 
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._columns.feature import array_dtype
+from ..._columns.meaning import NO_MEANING, Meaning
+from ..._columns.misfits import different_classes
 from ..._errors import SchemaError, warn
-from ..._hints import SELECT, hint
 from .manifest import Manifest
 
 _Parts = Sequence[Mapping[str, Any]]
@@ -61,8 +62,7 @@ def _class_conflict(parts: _Parts) -> SchemaError | None:
     if not lists or _covering(lists) is not None:
         return None
     shown = " and ".join(list(dict.fromkeys(str(each)[:200] for each in lists))[:3])
-    fix = "Convert them from one folder that has all the classes, or leave the label out with {}."
-    return SchemaError(f"the sources number different classes: {shown}.", hint=hint(fix, SELECT))
+    return different_classes(shown)
 
 
 def metadata_to_write(parts: _Parts) -> dict[str, Any]:
@@ -71,6 +71,13 @@ def metadata_to_write(parts: _Parts) -> dict[str, Any]:
     return merged_metadata(parts)
 
 
-def warn_of_class_conflict(parts: _Parts) -> None:
-    if conflict := _class_conflict(parts):
+def warn_of_class_conflict(manifests: Sequence[Manifest], columns: Sequence[str] | None) -> None:
+    conflict, meanings = _class_conflict(metadata_of(manifests, columns)), dict[str, Meaning]()
+    for manifest in manifests if len(manifests) > 1 else ():
+        for name, feature in (manifest.features or {}).items():
+            meanings[name] = meanings.get(name, NO_MEANING).merged(feature._meaning)
+    for name, meaning in meanings.items():
+        if meaning.conflict and not conflict and (columns is None or name in columns):
+            conflict = different_classes(meaning.conflict, name)
+    if conflict:
         warn(UserWarning(str(conflict)))

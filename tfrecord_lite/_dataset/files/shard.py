@@ -46,12 +46,20 @@ class Members(NamedTuple):
     record_bounds: Array
 
 
+class Listed(NamedTuple):
+    """What TFDS says of a shard: its records, and about how many bytes."""
+
+    records: int
+    bytes: int | None
+
+
 class Shard:
     """Holds no open file, so it pickles and forks, and thousands of them cost no descriptors."""
 
     def __init__(self, folder: Location, name: str, manifest: Manifest | None) -> None:
         self._folder, self.name, self.manifest = folder, name, manifest
         self.entry = manifest.by_name[name] if manifest else None
+        self.listed: Listed | None = None
         self._scanned: Contents | None = None
         self._scanned_stamp: object = None
         # The stamps of the file when its ends, and all its records, were found to be right.
@@ -74,6 +82,10 @@ class Shard:
             return self.entry.bytes
         stamp = self.location.stamp()
         return stamp.size if stamp else 0
+
+    def expected_bytes(self) -> int:
+        """Return its size, or about that, without asking the file if anything lists it."""
+        return (not self.entry and self.listed and self.listed.bytes) or self.stored_bytes()
 
     def compression(self) -> Compression:
         if self.manifest and self.manifest.compression:
@@ -190,7 +202,12 @@ class Shard:
                 if with_damage or isinstance(item, Block):
                     yield item
                 del item  # Its buffer can serve the next read.
-        entry = self.entry
+        entry, listed = self.entry, self.listed
+        if listed and records != listed.records and not damaged:
+            what = "truncated: " * (records < listed.records)
+            counts = f"{listed.records:,} records, and the file has {records:,}"
+            cause = f"{what}dataset_info.json lists {counts}."
+            yield self._fault(cause, records, offset)
         if entry is None or damaged:
             return
         if records != entry.records:
@@ -217,6 +234,8 @@ class Shard:
         return reader
 
     def known_contents(self, options: ReadOptions) -> Contents | None:
+        if self.listed and not (self._scanned or self.entry or options.salvage):
+            return Contents(self.listed.records, self.expected_bytes(), None)
         if self._scanned or not (self.manifest and self.entry) or options.salvage:
             return self._scanned
         entry = self.entry
@@ -243,7 +262,8 @@ class Shard:
         elif (offsets := read_index(self.present_location())) is None:
             with self.open() as file:
                 offsets = hop_through(file, self.location, options.max_record_bytes)
-        if offsets is None or (entry and len(offsets.starts) != entry.records):
+        counts = {each.records for each in (entry, self.listed) if each}
+        if offsets is None or counts - {len(offsets.starts)}:
             return None
         return Contents(len(offsets.starts), int(offsets.stops[-1:].sum()), None, offsets)
 

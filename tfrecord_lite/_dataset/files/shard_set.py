@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from ..._codec.spans import Spans
 from ..._errors import TFRecordError
 from ..._storage.damage import Damage, ReadOptions
 from ..._storage.frame_reader import Block
+from ..._storage.fs.local import Location
 from .manifest import Manifest
+from .metadata import metadata_of
 from .shard import Contents, Shard
 
 _SMALL_PIECE_BYTES, _MERGED_BYTES, _MERGED_PIECES = 2**16, 2**21, 512
@@ -74,6 +76,14 @@ class ShardSet:
 
     def __init__(self, shards: list[Shard], options: ReadOptions) -> None:
         self.shards, self.options = shards, options
+        # How it was opened, and what a TFDS folder says of itself.
+        self.named: list[Location] = []
+        self.split: str | None = None
+        self.own_metadata: dict[str, Any] = {}
+
+    def metadata(self, columns: Sequence[str] | None) -> list[Mapping[str, Any]]:
+        """Return each part's metadata, less conflicting classes if no label is in `columns`."""
+        return [*metadata_of(self.manifests, columns), self.own_metadata]
 
     @property
     def manifests(self) -> list[Manifest]:

@@ -80,8 +80,9 @@ class RemoteLocation(Location):
         return RemoteLocation(f"{self.path}/{name}", self._options)
 
     def is_folder(self) -> bool:
-        if self._is_web:  # A web server has no folders, but one that we wrote has a manifest.
-            return "?" not in self.path and self.child("_manifest.json").stamp() is not None
+        if self._is_web:  # A web server has no folders, but ours and TFDS's have a known file.
+            known = map(self.child, ("_manifest.json", "dataset_info.json"))
+            return "?" not in self.path and any(file.stamp() for file in known)
         filesystem, path = self._fresh()
         return bool(filesystem.isdir(path))
 

@@ -14,7 +14,6 @@ from ..._columns.forms import check_name
 from ..._columns.misfits import check_names
 from ..._columns.schema import Schema
 from ..._dataset.dataset import Dataset
-from ..._dataset.files.manifest import is_plain_name
 from ..._dataset.shuffle import split_sizes
 from ..._errors import SchemaError, TFRecordError, fix_wording, warn
 from ..._extras import require
@@ -22,7 +21,7 @@ from ..._hints import Audience, either, option, worded_for
 from ..._limits import Size, restoring_limits, set_limits, whole_number
 from ..._storage.fs.local import Location, PathLike, StorageOptions
 from ..._storage.fs.remote import locate
-from ..._storage.names import is_harmless_name, names_one_file
+from ..._storage.names import is_harmless_name, is_plain_name, names_one_file
 from ..._write.output import Output
 from ...sources._images import ImageSize
 from ..export.export import SUFFIXES
@@ -42,6 +41,7 @@ def convert(
     sources: Any,
     out: PathLike | None = None,
     *,
+    from_split: str | None = None,
     select: Names = None,
     rename: Mapping[str, str] | None = None,
     constant: Mapping[str, Any] | None = None,
@@ -52,7 +52,7 @@ def convert(
     fill_nan: Mapping[str, float] | float | None = None,
     cast: Mapping[str, Any] | None = None,
     encoding: Mapping[str, str] | None = None,
-    schema: Mapping[str, Feature] | PathLike | None = None,
+    schema: Mapping[str, Feature] | Dataset | PathLike | None = None,
     metadata: Mapping[str, Any] | None = None,
     shard_records: int | None = None,
     shard_bytes: Size | None = None,
@@ -94,6 +94,7 @@ def convert(
             As for `write`, a list of dicts is rows. A list of strings is paths, unless it
             stands beside an array or a list of numbers.
         out: A folder, or one file such as `x.tfrecord`. Only a dry run needs none.
+        from_split: Read this split of a folder of records, as `Dataset` does with `split`.
         select: Keep only these features.
         rename: New names, by old name.
         constant: Features to add, with one value for all the records.
@@ -104,8 +105,8 @@ def convert(
         scale: Factors to multiply by, by name.
         fill_nan: What replaces NaN: by name, or one number for every float feature.
         cast: Dtypes, by name: NumPy's, `"str"` or `"bytes"`. Only a table's numbers become text.
-        encoding: `"list"`, `"raw"`, `"tensor"` or `"steps"`, by name.
-        schema: Features for some or all names, or the path of their JSON.
+        encoding: Encodings, as a `Feature` takes them, by name.
+        schema: Features for some or all names, the path of their JSON, or another dataset.
         metadata: Entries to keep in the manifest.
         shard_records: The most records in a shard.
         shard_bytes: The most bytes in a shard. The default is `"256MB"`.
@@ -184,6 +185,7 @@ def convert(
             "color": color,
             "allow_pickle": allow_pickle or None,
             "conventions": conventions,
+            "split": from_split,
         }
         if (columns := _listed(select)) == []:
             raise ValueError(f"{option('select')} names no feature")

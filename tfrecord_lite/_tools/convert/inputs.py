@@ -25,7 +25,7 @@ from ...sources._detect import SourceKind, applies, kind_of_source, open_as
 from .recipe import Recipe
 
 # The options that only some readers have, each with its keyword in `convert`.
-_KEYWORDS = {"encoding": "text_encoding", "size": "resize"}
+_KEYWORDS = {"encoding": "text_encoding", "size": "resize", "split": "from_split"}
 
 
 class _Input(NamedTuple):
@@ -47,9 +47,9 @@ def open_sources(
     A reader option that was not given is None. `access` holds arguments for `Dataset`.
     """
     options = {name: value for name, value in reader_options.items() if value is not None}
-    storage, allow_pickle = access["storage_options"], "allow_pickle" in options
+    storage, access = access["storage_options"], access | {"split": options.get("split")}
     groups = {
-        name: [each for item in items for each in _inputs_of(item, storage, allow_pickle)]
+        name: [each for item in items for each in _inputs_of(item, storage, options)]
         for name, items in _grouped(given).items()
     }
     _check_options(groups, options, access)
@@ -107,7 +107,7 @@ def _grouped(given: Any) -> dict[str, list[Any]]:
     return named | {name: [{name: given[name]}] for name in columns}
 
 
-def _inputs_of(item: Any, storage: StorageOptions, allow_pickle: bool) -> list[_Input]:
+def _inputs_of(item: Any, storage: StorageOptions, options: Mapping[str, Any]) -> list[_Input]:
     if not isinstance(item, str | os.PathLike):
         return [
             _Input(
@@ -115,7 +115,7 @@ def _inputs_of(item: Any, storage: StorageOptions, allow_pickle: bool) -> list[_
             )
         ]
     paths = _expanded(os.fspath(item), storage)
-    return [_Input(kind_of_source(locate(path, storage), allow_pickle), path) for path in paths]
+    return [_Input(kind_of_source(locate(path, storage), options), path) for path in paths]
 
 
 def _expanded(path: str, storage: StorageOptions) -> list[str]:
@@ -233,6 +233,9 @@ class _Selected(Wrapper):
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         unread = self._others | {name for name in self._names if name in declared}
         return self.changed(self.source.features(unread))
+
+    def preferred_features(self) -> dict[str, Feature]:
+        return self.changed(self.source.preferred_features())
 
     def fingerprint(self) -> object:
         return [self.source.fingerprint(), self._names]

@@ -11,7 +11,17 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._columns.casting import cast, kind_of
-from ..._columns.feature import Feature, Shape, array_dtype, renamed_features, replace
+from ..._columns.feature import (
+    Feature,
+    Shape,
+    array_dtype,
+    has_steps,
+    inheriting,
+    is_nested,
+    renamed_features,
+    replace,
+    with_meaning,
+)
 from ..._columns.forms import (
     Column,
     Columns,
@@ -23,6 +33,7 @@ from ..._columns.forms import (
     uniquely_named,
 )
 from ..._columns.infer.values import Profile, profile_column
+from ..._columns.meaning import NO_MEANING
 from ..._columns.misfits import check_names
 from ..._columns.ragged import Ragged, ragged_of
 from ..._columns.schema import infer_features
@@ -70,7 +81,9 @@ class Recipe:
         typed = {**self._inferred(constants, set(self.declared)), **self.declared}
         features.update({name: typed[name] for name in self.constants})
         original = dict(features)
-        features.update(self.declared)
+        features.update(
+            inheriting(self.declared, renamed_features(source.preferred_features(), self.rename))
+        )
         changes = (self.reshape, self.standardize, self.scale, self.cast, self.encodings)
         for named in (*changes, self.fill_nan.keys() - {EVERY_FLOAT}):
             check_names(named, list(features))
@@ -99,7 +112,10 @@ class Recipe:
             except SchemaError as error:
                 old = str(error.feature)
                 name = self.rename.get(old, old)
-                dtype, steps = self.cast.get(name), self.encodings.get(name) == "steps"
+                dtype, steps = (
+                    self.cast.get(name),
+                    self.encodings.get(name) in ("steps", "raw_steps"),
+                )
                 if old in helped or (dtype is None and not steps):
                     raise hinting_at(error, name) from None
                 try:
@@ -120,9 +136,11 @@ class Recipe:
             changes["dtype"] = self.cast[name]
         if name in self.reshape:
             changes["shape"] = self.reshape[name]
-        keeps_encoding = name in self.declared or feature.encoding == "steps"
+        keeps_encoding = name in self.declared or has_steps(feature) or is_nested(feature)
         keeps_encoding |= feature.encoding == "tensor" and not feature._inferred
         encoding = self.encodings.get(name, feature.encoding if keeps_encoding else None)
+        if name in self.standardize or name in self.scale:
+            feature = with_meaning(feature, NO_MEANING)
         return replace(feature, **changes, encoding=encoding)
 
     def apply(self, chunk: Columns) -> Columns:
@@ -194,7 +212,7 @@ def _feature_with_help(source: Source, name: str, dtype: Any, steps: bool) -> Fe
 
 def _mapped(column: Column, function: Callable[..., Array]) -> Column:
     if isinstance(column, Ragged):
-        return ragged_of(function(column.values), column.row_splits, column._missing)
+        return ragged_of(_mapped(column.values, function), column.row_splits, column._missing)
     if np.ma.isMaskedArray(column):
         return np.ma.MaskedArray(function(column.data), column.mask)
     if isinstance(column, np.ndarray):

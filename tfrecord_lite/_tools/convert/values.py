@@ -46,4 +46,6 @@ def as_shape(sizes: Any) -> Shape:
 
 
 def as_encoding(encoding: Any) -> str:
-    return Feature("int64", (None,), encoding=encoding).encoding
+    return Feature(
+        "int64", (None, None) if encoding == "ragged" else (None,), encoding=encoding
+    ).encoding

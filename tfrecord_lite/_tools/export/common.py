@@ -14,9 +14,9 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._columns.export_note import side_arrays
-from ..._columns.feature import Feature, array_dtype, fixed_shape, has_ragged_steps, is_text
+from ..._columns.feature import Feature, array_dtype, fixed_shape, is_nested, is_text
 from ..._columns.forms import Column, cells_of
-from ..._columns.ragged import Ragged
+from ..._columns.ragged import Ragged, innermost
 from ..._columns.to_array import to_array
 from ..._errors import SchemaError
 from ..._hints import SELECT, either, hint
@@ -32,10 +32,10 @@ RENAME = hint(
 def flat_values(column: Column, feature: Feature) -> Array:
     """Return all the values that are there, end to end."""
     if isinstance(column, Ragged):
-        return column.values.reshape(-1)
+        return np.ravel(column.values)
     if not column.dtype.hasobject:
         return np.ma.compressed(column)
-    cells = (c.values if isinstance(c, Ragged) else c for c in cells_of(column) if c is not None)
+    cells = (innermost(c) for c in cells_of(column) if c is not None)
     flat = [to_array(cell).reshape(-1) for cell in cells]
     return np.concatenate([np.empty(0, array_dtype(feature)), *flat])
 
@@ -55,8 +55,10 @@ def local_path(file: IO[bytes]) -> Iterator[str]:
 def check_array_names(schema: Mapping[str, Feature]) -> None:
     """Refuse a name that would mean something else as a path inside .h5 or .npz."""
     for name, feature in schema.items():
-        if has_ragged_steps(feature):
-            raise SchemaError("steps of varying length need .parquet or .jsonl.", feature=name)
+        if is_nested(feature):
+            raise SchemaError(
+                "nested lists and steps of varying length need .parquet or .jsonl.", feature=name
+            )
         leads_out = ".." in re.split(r"[/\\]", name) or re.match(r"\\|[A-Za-z]:[/\\]", name)
         if leads_out or {"", "."} & set(name.split("/")) or not is_harmless_name(name):
             raise SchemaError("its name is no plain path inside a file.", hint=RENAME, feature=name)

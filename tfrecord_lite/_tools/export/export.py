@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import IO, Any
 
+from ..._columns.misfits import check_classes
 from ..._dataset.dataset import Dataset
 from ..._dataset.files.discovery import Paths
-from ..._dataset.files.metadata import metadata_of, metadata_to_write
+from ..._dataset.files.metadata import metadata_to_write
+from ..._dataset.files.splits import ALL
 from ..._dataset.internals import Internals
-from ..._errors import SchemaError, located
+from ..._errors import SchemaError, located, warn
 from ..._hints import either, option
 from ..._storage.atomic_file import whole_or_nothing
-from ..._storage.fs.local import PathLike, StorageOptions
+from ..._storage.fs.local import Location, PathLike, StorageOptions
 from ..._storage.fs.remote import locate
-from ..opening import as_dataset
+from ..._storage.names import names_one_file
+from ..._write.output import Output
+from ..opening import as_dataset, splits_at
 from .hdf5 import write_hdf5
 from .npz import write_npz
 from .parquet import write_parquet
 from .text import write_csv, write_jsonl
+from .tfds import write_tfds
 
 WRITERS = {
     "h5": write_hdf5,
@@ -27,27 +35,32 @@ WRITERS = {
     "csv": write_csv,
     "jsonl": write_jsonl,
 }
+TFDS = "tfds"
 SUFFIXES = [f".{name}" for name in WRITERS]
 
 
 def export(
-    data: Dataset | Paths,
+    data: Dataset | Paths | Mapping[str, Dataset | Paths],
     path: PathLike,
     *,
     format: str | None = None,
+    split: str | None = None,
     overwrite: bool = False,
     storage_options: StorageOptions = None,
 ) -> None:
-    """Write the records to one HDF5, NumPy, Parquet, CSV or JSON Lines file.
+    """Write the records to an HDF5, NumPy, Parquet, CSV or JSON Lines file, or a TFDS folder.
 
-    The file appears whole or not at all. A warning names any feature that would not convert back
+    The output appears whole or not at all. A warning names any feature that would not convert back
     to the same values.
 
     Args:
-        data: A `Dataset` or a view of one, or the paths of one.
-        path: The file to write.
-        format: `"h5"`, `"npz"`, `"parquet"`, `"csv"` or `"jsonl"`. The suffix is the default.
-        overwrite: Replace an existing file.
+        data: A `Dataset` or a view of one, or the paths of one. For TFDS, it may be a mapping of
+            split names to those. A folder then gives all its splits.
+        path: The file to write. For TFDS, a folder such as `NAME/1.0.0`.
+        format: `"h5"`, `"npz"`, `"parquet"`, `"csv"`, `"jsonl"` or `"tfds"`. By default, the
+            suffix.
+        split: The split to open, if `data` is a folder.
+        overwrite: Replace existing output.
         storage_options: Options for fsspec, if a path is a URL.
 
     Examples:
@@ -56,29 +69,82 @@ def export(
         >>> np.load("ids.npz")["id"]
         array([2, 3])
     """
-    writer = WRITERS[format_of(path, format)]
-    dataset = as_dataset(data, storage_options)
-    inside = Internals(dataset)
+    format = format_of(path, format)
     try:
-        if not dataset.schema and writer is not write_jsonl and len(dataset):
-            raise SchemaError("the records have no features, so only .jsonl can hold them.")
-        metadata_to_write(metadata_of(inside.files.manifests, inside.columns))  # May conflict.
-        with whole_or_nothing(locate(path, storage_options), overwrite) as file:
-            writer(dataset, file)
+        if format == TFDS:
+            splits = splits_to_export(
+                data, split, partial(as_dataset, storage_options=storage_options), storage_options
+            )
+            write_tfds(splits, Output(path, overwrite=overwrite, storage_options=storage_options))
+            return
+        if isinstance(data, Mapping):
+            raise TypeError(f"only {option('format', TFDS)} takes a mapping, of splits to datasets")
+        inside = Internals(as_dataset(data, split, storage_options))
+        metadata_to_write(inside.files.metadata(inside.columns))  # Their classes may conflict.
+        inside.fitted(
+            partial(_write_file, WRITERS[format], locate(path, storage_options), overwrite)
+        )
     except SchemaError as error:
         raise located(error, path=os.fspath(path)) from None
 
 
+def _write_file(
+    writer: Callable[[Dataset, IO[bytes]], None],
+    target: Location,
+    overwrite: bool,
+    dataset: Dataset,
+) -> None:
+    check_classes(dataset.schema)
+    if not dataset.schema and writer is not write_jsonl and len(dataset):
+        raise SchemaError("the records have no features, so only .jsonl can hold them.")
+    with whole_or_nothing(target, overwrite) as file:
+        writer(dataset, file)
+
+
+def splits_to_export(
+    data: Any,
+    split: str | None,
+    opened: Callable[[Any, str | None], Dataset],
+    storage_options: StorageOptions,
+) -> dict[str, Dataset]:
+    """Name the datasets. One with no name of its own is `train`."""
+    if isinstance(data, Mapping):
+        return {name: opened(each, split) for name, each in data.items()}
+    only = data[0] if isinstance(data, list) and len(data) == 1 else data
+    is_path = isinstance(only, str | os.PathLike) and split in (None, ALL)
+    if is_path and (found := splits_at(locate(only, storage_options))):
+        splits = {}
+        for name in found.files:
+            try:
+                splits[name] = opened(only, name)
+            except FileNotFoundError as error:
+                warn(UserWarning(f"{error.filename}: {error.strerror}, so it is left out."))
+        return splits
+    dataset = opened(data, split)
+    own = Internals(dataset).files.split
+    return {own if own and own != ALL else "train": dataset}
+
+
 def format_of(path: PathLike, format: str | None) -> str:
-    """Return a key of `WRITERS`, and refuse a format that the file's suffix contradicts."""
+    """Return `TFDS` or a key of `WRITERS`. Refuse a format that the suffix contradicts."""
     suffix = os.path.splitext(path)[1].lower().removeprefix(".")
+    if (
+        format == TFDS
+        and suffix not in (*WRITERS, "gz")
+        and not names_one_file(os.path.basename(path))
+    ):
+        return format
+    if format == TFDS:
+        raise ValueError(f"TFDS is a folder, and {os.fspath(path)} names a file")
     if format is None and suffix not in WRITERS:
         out = either("the path", "--out")
         raise ValueError(
             f"{out} must end in one of {', '.join(SUFFIXES)}, or give {option('format')}"
         )
     if format is not None and format not in WRITERS:
-        raise ValueError(f"{option('format')} must be one of {', '.join(WRITERS)}, not {format!r}")
+        raise ValueError(
+            f"{option('format')} must be one of {', '.join([*WRITERS, TFDS])}, not {format!r}"
+        )
     if format and (suffix == "gz" or WRITERS.get(suffix, WRITERS[format]) is not WRITERS[format]):
         raise ValueError(f"{option('format', format)} does not fit the name {os.fspath(path)}")
     return format or suffix

@@ -80,7 +80,7 @@ class _Member:
 
     def write(self, archive: zipfile.ZipFile, name: str) -> None:
         info = zipfile.ZipInfo(f"{name}.npy")
-        info.comment = note_for(self._feature).encode() if self._feature else b""
+        info.comment = note_for(self._feature, 2**16 - 1).encode() if self._feature else b""
         header = {
             "descr": np.lib.format.dtype_to_descr(self._dtype),
             "fortran_order": False,

@@ -14,14 +14,14 @@ import numpy as np
 from ... import sources
 from ..._codec.checksum import crc
 from ..._columns.casting import cast
-from ..._columns.feature import Feature, array_dtype, has_ragged_steps, is_text
+from ..._columns.feature import Feature, array_dtype, has_steps, is_nested, is_text
 from ..._columns.forms import Column, cells_of, only_present, present_rows, uniquely_named
+from ..._columns.show.printable import jsonable
 from ..._columns.to_array import to_array
 from ..._dataset.dataset import Dataset
 from ..._dataset.internals import Internals
 from ..._errors import SchemaError, TFRecordError, warn, without_place
-from ..._hints import option
-from ..printable import jsonable
+from ..._hints import SCHEMA, option
 from .common import RENAME, local_path
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
@@ -59,8 +59,10 @@ def write_jsonl(dataset: Dataset, file: IO[bytes]) -> None:
 def _jsonl_doubt(feature: Feature) -> str | None:
     if array_dtype(feature).kind in "Mmc":
         return "will be text"
-    if has_ragged_steps(feature):
-        return f"will need {option('encoding', {'NAME': 'steps'})}"
+    if is_nested(feature):
+        return (
+            f"will need {option('encoding', {'NAME': 'steps'}) if has_steps(feature) else SCHEMA}"
+        )
     if feature.dtype == np.uint64:
         return f"may need {option('cast', {'NAME': 'uint64'})}"
     if feature.dtype == "bytes":

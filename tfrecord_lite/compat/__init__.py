@@ -1,7 +1,7 @@
 """The writing half of TensorFlow's API, for old scripts: `from tfrecord_lite import compat as tf`.
 
-It has `train`, `io`, `python_io`, `compat` and the dtypes, with TensorFlow's arguments. The
-messages are real protobuf messages, from a pool of our own. TensorFlow's classes do not accept
+It has `train`, `io`, `gfile`, `python_io`, `compat` and the dtypes, with TensorFlow's arguments.
+The messages are real protobuf messages, from a pool of our own. TensorFlow's classes do not accept
 them, so exchange bytes. Any other name raises an error that points to our equivalent.
 
 Examples:
@@ -23,17 +23,19 @@ from typing import Any as _Any
 
 import numpy as _np
 
-from ._codec import messages as _messages
-from ._codec import tensor as _tensor
-from ._columns import casting as _casting
-from ._columns import to_array as _arrays
-from ._errors import SchemaError as _SchemaError
-from ._storage import compression as _compression
-from ._storage import names as _sidecars
-from ._storage import records as _records
-from ._storage.fs import remote as _remote
+from .._codec import messages as _messages
+from .._codec import tensor as _tensor_proto
+from .._columns import casting as _casting
+from .._columns import to_array as _arrays
+from .._errors import SchemaError as _SchemaError
+from .._storage import compression as _compression
+from .._storage import names as _sidecars
+from .._storage import records as _records
+from .._storage.fs import remote as _remote
+from . import _files
+from ._tensor import Tensor as _Tensor
 
-__all__ = ["compat", "constant", "io", "python_io", "train"]
+__all__ = ["compat", "constant", "gfile", "io", "python_io", "train"]
 
 _READ = "tfrecord_lite.Dataset(path) reads and decodes records with no feature spec"
 _EQUIVALENTS = {
@@ -46,7 +48,6 @@ _EQUIVALENTS = {
     "RaggedFeature": "use tfrecord_lite.Feature(dtype, (None,))",
     "decode_raw": "use tfrecord_lite.Feature(dtype, shape, encoding='raw')",
     "image": "tfrecord_lite.sources.images(folder) decodes and resizes images",
-    "gfile": "use open() or fsspec. Every tfrecord_lite function takes URLs",
 }
 
 
@@ -54,6 +55,7 @@ def _not_here(path: str, name: str) -> AttributeError:
     if name.startswith("__"):
         return AttributeError(name)
     hint = _EQUIVALENTS.get(name, f"{_READ}, and tfrecord_lite.write(path, data) writes them")
+    hint = "use os, shutil or fsspec" if path.endswith("gfile") else hint
     return AttributeError(f"{path}.{name} is not in tfrecord_lite.compat: {hint}.")
 
 
@@ -65,45 +67,46 @@ class _Namespace:
         raise _not_here(vars(self).get("_path", "tf"), name)
 
 
-class _Tensor:
-    """Enough of an eager tensor for `.numpy()`."""
-
-    def __init__(self, values: _Any) -> None:
-        self._values, self.dtype, self.shape = values, values.dtype, values.shape
-
-    def numpy(self) -> _Any:
-        return self._values.copy()[()]
-
-    def __array__(self, dtype: _Any = None, copy: bool | None = None) -> _Any:
-        return _np.array(self._values, dtype)
-
-    def __repr__(self) -> str:
-        return f"constant({self._values!r})"
-
-
-def constant(value: _Any, dtype: _Any = None) -> _Tensor:
-    """Make a tensor, as `tf.constant` does. It has only `numpy()`, `dtype` and `shape`.
+def constant(
+    value: _Any, dtype: _Any = None, shape: _Any = None, name: str | None = None
+) -> _Tensor:
+    """Make a tensor, as `tf.constant` does. It has `numpy()`, and serves as a number or a list.
 
     Args:
         value: An array, or nested lists.
         dtype: The dtype to cast to. A cast that would change a value is an error.
+        shape: The shape to give the values. A single value fills it.
+        name: As in eager TensorFlow, it names nothing.
 
     Examples:
         >>> from tfrecord_lite import compat as tf
         >>> tf.constant([1, 2], tf.uint8).numpy()
         array([1, 2], dtype=uint8)
     """
+    value = value.numpy() if isinstance(value, _Tensor) else value
     if dtype is None or _np.dtype(dtype).hasobject:
-        return _Tensor(_tensor.as_tensor(value).copy())
-    return _Tensor(_casting.cast(_arrays.to_array(value), _np.dtype(dtype)).copy())
+        values = _tensor_proto.as_tensor(value)
+        if dtype is not None and values.size and not values.dtype.hasobject:
+            raise TypeError(f"cannot make a string of {value!r}")
+    else:
+        values = _casting.cast(_arrays.to_array(value), _np.dtype(dtype))
+    if shape is not None and values.size == 1:
+        values = _np.broadcast_to(values.reshape(()), shape)
+    return _Tensor((values if shape is None else values.reshape(shape)).copy())
+
+
+def _read_file(filename: _Any, name: str | None = None) -> _Tensor:
+    path = filename.numpy() if isinstance(filename, _Tensor) else filename
+    with _files.GFile(_os.fsdecode(path), "rb") as file:
+        return _Tensor(file.read())
 
 
 def _serialize_tensor(tensor: _Any, name: str | None = None) -> _Tensor:
-    return constant(_tensor.encode_tensor(tensor))
+    return constant(_tensor_proto.encode_tensor(tensor))
 
 
 def _parse_tensor(serialized: _Any, out_type: _Any, name: str | None = None) -> _Tensor:
-    values = _tensor.decode_tensor(
+    values = _tensor_proto.decode_tensor(
         serialized.numpy() if hasattr(serialized, "numpy") else serialized
     )
     if values.dtype != _np.dtype(out_type):
@@ -111,14 +114,6 @@ def _parse_tensor(serialized: _Any, out_type: _Any, name: str | None = None) -> 
             f"the tensor holds {values.dtype}, and out_type is {_np.dtype(out_type)}."
         )
     return _Tensor(values)
-
-
-def _as_bytes(bytes_or_text: _Any, encoding: str = "utf-8") -> bytes:
-    if not isinstance(bytes_or_text, str | bytes | bytearray):
-        raise TypeError(f"expected text or bytes, not {bytes_or_text!r}")
-    return (
-        bytes_or_text.encode(encoding) if isinstance(bytes_or_text, str) else bytes(bytes_or_text)
-    )
 
 
 class _TFRecordOptions:
@@ -185,10 +180,21 @@ _MESSAGES = (
     *("Example", "SequenceExample", "Features", "Feature", "FeatureList", "FeatureLists"),
     *("BytesList", "FloatList", "Int64List"),
 )
-_DTYPES = {name: _np.dtype(name) for name in _tensor.TENSOR_DTYPES - {"object", "bfloat16"}}
+_DTYPES = {name: _np.dtype(name) for name in _tensor_proto.TENSOR_DTYPES - {"object", "bfloat16"}}
 _DTYPES["string"] = _np.dtype(object)
 _WRITING = {"TFRecordWriter": _TFRecordWriter, "TFRecordOptions": _TFRecordOptions}
 _TENSORS = {"serialize_tensor": _serialize_tensor, "parse_tensor": _parse_tensor}
+_FILES = {
+    "read_file": _read_file,
+    "gfile": _Namespace(
+        "tf.io.gfile",
+        **{
+            n: getattr(_files, n)
+            for n in ("GFile", "exists", "glob", "isdir", "listdir", "makedirs")
+        },
+    ),
+}
+_TEXT = {"as_bytes": _files.as_bytes, "as_str": _files.as_str, "as_text": _files.as_str}
 _VERSION_1 = {
     **_WRITING,
     "tf_record_iterator": _tf_record_iterator,
@@ -196,18 +202,31 @@ _VERSION_1 = {
 }
 
 train = _Namespace("tf.train", **{n: _messages.message_class(f"tensorflow.{n}") for n in _MESSAGES})
-io = _Namespace("tf.io", **_WRITING, **_TENSORS)
+io = _Namespace("tf.io", **_WRITING, **_TENSORS, **_FILES)
+gfile = _Namespace(
+    "tf.gfile",
+    GFile=_files.GFile,
+    FastGFile=_files.GFile,
+    Open=_files.GFile,
+    Exists=_files.exists,
+    Glob=_files.glob,
+    IsDirectory=_files.isdir,
+    ListDirectory=_files.listdir,
+    MakeDirs=_files.makedirs,
+)
 python_io = _Namespace("tf.python_io", **_VERSION_1)
 compat = _Namespace(
     "tf.compat",
-    as_bytes=_as_bytes,
+    **_TEXT,
     v1=_Namespace(
         "tf.compat.v1",
         train=train,
-        io=_Namespace("tf.compat.v1.io", **_VERSION_1, **_TENSORS),
+        io=_Namespace("tf.compat.v1.io", **_VERSION_1, **_TENSORS, **_FILES),
+        gfile=gfile,
+        read_file=_read_file,
         python_io=python_io,
         constant=constant,
-        compat=_Namespace("tf.compat.v1.compat", as_bytes=_as_bytes),
+        compat=_Namespace("tf.compat.v1.compat", **_TEXT),
         **_DTYPES,
     ),
 )

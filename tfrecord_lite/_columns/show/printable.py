@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.casting import kind_of
-from .._columns.ragged import Ragged
+from ..casting import kind_of
+from ..feature import type_text
+from ..images import read_header
+from ..ragged import Ragged, innermost
 
+_MOST_ITEMS, _MOST_CHARACTERS = 8, 120
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -56,3 +59,41 @@ def _jsonable_array(array: Any) -> Any:
 
 def short_number(value: object) -> object:
     return f"{value:.6g}" if isinstance(value, float) else value
+
+
+def shortened(value: Any) -> Any:
+    """Convert as `jsonable` does, but describe a long value and give only its start."""
+    if isinstance(value, dict):
+        return {name: shortened(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [*map(shortened, value[:_MOST_ITEMS]), *["..."] * (len(value) > _MOST_ITEMS)]
+    if isinstance(value, bytes):
+        header, text = read_header(value), jsonable(value)
+        if header:
+            return f"<{header.height}x{header.width} image, {len(value):,} bytes>"
+        value = (
+            text
+            if isinstance(text, str) and text[:_MOST_CHARACTERS].replace("\n", "").isprintable()
+            else value
+        )
+        if isinstance(value, bytes):
+            return f"<{len(value):,} bytes>" if len(value) > _MOST_ITEMS else text
+    if isinstance(value, str) and len(value) > _MOST_CHARACTERS:
+        return f"{value[:_MOST_CHARACTERS]}... <{len(value):,} characters>"
+    if not isinstance(value, np.ndarray | Ragged):
+        return jsonable(value)
+    values = innermost(value)
+    most = 2 if values.dtype.hasobject else _MOST_ITEMS
+    if (
+        max(values.size, len(value) if values.ndim else 0) <= _MOST_ITEMS
+        and not values.dtype.hasobject
+    ):
+        return jsonable(value)
+    start = [shortened(item) for item in values.flat[:most]]
+    if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) <= most:
+        return start
+    shape = value.shape if isinstance(value, np.ndarray) else (len(value), None)
+    dtype = (
+        type(values.flat[0]).__name__ if values.dtype.hasobject and values.size else values.dtype
+    )
+    return [f"<{type_text(dtype, shape)}>", *start, *["..."] * (values.size > most)]

@@ -1,0 +1,72 @@
+"""From the arguments of `Dataset` to its shards and their decoding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from .._columns.feature import Feature, inheriting
+from .._columns.schema import checked_features
+from .._errors import SchemaError, warn
+from .._storage.damage import ReadOptions
+from .._storage.fs.local import StorageOptions
+from .decoding import Decoding
+from .files.discovery import Discovery, Paths
+from .files.metadata import warn_of_class_conflict
+from .files.shard_set import ShardSet
+from .find_schema import find_schema
+from .tfds.folder import TfdsFolder
+from .tfds.restore import Restore
+
+
+def open_records(
+    paths: Paths,
+    split: str | None,
+    declared: Mapping[str, Feature] | None,
+    columns: Iterable[str] | None,
+    options: ReadOptions,
+    storage_options: StorageOptions,
+) -> tuple[ShardSet, Decoding]:
+    discovery = Discovery(options.report, storage_options)
+    files = ShardSet(discovery.find(paths, split), options)
+    files.named, files.split = discovery.named, split
+    declared, steps = checked_features(declared), []
+    if any(discovery.tfds):
+        tfds = _one_kind(discovery.tfds)
+        files.own_metadata = tfds.metadata()
+        if tfds.tree is not None:
+            restore, declared = _restoring(tfds, files, declared)
+            steps.append(restore)
+    decoding = Decoding(files, declared, columns, steps)
+    warn_of_class_conflict(files.manifests, decoding.columns)
+    return files, decoding
+
+
+def _one_kind(folders: list[TfdsFolder | None]) -> TfdsFolder:
+    """Return the first TFDS folder, if the others have its features and class names."""
+    first = next(filter(None, folders))
+    for other in folders:
+        if other is not first and (other is None or other.leaves() != first.leaves()):
+            cause = "another of the folders has other features or classes than this TFDS one."
+            raise SchemaError(cause, path=str(first.location), hint="Open each by itself.")
+    return first
+
+
+def _restoring(
+    tfds: TfdsFolder, files: ShardSet, declared: dict[str, Feature]
+) -> tuple[Restore, dict[str, Feature]]:
+    """Return the step, and those `declared` features that differ from it, to be read as stored."""
+    leaves, unknown = tfds.leaves()
+    own = {leaf.name: leaf.feature for leaf in leaves}
+    declared = inheriting({n: f for n, f in declared.items() if f != own.get(n)}, own)
+    leaves = [leaf for leaf in leaves if leaf.name not in declared]
+    as_stored = list(declared)
+    if unknown:
+        known = {key: feature for leaf in leaves for key, feature in leaf.stored.items()}
+        keys = find_schema(files, known | declared, None).features.keys() - known.keys()
+        for name, python_class in unknown:
+            cause = (
+                f"{name!r} is a {python_class}, which we do not know, so it comes as it is stored."
+            )
+            warn(UserWarning(f"{tfds.location}: {cause}"))
+            as_stored += sorted(key for key in keys if not name or f"{key}/".startswith(f"{name}/"))
+    return Restore(leaves, as_stored), declared
