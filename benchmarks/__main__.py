@@ -172,7 +172,7 @@ def episodes(options: argparse.Namespace, folder: str) -> None:
                 theirs.timer("with_tfds", folder, decode),
                 ours.timer("with_lite", folder, decode),
             )
-            ratio = compare(*timers, max(options.rounds // 3, 1))
+            ratio = compare(*timers, options.rounds)
             rows.append([name, ratio, *(f"{1e3 * s / count:.2f}" for s in ratio[-2:])])
     show("Robot episodes", ["", "Against TFDS", "TFDS, ms", "Ours, ms"], rows)
 

@@ -54,3 +54,19 @@ def test_there_must_be_images(tmp_path):
     for names, cause in [(None, "no feature holds"), ("n", "only bytes"), ("x", "no such feature")]:
         with pytest.raises(tfr.SchemaError, match=cause):
             dataset.decode_images(names)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_jpegs_have_pillows_pixels(tmp_path, mode):
+    random, files = np.random.default_rng(0), []
+    for number in range(60):
+        noise = random.integers(0, 256, (*random.integers(1, 40, 2), 3), np.uint8)
+        options = {"subsampling": number % 3, "progressive": number % 2}
+        pillow.fromarray(noise).convert(mode).save(jpeg := io.BytesIO(), "JPEG", **options)
+        files.append(jpeg.getvalue())
+    for row, content in zip(tfr.write(tmp_path, {"a": files}).decode_images(), files, strict=True):
+        expected = pillow.open(io.BytesIO(content)).convert("L" if mode == "L" else "RGB")
+        np.testing.assert_array_equal(row["a"], np.atleast_3d(expected), strict=True)
+    cut = tfr.write(tmp_path, {"a": [files[0][:-20]]}, overwrite=True).decode_images()
+    with pytest.raises(tfr.DecodeError, match="truncated"):
+        cut[0]

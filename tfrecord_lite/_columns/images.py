@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib.util
 import io
 import struct
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from .._codec.buffers import Array
 from .._errors import DecodeError, SchemaError, TFRecordError
 from .._extras import require
-from .._limits import check_limit
+from .._limits import check_limit, limits
 from .feature import type_text
 from .meaning import ImageType
 
@@ -66,7 +68,7 @@ def decode_image(content: bytes, wanted: ImageType | None = None) -> Array:
             raise SchemaError("a float32 image is stored as RGBA, and this one is not.")
         return pixels.view("<f4")
     pixels = _decode(content, wanted.shape[2] if wanted else None)
-    if wanted is None:
+    if wanted is None or (pixels.shape == wanted.shape and pixels.dtype == wanted.dtype):
         return pixels
     if pixels.dtype == np.uint8 and wanted.dtype == "uint16":
         pixels = pixels * np.uint16(257)  # White stays white.
@@ -79,12 +81,39 @@ def decode_image(content: bytes, wanted: ImageType | None = None) -> Array:
     return pixels
 
 
+def _check_size(height: int, width: int) -> None:
+    if (size := 4 * height * width) > limits.expanded_bytes:  # Four bytes a pixel.
+        check_limit("expanded_bytes", size, f"an image of {height}x{width} pixels takes {{}} bytes")
+
+
+@cache
+def _simplejpeg() -> Any:
+    return importlib.util.find_spec("simplejpeg") and importlib.import_module("simplejpeg")
+
+
+def _usual_jpeg(content: bytes, channels: int | None) -> Array | None:
+    """Give Pillow's pixels, several times as fast for a small frame, or leave it to Pillow."""
+    if not content.startswith(_JPEG) or not (library := _simplejpeg()):
+        return None
+    try:
+        height, width, space, _ = library.decode_jpeg_header(content)
+        own = {"YCbCr": 3, "Gray": 1}[space]
+        _check_size(height, width)
+        if channels in (None, own):
+            pixels: Array = library.decode_jpeg(content, "RGB" if own == 3 else "GRAY")
+            return pixels
+    except (ValueError, KeyError):
+        pass
+    return None
+
+
 def _decode(content: bytes, channels: int | None) -> Array:
+    if (quick := _usual_jpeg(content, channels)) is not None:
+        return quick
     pillow = require("PIL.Image", "Decoding images", "pillow")
     try:
         image = pillow.open(io.BytesIO(content))
-        size = f"an image of {image.height}x{image.width} pixels takes {{}} bytes"
-        check_limit("expanded_bytes", 4 * image.height * image.width, size)  # Four bytes a pixel.
+        _check_size(image.height, image.width)
         if getattr(image, "is_animated", False) and image.format != "MPO":
             raise ValueError("it has several frames, and only one would be kept")
         if (

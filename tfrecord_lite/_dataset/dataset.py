@@ -227,7 +227,7 @@ class Dataset:
         """Return the same records with encoded images as pixels. It needs Pillow.
 
         Pixels are (height, width, channels), and keep their bit depth. A list of images gives one
-        array with a leading dimension. They are decoded as they are read.
+        array with a leading dimension. They are decoded as they are read, on all cores.
 
         Args:
             names: The features to decode. By default, those that TFDS calls images, or else those

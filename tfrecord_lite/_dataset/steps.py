@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -53,16 +55,20 @@ class Step:
         raise NotImplementedError
 
 
-def map_cells(
-    name: str, feature: Feature, cells: Iterable[Any], convert: Callable[[Any], Any]
-) -> Column:
-    """Make the column for `feature` from each cell, converted. None stays missing."""
+def converted_cells(
+    name: str, cells: Iterable[Any], convert: Callable[[Any], Any], first_row: int = 0
+) -> list[Any]:
+    """Convert each cell. None stays missing."""
     converted = []
-    for row, cell in enumerate(cells):
+    for row, cell in enumerate(cells, first_row):
         try:
             converted.append(None if cell is None else convert(cell))
         except TFRecordError as error:
             raise located(error, record=row, feature=name) from None
+    return converted
+
+
+def as_column(feature: Feature, converted: list[Any]) -> Column:
     column = column_of_cells(feature, [cell for cell in converted if cell is not None])
     return with_missing(feature, column, np.array([cell is not None for cell in converted], bool))
 
@@ -79,12 +85,22 @@ class DecodeImages(Step):
         return {n: _pixels(f, self.types[n]) if n in self.types else f for n, f in given.items()}
 
     def apply(self, columns: Columns, delivered: Mapping[str, Feature]) -> Columns:
-        decoded = dict(columns)
-        for name in filter(columns.__contains__, self.types):
-            cells, feature = cells_of(finished(columns[name])), delivered[name]
-            convert = partial(_decoded, feature=feature, wanted=self.types[name])
-            decoded[name] = map_cells(name, feature, cells, convert)
-        return decoded
+        def part(name: str, start: int, cells: Iterable[Any]) -> list[Any]:
+            convert = partial(_decoded, feature=delivered[name], wanted=self.types[name])
+            return converted_cells(name, cells, convert, start)
+
+        # A task for each core, since one for each row would cost more than a small image does.
+        cores, tasks = os.cpu_count() or 1, []
+        decoded: dict[str, list[Any]] = {name: [] for name in self.types if name in columns}
+        for name in decoded:
+            cells = list(cells_of(finished(columns[name])))
+            size = max(-(-len(cells) // cores), 1)
+            tasks += [(name, at, cells[at : at + size]) for at in range(0, len(cells), size)]
+        with ThreadPoolExecutor(cores) as threads:  # The decoders release the GIL.
+            parts = (threads.map if len(tasks) > 1 else map)(lambda task: part(*task), tasks)
+            for (name, _, _), pixels in zip(tasks, parts, strict=True):
+                decoded[name] += pixels
+        return columns | {name: as_column(delivered[name], each) for name, each in decoded.items()}
 
 
 def _pixels(encoded: Feature, image: ImageType) -> Feature:

@@ -10,7 +10,7 @@ from ..._columns.decode.assemble import finished
 from ..._columns.feature import Feature, array_dtype, replace
 from ..._columns.forms import Columns, cells_of
 from ..._columns.misfits import check_names
-from ..steps import Step, map_cells
+from ..steps import Step, as_column, converted_cells
 from .leaves import Leaf, Packing
 
 
@@ -71,5 +71,5 @@ class Restore(Step):
                 else dict(zip(leaf.stored, row, strict=True))
                 for row in rows
             )
-            restored[name] = map_cells(name, feature, cells, leaf.restore)
+            restored[name] = as_column(feature, converted_cells(name, cells, leaf.restore))
         return restored
