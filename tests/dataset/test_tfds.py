@@ -232,3 +232,14 @@ def test_repair_keeps_the_values(tmp_path):
     report = tfr.repair(zoo, tmp_path / "out", split="train")
     assert (report.ok, report.records) == (False, len(rows) - 1)
     assert plain(tfr.Dataset(tmp_path / "out")) == rows[1:]
+
+
+def test_class_names_are_held_to_their_number(images):
+    (images / "label.labels.txt").write_bytes(b"\xef\xbb\xbfcat\rdog\r\r")
+    with pytest.warns(UserWarning, match="labels.txt: it has 2 names for 3 classes"):
+        assert tfr.Dataset(images, split="test").class_names["label"] == ["cat", "dog"]
+
+
+def test_convert_asks_for_a_split(images, tmp_path):
+    with pytest.raises(FileNotFoundError, match="Choose one with from_split="):
+        tfr.convert(tmp_path, tmp_path / "out")

@@ -110,12 +110,12 @@ def open_as(kind: SourceKind, path: PathLike, options: Mapping[str, Any]) -> Sou
     return READERS[kind](path, **{n: value for n, value in options.items() if n in OPTIONS[kind]})
 
 
-def _has_splits(folder: Location, listing: Mapping[str, bool]) -> bool:
-    """Tell a parent of splits or of a TFDS version from a folder of classes."""
-    inner = [folder.child(name) for name, is_folder in listing.items() if is_folder][:3]
-    return any(
-        each.child(name).stamp() for each in inner for name in (FOLDER_MANIFEST, INFO_FILE)
-    ) and not list_images(folder)
+def _has_splits(folder: Location, depth: int = 2) -> bool:
+    """Tell a parent of splits or of TFDS's `CONFIG/VERSION`, by a few of its subfolders."""
+    inner = [folder.child(name) for name, is_folder in folder.listing().items() if is_folder][:3]
+    if any(each.child(name).stamp() for each in inner for name in (FOLDER_MANIFEST, INFO_FILE)):
+        return True
+    return depth > 1 and any(_has_splits(each, depth - 1) for each in inner)
 
 
 def kind_of_source(location: Location, options: Mapping[str, Any] | None = None) -> SourceKind:
@@ -126,7 +126,7 @@ def kind_of_source(location: Location, options: Mapping[str, Any] | None = None)
         files = [location.child(name) for name, is_folder in listing.items() if not is_folder]
         is_ours = FOLDER_MANIFEST in listing or listing.keys() == {FOLDER_STAGING}
         has_records = split or is_ours or any(map(is_surely_shard, files[:64]))
-        has_records = has_records or _has_splits(location, listing)
+        has_records = has_records or (_has_splits(location) and not list_images(location))
         return SourceKind.RECORDS if has_records else SourceKind.IMAGES
     if location.stamp() is None:
         return SourceKind.RECORDS  # It may be a glob. If not, Dataset says that it is missing.

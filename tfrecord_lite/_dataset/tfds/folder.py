@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import io
 import json
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..._codec.framing import FRAME_OVERHEAD
 from ..._columns.forms import uniquely_named
-from ..._errors import DecodeError, TFRecordError
+from ..._errors import DecodeError, TFRecordError, warn
 from ..._storage.fs.local import Location
 from ..._storage.limited_files import check_depth, read_limited, too_deep
 from ..._storage.names import is_plain_name
@@ -102,7 +103,7 @@ class TfdsFolder:
         formats = [info.get("fileFormat") or "tfrecord", *info.get("alternativeFileFormats", ())]
         if "tfrecord" not in formats:
             raise TFRecordError(
-                f"its shards are {formats[0]}, not TFRecords.", path=str(self.location)
+                f"its fileFormat is {formats[0]!r}, not 'tfrecord'.", path=str(self.location)
             )
         for split in info["splits"]:
             records = [int(count) for count in split.get("shardLengths", ())]
@@ -141,8 +142,12 @@ class TfdsFolder:
         for name in filter(is_plain_name, names):
             if (content := self._content(name)) is not None:
                 with self._checking(name):
-                    lines = map(str.strip, content.decode("utf-8-sig").split("\n"))
-                meaning = leaf.meaning._replace(class_names=tuple(filter(None, lines)))
+                    lines = map(str.strip, io.StringIO(content.decode("utf-8-sig"), newline=None))
+                classes = tuple(filter(None, lines))
+                if leaf.classes and len(classes) != leaf.classes:
+                    counts = f"{len(classes):,} names for {leaf.classes:,} classes"
+                    warn(UserWarning(f"{self.location.child(name)}: it has {counts}."))
+                meaning = leaf.meaning._replace(class_names=classes)
                 return dataclasses.replace(leaf, meaning=meaning)
         return leaf
 

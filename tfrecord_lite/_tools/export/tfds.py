@@ -268,9 +268,8 @@ def _headers_in(column: Column) -> Iterator[Header | None]:
     for cell in cells_of(column):
         values = () if cell is None else to_array(innermost(cell)).flat
         headers = set(map(read_header, values))
-        yield from (
-            headers if len({each and each[:2] for each in headers}) == 1 or not headers else [None]
-        )
+        sizes = {each and (each.height, each.width) for each in headers}
+        yield from headers if len(sizes) < 2 else [None]
 
 
 def _check_labels(leaf: Leaf, column: Column) -> None:
