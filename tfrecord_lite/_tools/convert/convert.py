@@ -143,7 +143,10 @@ def convert(
     Examples:
         >>> np.savez("waves.npz", depth=np.arange(10, dtype=np.float32))
         >>> parts = tfr.convert(
-        ...     "waves.npz", "out", standardize=["depth"], split={"train": 0.8, "test": 0.2},
+        ...     "waves.npz",
+        ...     "out",
+        ...     standardize=["depth"],
+        ...     split={"train": 0.8, "test": 0.2},
         ...     cast={"depth": "float64"},
         ... )
         >>> len(parts["test"]), round(tfr.stats(parts["train"])["depth"]["std"], 6)
