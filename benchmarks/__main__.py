@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from .images import CASES
 from .measure import Peer, Ratio, call_alone, compare
 from .workloads import WORKLOADS, Spec, make
 
@@ -22,7 +23,7 @@ _CORPUS_FILES = {
     "tetrominoes": "google-deepmind__deepmind-research__tetrominoes_mini.tfrecords",
 }
 _CORPUS_BYTES = 40e6
-_PARTS = ("reading", "writing", "corpus", "episodes", "cliffs", "scaling", "conversions")
+_PARTS = ("reading", "writing", "corpus", "episodes", "images", "cliffs", "scaling", "conversions")
 
 Ratios = dict[str, Ratio]
 
@@ -175,6 +176,33 @@ def episodes(options: argparse.Namespace, folder: str) -> None:
             ratio = compare(*timers, options.rounds)
             rows.append([name, ratio, *(f"{1e3 * s / count:.2f}" for s in ratio[-2:])])
     show("Robot episodes", ["", "Against TFDS", "TFDS, ms", "Ours, ms"], rows)
+
+
+def images(options: argparse.Namespace, folder: str) -> None:
+    rows = []
+    with Peer("images") as theirs, Peer("images") as ours:
+        for name, antialias in CASES:
+            count = ours.call("prepare", name, folder, options.scale)
+            tuned, settings = theirs.call("tune", name, folder, antialias)
+            baseline = theirs.timer("with_tensorflow", name, folder, antialias, tuned)
+            ratio = compare(
+                baseline, ours.timer("with_lite", name, folder, antialias), options.rounds
+            )
+            gap = abs(theirs.call("first_batch") - ours.call("first_batch")).mean()
+            micro = (f"{1e6 * seconds / count:,.0f}" for seconds in ratio[-2:])
+            rows.append([name, antialias, ratio, *micro, f"{gap:.2f}", settings])
+        ours.call("prepare", "photos", folder, options.scale)
+    header = [
+        "",
+        "antialias",
+        "Against tf.data",
+        "tf.data, µs",
+        "Ours, µs",
+        "Mean gap",
+        "tf.data's best",
+    ]
+    show("Images", header, rows)
+    show("Images, a long run", ["Images read", "Peak MB"], call_alone("images", "memory", folder))
 
 
 def cliffs(options: argparse.Namespace, folder: str) -> None:

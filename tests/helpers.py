@@ -4,6 +4,7 @@ import json
 import struct
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import crc32c
@@ -100,3 +101,18 @@ def ids(batches):
 def python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def processes(code, arguments):
+    """Run a program with each list of arguments, all at once. Give the JSON that each prints."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    commands = [[sys.executable, "-c", code, *map(str, each)] for each in arguments]
+    running = [subprocess.Popen(command, **pipes) for command in commands]
+    try:
+        with ThreadPoolExecutor(len(running)) as threads:
+            outputs = list(threads.map(lambda each: each.communicate(timeout=300), running))
+    finally:
+        for each in running:
+            each.kill()
+    assert not any(each.returncode for each in running), [errors[-3000:] for _, errors in outputs]
+    return [json.loads(printed.splitlines()[-1]) for printed, _ in outputs]

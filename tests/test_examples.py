@@ -1,5 +1,7 @@
 """The examples, in processes that cannot import TensorFlow."""
 
+import re
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -78,3 +80,28 @@ def test_robot_episodes(tmp_path):
                 np.testing.assert_array_equal(
                     episode[f"steps/{name}"], file[stored][:], strict=True
                 )
+
+
+@pytest.mark.parametrize("framework", ["keras", "torch"])
+def test_a_model_learns_from_a_tfds_folder(tmp_path, framework):
+    pytest.importorskip("tensorflow" if framework == "keras" else "torch")
+    from tests.images import encoded
+
+    random, parts = np.random.default_rng(0), {}
+    for split, count in [("train", 96), ("test", 32)]:  # An image's class is its brightest channel.
+        labels = random.integers(0, 3, count)
+        shapes = [(*random.integers(20, 60, 2), 3) for _ in labels]
+        pixels = [
+            random.integers(0, 100 + 150 * (np.arange(3) == n), s, "u1")
+            for n, s in zip(labels, shapes, strict=True)
+        ]
+        columns = {"image": [encoded(each, "JPEG") for each in pixels], "label": labels}
+        parts[split] = tfr.write(tmp_path / split, columns, metadata={"class_names": list("rgb")})
+    tfr.export(parts, tmp_path / "colours/1.0.0", format="tfds")
+    for folder in (ROOT / "examples/toy_images", tmp_path / "colours"):
+        result = python(ROOT / "examples" / f"train_images_{framework}.py", folder)
+        assert result.returncode == 0, result.stderr
+        losses = [float(loss) for loss in re.findall(r" loss: (\S+)", result.stdout)]
+        assert losses[-1] < losses[0]
+    assert losses[-1] < losses[0] / 4
+    assert "test accuracy: 1.00" in result.stdout

@@ -7,7 +7,7 @@ import tfrecord_lite as tfr
 from tests.helpers import ROOT, python
 
 PACKAGE = ROOT / "tfrecord_lite"
-HEAVY = {"pandas", "h5py", "typer", "rich", "tensorflow", "torch", "dask", "fsspec", "PIL"}
+HEAVY = {"pandas", "h5py", "typer", "rich", "tensorflow", "torch", "dask", "fsspec", "PIL", "cv2"}
 
 
 def test_importing_loads_nothing_heavy():

@@ -55,7 +55,7 @@ class TFRecordError(ValueError):
     @property
     def hint(self) -> str | None:
         """What to do about it. Options are spelled as the function or command takes them."""
-        return str(self._hint).replace(THIS_FEATURE, self.feature or "NAME") if self._hint else None
+        return str(self._hint or "").replace(THIS_FEATURE, self.feature or "NAME") or None
 
     def __str__(self) -> str:
         place = [

@@ -106,9 +106,9 @@ def test_what_an_engine_cannot_do_is_an_error(tf, to_dataset, dataset):
         to_dataset(dataset, 8, x="nope")
     with (
         tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope(),
-        pytest.raises(ValueError, match="native"),
+        pytest.raises(ValueError, match="places batches itself"),
     ):
-        to_dataset(dataset, 8)
+        to_dataset(dataset, 8, device="/cpu:1")
 
 
 def test_the_native_engine_does_not_take_an_empty_array_for_a_missing_one(to_dataset, tmp_path):
@@ -155,20 +155,6 @@ def test_placement_on_a_gpu(tf, to_dataset, dataset):
         pytest.skip("there is no GPU")
     batch = next(iter(to_dataset(dataset, 8)))
     assert (batch["x"].backing_device[-5:], batch["s"].numpy()[0]) == ("GPU:0", "é".encode())
-
-
-def test_the_native_engine_under_a_strategy(tf, to_dataset, dataset):
-    strategy, part = (
-        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
-        dataset.split([0.8, 0.2])[0],
-    )
-    with strategy.scope():
-        pipeline = to_dataset(part, 8, x="id", shuffle=True, engine="native")
-    halves = [
-        strategy.experimental_local_results(b)
-        for b in strategy.experimental_distribute_dataset(pipeline)
-    ]
-    assert sorted(np.concatenate(sum(halves, ())).tolist()) == ids(part.batches(64))
 
 
 def test_feature_spec_and_parser(tf, dataset):

@@ -111,6 +111,18 @@ def convert(
         Many, _images("--resize", "[NAME=]HxW", "Decode images to this size.")
     ] = None,
     color: Annotated[Text, _images("--color", "grey|rgb", "Decode images to this colour.")] = None,
+    fit: Annotated[
+        str, _images("--fit", "stretch|crop", "crop resizes the middle, and keeps proportions.")
+    ] = "stretch",
+    image_format: Annotated[
+        Text, _images("--image-format", "jpeg|png", "Store images as files again, not as pixels.")
+    ] = None,
+    quality: Annotated[
+        int | None, _images("--quality", "N", "Of those JPEGs, from 1 to 100. Default 90.")
+    ] = None,
+    skip_bad_images: Annotated[
+        bool, _images("--skip-bad-images", None, "Leave out and report records with a bad image.")
+    ] = False,
     separator: Annotated[
         Text, _table("--separator", "CHARACTER", "What parts a table's cells. \\t is a tab.")
     ] = None,
@@ -154,7 +166,7 @@ def convert(
     shared.check_storage(storage, *chain(*named.values()), out, schema, stats_from)
     sizes = pairs(resize, "--resize", _image_size, bare=True)
     if "" in sizes and len(sizes) > 1:
-        raise ValueError("--resize takes one size for all folders, or a NAME= for each")
+        raise ValueError("--resize takes one size for all images, or a NAME= for each")
     result = tfr.convert(
         named,
         out,
@@ -182,6 +194,10 @@ def convert(
         decode=decode,
         resize=sizes.get("", sizes or None),
         color=color,
+        fit=fit,
+        image_format=image_format,
+        quality=quality,
+        skip_bad_images=skip_bad_images,
         separator="\t" if separator == "\\t" else separator,
         text_encoding=text_encoding,
         decimal=decimal,

@@ -23,6 +23,14 @@ Row = dict[str, Any]
 _Value = TypeVar("_Value")
 
 
+class TypedRows(list[Row]):
+    """Rows that know their features, so that they can be collated to the same types each time."""
+
+    def __init__(self, rows: Iterable[Row], features: Mapping[str, Any]) -> None:
+        super().__init__(rows)
+        self.features = features
+
+
 def is_pandas(value: object, *classes: str) -> bool:
     """Tell whether a value is of a pandas class, without the slow import of pandas."""
     pandas = sys.modules.get("pandas")

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._codec.buffers import Array, concatenated, offsets_of
 from .._errors import SchemaError
+from .._limits import whole_number
 from .to_array import to_array
 
 
@@ -85,23 +86,44 @@ class Ragged:
         """The length of each row."""
         return np.diff(self.row_splits)
 
-    def padded(self, fill: Any = 0) -> Array:
-        """Return one array, with each row filled out to the length of the longest.
+    def padded(self, fill: Any = 0, *, length: int | None = None) -> Array:
+        """Return one array, with each row filled out or cut to one length.
 
         Args:
             fill: The value for the added places.
+            length: By default, that of the longest row. Lists within the rows get their longest.
 
         Examples:
             >>> tfr.Ragged([1, 2, 3], [0, 1, 3]).padded(-1).tolist()
             [[1, -1], [2, 3]]
+            >>> tfr.Ragged([1, 2, 3], [0, 1, 3]).padded(length=1).tolist()
+            [[1], [2]]
         """
-        values = self.values.padded(fill) if isinstance(self.values, Ragged) else self.values
+        used, values = self._kept(length)
+        return _spread(values.padded(fill) if isinstance(values, Ragged) else values, used, fill)
+
+    def mask(self, length: int | None = None) -> Array:
+        """Return bools that are true where `padded` has a value, and false where it has its fill.
+
+        Args:
+            length: As for `padded`.
+
+        Examples:
+            >>> tfr.Ragged([1, 2, 3], [0, 1, 3]).mask(3).tolist()
+            [[True, False, False], [True, True, False]]
+        """
+        used, values = self._kept(length)
+        return _spread(values.mask(), used, False) if isinstance(values, Ragged) else used
+
+    def _kept(self, length: int | None) -> tuple[Array, Any]:
+        """Return the places that rows of this length use, and the values that go there."""
         lengths = self.lengths
-        used = np.arange(lengths.max(initial=0)) < lengths[:, None]
-        padded = np.empty(used.shape + values.shape[1:], values.dtype)
-        padded[...] = fill
-        padded[used] = values
-        return padded
+        longest = lengths.max(initial=0)
+        places = np.arange(longest if length is None else whole_number(length, "length", least=0))
+        used = places < lengths[:, None]
+        if len(places) >= longest:
+            return used, self.values
+        return used, self.values[(self.row_splits[:-1, None] + places)[used]]
 
     def tolist(self) -> list[Any]:
         """Return the rows as Python lists.
@@ -111,6 +133,13 @@ class Ragged:
             [[1], [2, 3]]
         """
         return [row.tolist() for row in self]
+
+
+def _spread(values: Array, used: Array, fill: Any) -> Array:
+    spread = np.empty(used.shape + values.shape[1:], values.dtype)
+    spread[...] = fill
+    spread[used] = values
+    return spread
 
 
 def ragged_of(values: Array | Ragged, row_splits: Array, missing: Array | None = None) -> Ragged:

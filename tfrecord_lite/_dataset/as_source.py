@@ -22,6 +22,7 @@ from .decoding import Decoding
 from .files.metadata import metadata_to_write
 from .files.shard_set import Piece, ShardSet
 from .random_access import RandomReader, as_numbers, window_records
+from .steps.base import Turn
 from .view import View
 
 
@@ -30,9 +31,10 @@ class DatasetSource(Source):
 
     def __init__(self, view: View, decoding: Decoding) -> None:
         self._view, self._given = view, decoding
-        self._metadata = view.files.metadata(decoding.columns)
+        self._metadata = decoding.metadata(view.files)
         self._is_scattered = not view.is_ascending()
         self._is_part = False
+        self._first = 0  # A part's position in the whole, on which random steps depend.
         self._held: list[Piece] | None = None  # Its records, if they were read with a neighbour's.
         # Each part of a compressed stream would have to inflate all that comes before it.
         salvaging_all = view.files.options.salvage and view.selection is None
@@ -87,7 +89,8 @@ class DatasetSource(Source):
         return np.concatenate([frames.lengths + FRAME_OVERHEAD for frames, _ in sample.pieces()])
 
     def batch(self, start: int, stop: int) -> Columns:
-        blocks = self._decoding.decode(self._view.chosen(slice(start, stop)).pieces())
+        pieces = self._view.chosen(slice(start, stop)).pieces()
+        blocks = self._decoding.decode(pieces, Turn(self._first + start))
         batches = list(rebatch(blocks, max(stop - start, 1), drop_remainder=False))
         return batches[0] if batches else self._decoding.empty()
 
@@ -96,7 +99,7 @@ class DatasetSource(Source):
 
     def chunks(self) -> Iterator[Columns]:
         empty = True
-        for decoded in self._decoding.decode(self._pieces()):
+        for decoded in self._decoding.decode(self._pieces(), Turn(self._first)):
             empty = False
             yield as_columns(decoded.finished())
         if empty:
@@ -116,7 +119,7 @@ class DatasetSource(Source):
                 if not shard.contents(options).compression:
                     shard.scan(options)
                 shard.open_confirmed(options).close()
-        return self._with(view.trimmed())
+        return self._with(view.trimmed(), start)
 
     def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
         """Yield parts.
@@ -137,12 +140,13 @@ class DatasetSource(Source):
         reader = RandomReader(self._view.files, len(numbers))
         held = reader.pieces_between(numbers, [bound - bounds[0] for bound in bounds])
         for start, stop, pieces in zip(bounds, bounds[1:], held, strict=False):
-            part = self._with(self._view.chosen(slice(start, stop)))
+            part = self._with(self._view.chosen(slice(start, stop)), start)
             part._held = pieces
             yield part
 
-    def _with(self, view: View) -> DatasetSource:
+    def _with(self, view: View, start: int = 0) -> DatasetSource:
         part = copy.copy(self)
+        part._first += start
         part._view, part.length, part._is_part = view, len(view.numbers), True
         part._metadata = []  # Less to pickle.
         if "_decoding" in vars(self):
@@ -175,6 +179,7 @@ class DatasetSource(Source):
             [(n, s.location.fingerprint()) for n, s in enumerate(files.shards) if not s.entry],
             self._view.numbers,
             f"{self._given}{files.options}",
+            *filter(None, (step.fingerprint() for step in self._given.steps)),
         ]
 
 

@@ -5,41 +5,41 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
-from itertools import islice
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
 from .._codec.buffers import Array
+from .._codec.checksum import crc
 from .._columns.dataframes import as_dataframe
 from .._columns.decode.assemble import Decoded
-from .._columns.decode.rebatch import rebatch
 from .._columns.feature import Feature, meaning_of
-from .._columns.forms import Columns, Row, cells_of, rows_of
-from .._columns.ragged import innermost
+from .._columns.forms import Columns, Row, TypedRows, cells_of, rows_of
+from .._columns.images.form import ImageForm, channels_for, check_fit, checked_size, is_known
+from .._columns.images.search import are_images, encoded_features, first_values, warn_of_boxes
 from .._columns.schema import Schema
 from .._columns.source.base import Source
 from .._columns.source.in_memory import as_source
-from .._columns.to_array import to_array
 from .._errors import SchemaError
 from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .as_source import DatasetSource
+from .batching import check_rank, in_batches, rank_rows, read_batches
 from .files.discovery import Paths
 from .files.metadata import merged_metadata
 from .opening import open_records
-from .random_access import RecordCache
+from .random_access import RecordCache, as_numbers
 from .shuffle import split_positions
-from .steps import DecodeImages, image_types
+from .steps.base import Step, Turn
+from .steps.images import DecodeImages
+from .steps.mapping import SAMPLE_ROWS, Map
 from .view import View
 
 if TYPE_CHECKING:
     import pandas
 
 _Result = TypeVar("_Result")
-_ROWS_TO_LOOK_AT = 32
 
 
 class Dataset:
@@ -100,7 +100,7 @@ class Dataset:
     @property
     def metadata(self) -> dict[str, Any]:
         """What was given to `write`. Where manifests differ, an entry lists their values."""
-        return merged_metadata(self._view.files.metadata(self._decoding.columns))
+        return merged_metadata(self._decoding.metadata(self._view.files))
 
     @property
     def class_names(self) -> dict[str, list[str]]:
@@ -120,7 +120,10 @@ class Dataset:
         return len(self._view.numbers)
 
     def __iter__(self) -> Iterator[Row]:
-        for decoded in self._decoding.decode(self._view.pieces()):
+        return self._rows_in_turn(Turn())
+
+    def _rows_in_turn(self, turn: Turn) -> Iterator[Row]:
+        for decoded in self._decoding.decode(self._view.pieces(), turn):
             rows = rows_of(decoded.finished(), decoded.rows)
             del decoded  # Its buffer can serve the next read.
             yield from rows
@@ -142,11 +145,16 @@ class Dataset:
             raise IndexError(f"there is no record {position} among {len(numbers)}")
         shard, record = files.find(int(numbers[position]))
         payload = self._cache.read(shard, record, files.options)
-        return self._decoding.decode_row(payload, str(shard.location), record)
+        return self._decoding.decode_row(
+            payload, str(shard.location), record, position % len(numbers)
+        )
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
         """Read several rows at once, as PyTorch's DataLoader asks for them."""
-        return list(iter(self.select(indices)))
+        chosen = self.select(indices)
+        # A shuffling loader groups them anew in each epoch, and so gets new random values.
+        seed = crc(as_numbers(chosen._view.numbers).tobytes())
+        return TypedRows(chosen._rows_in_turn(Turn(seed=seed)), self.schema)
 
     def batches(
         self,
@@ -157,37 +165,49 @@ class Dataset:
         epoch: int = 0,
         start: int = 0,
         drop_remainder: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
+        equal_batches: bool = False,
     ) -> Iterator[Columns]:
         """Iterate over dicts of columns.
 
         Args:
             size: The rows in each batch but the last.
             shuffle: Read in a random order.
-            seed: With `epoch`, fixes that order. If it is None, each call has a new one.
+            seed: With `epoch`, fixes that order and the values of a random `map`. If it is None,
+                each call has new ones.
             epoch: Gives another order for the same seed.
             start: Leave out this many batches, without reading them.
             drop_remainder: Leave out a last batch that is short.
+            rank: This process's number. It gets its own run of the epoch's order.
+            world_size: The number of processes, which all pass the same `seed` and `epoch`.
+            equal_batches: Give every rank as many batches, by leaving out fewer than `world_size`
+                records (or batches, with `drop_remainder`).
 
         Examples:
             >>> ds = tfr.write("out", {"id": range(5)})
             >>> [batch["id"].tolist() for batch in ds.batches(2)]
             [[0, 1], [2, 3], [4]]
+            >>> [batch["id"].tolist() for batch in ds.batches(2, rank=1, world_size=2)]
+            [[2, 3], [4]]
         """
         size = whole_number(size, "size", least=1)
-        skip = size * whole_number(start, "start", least=0)
-        epoch = whole_number(epoch, "epoch", least=0)
+        rows = slice(size * whole_number(start, "start", least=0), None)
+        check_rank(rank, world_size)
         if seed is not None:
             seed = whole_number(seed, "seed", least=0)
         elif shuffle and start:
             raise ValueError("start= resumes a shuffle only if seed= fixes its order")
-        view = self._view
-        if shuffle:
-            pieces = view.shuffled_pieces(seed, epoch, skip)
-        else:
-            pieces = (view.chosen(slice(skip, None)) if skip else view).pieces()
-        if view.files.is_counted() and not drop_remainder:
-            size = min(size, max(len(self), 1))  # So that no more room is reserved than is needed.
-        return rebatch(self._decoding.decode(pieces), size, drop_remainder=drop_remainder)
+        elif shuffle and world_size > 1:
+            raise ValueError("ranks can divide a shuffle only if seed= gives them the same order")
+        if world_size > 1:
+            options = {"equal_batches": equal_batches, "drop_remainder": drop_remainder}
+            own = rank_rows(len(self), size, rank, world_size, **options)[rows]
+            rows = slice(own.start, own.stop)
+        turn = Turn(0, size, seed, whole_number(epoch, "epoch", least=0))
+        return read_batches(
+            self._view, self._decoding, rows, turn, shuffle=shuffle, drop_remainder=drop_remainder
+        )
 
     def to_numpy(self) -> Columns:
         """Read all the records as one batch.
@@ -199,7 +219,7 @@ class Dataset:
         return self._fitted(Dataset._as_one_batch)
 
     def _as_one_batch(self) -> Columns:
-        batches = list(self.batches(2**62))
+        batches = list(in_batches(self._view, self._decoding.decode(self._view.pieces()), 2**62))
         return batches[0] if batches else self._decoding.empty()
 
     def to_pandas(self) -> pandas.DataFrame:
@@ -223,8 +243,16 @@ class Dataset:
         for piece in self._view.pieces():
             yield from piece.frames.tolist()
 
-    def decode_images(self, names: str | Iterable[str] | None = None) -> Dataset:
-        """Return the same records with encoded images as pixels. It needs Pillow.
+    def decode_images(
+        self,
+        names: str | Iterable[str] | None = None,
+        *,
+        size: tuple[int, int] | None = None,
+        color: str | None = None,
+        fit: str = "stretch",
+        antialias: bool = True,
+    ) -> Dataset:
+        """Return the same records with encoded images as pixels. It needs the `images` extra.
 
         Pixels are (height, width, channels), and keep their bit depth. A list of images gives one
         array with a leading dimension. They are decoded as they are read, on all cores.
@@ -232,24 +260,83 @@ class Dataset:
         Args:
             names: The features to decode. By default, those that TFDS calls images, or else those
                 whose first values are images.
+            size: Resize to this (height, width), bilinearly. TFDS's label masks are not blended.
+            color: Convert to `"rgb"` or `"grey"`. By default, TFDS's channels or each image's own.
+                With `size`, those that hold all of the first images.
+            fit: `"stretch"`, or `"crop"` to keep the proportions and cut out the middle.
+            antialias: Use every pixel when shrinking. False is faster, and is what
+                `tf.image.resize` does by default.
 
         Examples:
             >>> import io, PIL.Image
             >>> PIL.Image.new("RGB", (4, 3)).save(png := io.BytesIO(), "PNG")
-            >>> tfr.write("out", {"image": [png.getvalue()]}).decode_images()[0]["image"].shape
+            >>> ds = tfr.write("out", {"image": [png.getvalue()]})
+            >>> ds.decode_images()[0]["image"].shape
             (3, 4, 3)
+            >>> ds.decode_images(size=(2, 2), color="grey").schema["image"].shape
+            (2, 2, 1)
         """
+        size, channels = None if size is None else checked_size(size), channels_for(color)
+        check_fit(fit, size)
+        if not (antialias or size):
+            raise ValueError("antialias=False needs a size to resize to")
         chosen = None if names is None else [names] if isinstance(names, str) else list(names)
-        first_rows = cache(lambda: list(islice(self, _ROWS_TO_LOOK_AT)))
+        schema = self.schema
+        found = self._first_images(chosen)
+        forms = {
+            name: ImageForm.find(meaning_of(schema[name]), first, size, channels, fit, antialias)
+            for name, first in found.items()
+            if chosen or are_images(schema[name], first)
+        }
+        if not forms:
+            encoded = [name for name, feature in schema.items() if feature.dtype == "bytes"]
+            raise SchemaError(f"no feature holds encoded images. Those of bytes are {encoded}.")
+        if size:
+            warn_of_boxes(schema, fit)
+        return self._then(DecodeImages(forms))
 
-        def first_value(name: str) -> Any:
-            cells = (innermost(row[name]) for row in first_rows() if row[name] is not None)
-            return next((item for cell in cells for item in to_array(cell).flat if item), None)
+    def _first_images(self, names: list[str] | None) -> dict[str, list[bytes]]:
+        """Sample the features that may be images, but for those whose type is known."""
+        names = encoded_features(self.schema, names)
+        unknown = [name for name in names if not is_known(meaning_of(self.schema[name]))]
+        chunks = self._decoding.chunks(self._view.pieces())
+        return {name: [] for name in names} | first_values(chunks, unknown)
 
+    def map(
+        self,
+        function: Callable[..., Mapping[str, Any]],
+        *,
+        schema: Mapping[str, Feature] | None = None,
+        random: bool = False,
+    ) -> Dataset:
+        """Return the same records, changed by a function as they are read.
+
+        Args:
+            function: Takes a batch, which is a dict of columns, and returns one with as many rows.
+                It must work for any number of rows.
+            schema: The features of all that it returns. By default they are found by calling it
+                now, on the first 16 rows.
+            random: Pass a NumPy `Generator` too. It is fixed by the seed, the epoch and the batch's
+                place, or where rows are read by the row's position.
+
+        Examples:
+            >>> ds = tfr.write("out", {"x": [1, 2, 3]})
+            >>> ds.map(lambda batch: batch | {"half": batch["x"] / 2}).to_numpy()
+            {'x': array([1, 2, 3]), 'half': array([0.5, 1. , 1.5])}
+        """
+        step = Map(function, random, self._decoding.columns, len(self._decoding.steps))
+        if schema is None:
+            step.infer(self._first_batch(), self.schema)
+        else:
+            step.declare(schema, self.schema)
+        return self._then(step)
+
+    def _first_batch(self) -> Columns:
+        return next(self.batches(SAMPLE_ROWS, seed=0), None) or self._decoding.empty()
+
+    def _then(self, step: Step) -> Dataset:
         other = copy.copy(self)
-        other._decoding = self._decoding.then(
-            DecodeImages(image_types(self.schema, chosen, first_value))
-        )
+        other._decoding = self._decoding.then(step)
         return other
 
     def select(self, indices: Any) -> Dataset:

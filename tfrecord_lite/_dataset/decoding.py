@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from .._codec.checksum import crc
 from .._codec.spans import Spans
-from .._columns.decode.assemble import Decoded, slicer
+from .._columns.decode.assemble import Decoded, full_column
 from .._columns.decode.batch import Decoder
 from .._columns.decode.row import OtherKeys
 from .._columns.feature import Feature, without_dimensions
-from .._columns.forms import Columns, Row, approximate_bytes, rows_of
+from .._columns.forms import Columns, Row, rows_of
 from .._columns.schema import Schema, checked_features
 from .._errors import SchemaError, TFRecordError, located, with_hint
 from .._hints import either, hint
+from .files.metadata import without_class_names
 from .files.shard_set import Piece, ShardSet, merge_small
 from .find_schema import FoundSchema, find_schema
-from .steps import Step
+from .steps.base import Step, Turn
+from .steps.chain import Chain, Place, Placed
 
 _SAMPLED = hint(
     "The schema was inferred from a sample. To infer it from every record, pass {}.",
@@ -26,9 +28,7 @@ _SAMPLED = hint(
         "schema=Schema.infer(Dataset(paths))", "what `convert PATH --dry-run` prints as --schema"
     ),
 )
-
-
-_STEP_BYTES = 2**23  # A step that expands its input gets about this much to deliver at once.
+_ROWS = Turn()
 
 
 class Decoding:
@@ -80,7 +80,7 @@ class Decoding:
 
     def then(self, step: Step) -> Decoding:
         """Return this decoding with one more step."""
-        longer = self.with_columns(self.columns)
+        longer = self.with_columns(None if step.is_users else self.columns)
         longer.steps, longer.found = (*self.steps, step), self.found
         return longer
 
@@ -113,58 +113,55 @@ class Decoding:
     def decoder(self) -> Decoder:
         # TFDS passes over keys that its features lack.
         unlisted: OtherKeys = "refuse" if self._stored_columns is None else "check"
-        other_keys: OtherKeys = unlisted if self.columns is None else "skip"
+        is_all = self.columns is None and all(step.reads is None for step in self.steps)
+        other_keys: OtherKeys = unlisted if is_all else "skip"
         return Decoder(self.found.features, self._stored_columns, other_keys=other_keys)
 
-    def empty(self) -> Columns:
-        return self._stepped(Decoded(self.decoder.empty(), 0)).columns
+    def metadata(self, files: ShardSet) -> list[Mapping[str, Any]]:
+        """Return the metadata of each part of the files, as far as it holds for these rows."""
+        parts = files.metadata(self.columns)
+        is_stale = any(step.changes_labels for step in self.steps)
+        return without_class_names(parts) if is_stale else parts
 
-    def decode(self, pieces: Iterable[Piece]) -> Iterator[Decoded]:
+    def empty(self) -> Columns:
+        if not self.steps:
+            return self.decoder.empty()
+        return {name: full_column(feature, []) for name, feature in self.schema.items()}
+
+    def decode(self, pieces: Iterable[Piece], turn: Turn = _ROWS) -> Iterator[Decoded]:
+        if self.steps:
+            chain = Chain(zip(self.steps, self._delivered[1:], strict=True))
+            for columns, rows in chain.run(self._stored_blocks(pieces), turn):
+                yield Decoded({name: columns[name] for name in self.schema}, rows)
+            return
         decoder = self.decoder
         for piece in merge_small(pieces):
             try:
-                blocks = decoder.decode(piece.frames)
-                yield from self._through_steps(blocks) if self.steps else blocks
+                yield from decoder.decode(piece.frames)
             except TFRecordError as error:
                 raise self._placed(error, *piece.place(error.record or 0)) from None
             del piece  # Its buffer can serve the next read.
 
-    def _through_steps(self, blocks: Iterable[Decoded]) -> Iterator[Decoded]:
-        """Apply the steps, to few rows at a time if they expand. A bad row raises in its turn."""
-        expands, done = any(step.expands for step in self.steps), 0
-        for block in blocks:
-            start, count = 0, 1 if expands else block.rows
-            while start < block.rows:
-                stop = min(start + count, block.rows)
-                try:
-                    result = self._stepped(_some_rows(block, start, stop))
-                except TFRecordError as error:
-                    if not error.record:
-                        raise located(error, record=done + start) from None
-                    count = error.record
-                    continue
-                yield result
-                if expands:
-                    size = sum(map(approximate_bytes, result.columns.values()))
-                    count = min(4 * count, _STEP_BYTES * result.rows // max(size, 1) + 1)
-                start = stop
-            done += block.rows
-
-    def _stepped(self, block: Decoded) -> Decoded:
-        columns = block.columns
-        for step, features in zip(self.steps, self._delivered[1:], strict=True):
-            columns = step.apply(columns, features)
-        return Decoded({name: columns[name] for name in self.schema}, block.rows)
+    def _stored_blocks(self, pieces: Iterable[Piece]) -> Iterator[Placed]:
+        for frames, place in merge_small(pieces):
+            done = 0
+            try:
+                for columns, rows in self.decoder.decode(frames):
+                    yield Placed(columns, rows, partial(_after, place, done))
+                    done += rows
+            except TFRecordError as error:
+                raise self._placed(error, *place(error.record or 0)) from None
 
     def chunks(self, pieces: Iterable[Piece]) -> Iterator[Columns]:
         """Yield an empty chunk that gives the types, then the rows a few megabytes at a time."""
         yield self.empty()
         yield from map(Decoded.finished, self.decode(pieces))
 
-    def decode_row(self, payload: bytes, path: str, record: int) -> Row:
+    def decode_row(self, payload: bytes, path: str, record: int, position: int) -> Row:
         if self.steps:
-            blocks = list(self.decode([Piece(Spans.of([payload]), lambda index: (path, record))]))
-            return rows_of(blocks[0].finished(), 1)[0]
+            piece = Piece(Spans.of([payload]), lambda index: (path, record))
+            (block,) = self.decode([piece], Turn(position))
+            return rows_of(block.finished(), 1)[0]
         decoder = self.decoder
         try:
             return decoder.decode_row(payload)
@@ -178,10 +175,5 @@ class Decoding:
         return located(error, path=path, record=int(record))
 
 
-def _some_rows(block: Decoded, start: int, stop: int) -> Decoded:
-    if stop - start == block.rows:
-        return block
-    rows = slice(start, stop)
-    return Decoded(
-        {name: slicer(column)(rows) for name, column in block.columns.items()}, stop - start
-    )
+def _after(place: Place, skipped: int, row: int) -> tuple[str | None, int | None]:
+    return place(skipped + row)

@@ -10,12 +10,13 @@ from .._codec.spans import Spans
 from .._columns.feature import Feature
 from .._columns.forms import Columns
 from .as_source import DatasetSource
+from .batching import read_batches
 from .dataset import Dataset
 from .decoding import Decoding
 from .files.shard_set import ShardSet
 from .find_schema import FoundSchema
 from .random_access import Selection
-from .steps import Step
+from .steps.base import Step, Turn
 
 _Result = TypeVar("_Result")
 
@@ -77,6 +78,21 @@ class Internals:
         """Yield an empty chunk that gives the types, then the rows a few megabytes at a time."""
         decoding = self._decoding if columns is None else self._decoding.with_columns(columns)
         return decoding.chunks(self._view.pieces())
+
+    def batches(self, rows: slice, turn: Turn, *, shuffle: bool) -> Iterator[Columns]:
+        """Read some `rows` of the order that `turn`'s seed and epoch give."""
+        return read_batches(self._view, self._decoding, rows, turn, shuffle=shuffle)
+
+    def then(self, step: Step) -> Dataset:
+        return self._dataset._then(step)
+
+    def first_images(self) -> dict[str, list[bytes]]:
+        """Return the features that may be images, with the first values that tell their type."""
+        return self._dataset._first_images(None)
+
+    def place(self, position: int) -> tuple[str, int]:
+        """Return a row's file, and its record number there."""
+        return self.files.place(int(self._view.numbers[position]))
 
     def frames(self) -> Iterator[Spans]:
         """Yield the checked records, undecoded, a block at a time."""

@@ -32,11 +32,11 @@ def permuted(selection: Selection, seed: int | None, epoch: int = 0) -> Array:
 
 
 def shuffled_runs(
-    files: ShardSet, selection: Selection, seed: int | None, epoch: int, skip: int
+    files: ShardSet, selection: Selection, seed: int | None, epoch: int, rows: slice
 ) -> Iterator[Array]:
-    """Yield the shuffled numbers after the first `skip`, in windows that are cheap to read."""
+    """Yield some `rows` of the shuffled numbers, in windows that are cheap to read."""
     if not files.is_compressed:
-        numbers = permuted(selection, seed, epoch)[skip:]
+        numbers = permuted(selection, seed, epoch)[rows]
         yield from windows(files, numbers, window_bytes(files, numbers))
         return
     # Files and gzip members go in a random order, and records are mixed within a window.
@@ -44,11 +44,11 @@ def shuffled_runs(
     cuts = np.searchsorted(numbers, files.unit_bounds())
     units = generator.permutation(len(cuts) - 1).tolist()
     numbers = np.concatenate([numbers[:0], *(numbers[cuts[u] : cuts[u + 1]] for u in units)])
+    start, stop, _ = rows.indices(len(numbers))
     for window in windows(files, numbers, limits.window_bytes):
-        window = generator.permutation(window)
-        if skip < len(window):
-            yield window[skip:]
-        skip = max(skip - len(window), 0)
+        if len(wanted := generator.permutation(window)[max(start, 0) : max(stop, 0)]):
+            yield wanted
+        start, stop = start - len(window), stop - len(window)
 
 
 def split_sizes(count: int, fractions: Sequence[float]) -> list[int]:

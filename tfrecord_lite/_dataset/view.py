@@ -80,9 +80,9 @@ class View:
             runs = windows(files, selection, window_bytes(files, selection))
             yield from RandomReader(files, len(selection)).pieces(runs)
 
-    def shuffled_pieces(self, seed: int | None, epoch: int, skip: int) -> Iterator[Piece]:
+    def shuffled_pieces(self, seed: int | None, epoch: int, rows: slice) -> Iterator[Piece]:
         if len(self.numbers):
-            runs = shuffled_runs(self.files, self.numbers, seed, epoch, skip)
+            runs = shuffled_runs(self.files, self.numbers, seed, epoch, rows)
             yield from RandomReader(self.files, len(self.numbers)).pieces(runs)
 
     def is_ascending(self) -> bool:

@@ -32,7 +32,8 @@ from ._arrays.numpy import npy, npz
 from ._common import Names
 from ._csv.source import csv
 from ._dataframes import pickled
-from ._images import images, list_images
+from ._image_files import list_images
+from ._images import images
 from ._jsonl import jsonl
 from ._parquet import parquet
 from ._text import guess_encoding, open_bytes

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import errno
 import io
-import os
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,28 +14,21 @@ import numpy as np
 from .._codec.buffers import Array
 from .._columns.feature import Feature, with_meaning
 from .._columns.forms import Columns, approximate_bytes
+from .._columns.images.decode import decode, probe
+from .._columns.images.form import channels_for, check_fit, checked_size
+from .._columns.images.resize import Size, bicubic, window_for
 from .._columns.meaning import Meaning
 from .._columns.source.base import OnDemand, Source
 from .._columns.source.in_memory import chunk_budget
 from .._dataset.files.families import is_split_name
-from .._errors import DecodeError, SchemaError, warn
-from .._extras import require
+from .._errors import DecodeError, SchemaError, located, warn
 from .._hints import SELECT, hint
-from .._limits import check_limit, whole_number
-from .._storage.fs.file_types import IMAGE_TYPES, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
-from .._storage.fs.remote import locate
-from .._storage.names import natural_order
 from ._common import Names, chosen
+from ._image_files import ImageFiles, read_image, stem
 
 ImageSize = tuple[int, int]
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
-_NOT_SNIFFED = (".ppm", ".pgm", ".avif", ".heic", ".jp2")
-IMAGE_SUFFIXES = _SUFFIXES + _NOT_SNIFFED
-_DEEP_MODES = {"I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16", "I": "int32", "F": "float32"}
-_COLORS = {"grey": 1, "gray": 1, "rgb": 3}
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _DIMENSIONS = ("height", "width", "depth")
 
 
@@ -47,6 +38,7 @@ def images(
     decode: bool = False,
     size: ImageSize | Mapping[str, ImageSize] | None = None,
     color: str | None = None,
+    fit: str = "stretch",
     columns: Names = None,
     storage_options: StorageOptions = None,
 ) -> Source:
@@ -62,6 +54,7 @@ def images(
         decode: Store pixels.
         size: Resize to this (height, width), or to one for each named folder.
         color: Convert to `"grey"` or `"rgb"`.
+        fit: `"stretch"`, or `"crop"` to keep the proportions and cut out the middle.
         columns: Keep only these features.
         storage_options: Options for fsspec, if a path is a URL.
 
@@ -73,101 +66,36 @@ def images(
         >>> ds[0]["image"].shape, ds[0]["name"], ds.metadata["class_names"]
         ((8, 8, 3), 'tom', ['cat'])
     """
-    named = dict(folders) if isinstance(folders, Mapping) else {"image": folders}
-    sizes: dict[str, Any] = (
-        dict(size) if isinstance(size, Mapping) else dict.fromkeys(named if size else (), size)
-    )
-    if color is not None and color.lower() not in _COLORS:
-        raise ValueError(f"color must be 'grey' or 'rgb', not {color!r}")
-    if not named or not sizes.keys() <= named.keys() or named.keys() & {"name", "label"}:
+    channels_for(color)
+    check_fit(fit, size)
+    files = ImageFiles(folders, storage_options)
+    sizes = size if isinstance(size, Mapping) else dict.fromkeys(files.roots if size else (), size)
+    if not sizes.keys() <= files.roots.keys():
         raise ValueError(
-            f"the image folders are {list(named)}, and sizes are given for {list(sizes)}. Each "
-            "size needs a folder, and no folder may be called 'name' or 'label'."
+            f"the image folders are {list(files.roots)}, and sizes are given for {list(sizes)}. "
+            "Each size needs a folder."
         )
-    roots = {name: locate(folder, storage_options) for name, folder in named.items()}
-    files = _paired({name: (root, list_images(root)) for name, root in roots.items()})
-    for name, sides in sizes.items():
-        height, width = sizes[name] = tuple(whole_number(side, "size", least=1) for side in sides)
-        # Pillow works in four bytes a pixel.
-        check_limit(
-            "expanded_bytes", 4 * height * width, f"{height}x{width} pixels take {{}} bytes"
-        )
-    depth = None if color is None else _COLORS[color.lower()]
+    checked = {name: checked_size(sides) for name, sides in sizes.items()}
+    return images_from(files, columns, bool(decode or size or color), checked, color, fit)
+
+
+def images_from(
+    files: ImageFiles,
+    columns: Names,
+    as_pixels: bool = False,
+    sizes: Mapping[str, Size] | None = None,
+    color: str | None = None,
+    fit: str = "stretch",
+) -> Source:
     decoding = {
         name: _Decoding.find(
-            [roots[name].child(file) for file in files[name]], sizes.get(name), depth
+            [files.file(name, row) for row in range(len(files))],
+            (sizes or {}).get(name),
+            channels_for(color),
         )
-        for name in (named if decode or sizes or color else ())
+        for name in (files.roots if as_pixels else ())
     }
-    return _Images(roots, files, decoding, columns)
-
-
-def is_image(file: Location) -> bool:
-    """Tell an image by its suffix or its start. The suffix is enough, so that damage is noticed."""
-    if file.name.lower().endswith(IMAGE_SUFFIXES):
-        return True
-    return looks_like(file.read_start(32)) in IMAGE_TYPES
-
-
-def list_images(folder: Location, prefix: str = "") -> list[str]:
-    """Return the images in and under a folder, as paths with forward slashes."""
-    found = []
-    for name, is_folder in sorted(
-        folder.listing().items(), key=lambda item: natural_order(item[0])
-    ):
-        if name.startswith(".") or name == "__MACOSX":
-            continue
-        if is_folder:
-            found += list_images(folder.child(name), f"{prefix}{name}/")
-        elif is_image(folder.child(name)):
-            found.append(prefix + name)
-    return found
-
-
-def _stem(path: str) -> str:
-    return os.path.splitext(path)[0]  # Only the last suffix goes: a.1.png is not a.2.png.
-
-
-def _paired(folders: dict[str, tuple[Location, list[str]]]) -> dict[str, list[str]]:
-    for root, files in folders.values():
-        if not files:
-            raise FileNotFoundError(errno.ENOENT, "there are no images here", str(root))
-    if len(folders) == 1:
-        return {name: files for name, (_, files) in folders.items()}
-    by_stem: dict[str, dict[str, str]] = {name: {} for name in folders}
-    for name, (root, files) in folders.items():
-        for file in files:
-            if (twin := by_stem[name].setdefault(_stem(file), file)) != file:
-                raise SchemaError(
-                    f"{twin} has the same stem, so they cannot be paired.",
-                    path=str(root.child(file)),
-                )
-    for name, (root, files) in folders.items():
-        for other, stems in by_stem.items():
-            if alone := [file for file in files if _stem(file) not in stems]:
-                more = f" Nor have {len(alone) - 1} more." if len(alone) > 1 else ""
-                cause = f"it has no partner in {folders[other][0]}.{more}"
-                raise SchemaError(cause, path=str(root.child(alone[0])), feature=name)
-    order = next(iter(by_stem.values()))
-    return {name: [stems[stem] for stem in order] for name, stems in by_stem.items()}
-
-
-@contextlib.contextmanager
-def _opened(file: Location) -> Iterator[Any]:
-    pillow = require("PIL.Image", "Decoding images", "pillow")
-    raw: Any = file.open()
-    with io.BufferedReader(raw) as buffered:
-        try:
-            yield pillow.open(buffered)
-        except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError) as error:
-            if getattr(error, "errno", None):
-                raise
-            reason = (
-                "its format is unknown"
-                if isinstance(error, pillow.UnidentifiedImageError)
-                else error
-            )
-            raise DecodeError(f"not a readable image: {reason}", path=str(file)) from None
+    return ImageSource(files, decoding, fit, columns)
 
 
 @dataclass(frozen=True)
@@ -188,16 +116,12 @@ class _Decoding:
         dtypes: dict[str, Location] = {}
         sizes, deepest = set(), 1
         for file in files:
-            with _opened(file) as image:
-                dtypes.setdefault(_DEEP_MODES.get(image.mode, "uint8"), file)
-                sizes.add((image.height, image.width))
-                grey = image.mode in ("1", "L", *_DEEP_MODES)
-                clear = image.mode.endswith("A") or (
-                    image.mode == "P" and "transparency" in image.info
-                )
-                deepest = max(deepest, 1 if grey else 4 if clear else 3)
-                if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
-                    raise ValueError("it has several frames, and only one would be kept")
+            raw: Any = file.open()
+            with io.BufferedReader(raw) as buffered, _placing(file):
+                header = probe(buffered)
+            dtypes.setdefault(header.dtype, file)
+            sizes.add((header.height, header.width))
+            deepest = max(deepest, 4 if header.channels == 2 else header.channels)
         (dtype, example), *others = dtypes.items()
         if others:
             raise SchemaError(
@@ -208,76 +132,57 @@ class _Decoding:
             return _Decoding(dtype, depth or deepest, size, resized=True)
         return _Decoding(dtype, depth or deepest, sizes.pop() if len(sizes) == 1 else None, False)
 
-    def pixels(self, file: Location) -> Array:
-        with _opened(file) as image:
-            if self.dtype == "uint8":
-                image = image.convert(_MODES[self.depth])
-            elif self.dtype == "uint16":
-                # Pillow would clip these to 8 bits, and cannot resize them as they are.
-                image = image.convert("I")
-            if self.resized and self.size:
-                image = image.resize(self.size[::-1], require("PIL.Image", "").Resampling.BICUBIC)
-            pixels = np.asarray(image).reshape(image.height, image.width, -1)
-        if self.dtype == "uint16":
-            pixels = pixels.clip(0, 2**16 - 1).astype(np.uint16)
-        return pixels if pixels.shape[2] == self.depth else pixels.repeat(self.depth, axis=2)
+    def pixels(self, file: Location, fit: str) -> Array:
+        with file.open() as opened, _placing(file):
+            pixels = decode(opened.read(), self.depth)
+        if not (self.resized and self.size):
+            return pixels
+        window = window_for(pixels.shape[0], pixels.shape[1], self.size, fit)
+        return bicubic(window.of(pixels)[0], self.size)
 
 
-def _encoded(file: Location) -> bytes:
-    with file.open() as opened:
-        content = opened.read()
-    kind = looks_like(content)
-    if kind not in IMAGE_TYPES and not file.name.lower().endswith(_NOT_SNIFFED):
-        raise DecodeError(f"not an image: it looks like {kind or 'nothing known'}.", path=str(file))
-    return content
+@contextlib.contextmanager
+def _placing(file: Location) -> Iterator[None]:
+    try:
+        yield
+    except DecodeError as error:
+        raise located(error, path=str(file)) from None
 
 
-class _Images(Source):
+class ImageSource(Source):
     length: int
 
     def __init__(
-        self,
-        roots: dict[str, Location],
-        files: dict[str, list[str]],
-        decoding: dict[str, _Decoding],
-        columns: Names,
+        self, files: ImageFiles, decoding: dict[str, _Decoding], fit: str, columns: Names
     ) -> None:
-        self._roots, self._files, self._decoding = roots, files, decoding
-        first, root = next(iter(files.values())), next(iter(roots.values()))
-        self.length = len(first)
-        self._classes = sorted({file.partition("/")[0] for file in first if "/" in file})
-        if self._classes and (loose := [file for file in first if "/" not in file]):
-            raise SchemaError(
-                "it lies beside the class folders, so it has no label.",
-                path=str(root.child(loose[0])),
-            )
-        self._labels = {name: label for label, name in enumerate(self._classes)}
-        self._features = chosen(self._all_features(), columns, root)
+        self.files, self.length, self._decoding, self._fit = files, len(files), decoding, fit
+        self._labels = {name: label for label, name in enumerate(files.classes)}
+        self._features = chosen(self._all_features(), columns, files.root)
         if "label" in self._features:
-            _check_classes(self._classes, first, root)
+            _check_classes(files.classes, files.first, files.root)
         for name, feature in self._features.items():
             if not all(isinstance(size, int) or size in self._features for size in feature.shape):
                 self._features[name] = Feature(feature.dtype, (None, None, feature.shape[2]))
 
     def _all_features(self) -> list[tuple[str, Feature]]:
-        features = {name: Feature("bytes") for name in self._roots}
+        features = {name: Feature("bytes") for name in self.files.roots}
         others = []
         for name, form in self._decoding.items():
             sizes = [f"{name}_{dimension}" for dimension in _DIMENSIONS]
             features[name] = Feature(form.dtype, (*(form.size or sizes[:2]), form.depth))
             others += [(size, Feature("int64")) for size in sizes]
-        label = with_meaning(Feature("int64"), Meaning(tuple(self._classes)))
-        others += [("name", Feature("str")), *[("label", label)] * bool(self._classes)]
+        label = with_meaning(Feature("int64"), Meaning(tuple(self.files.classes)))
+        others += [("name", Feature("str")), *[("label", label)] * bool(self.files.classes)]
         return [*features.items(), *others]
 
     def _load(self, name: str, row: int) -> Any:
-        file = self._roots[name].child(self._files[name][row])
+        file = self.files.file(name, row)
         if name in self._decoding:
-            return self._decoding[name].pixels(file)
-        return _encoded(file) if name in self._features else None
+            return self._decoding[name].pixels(file, self._fit)
+        return read_image(file) if name in self._features else None
 
     def read_some(self, start: int, stop: int) -> Columns:
-        loaded: dict[str, list[Any]] = {name: [] for name in self._roots}
+        loaded: dict[str, list[Any]] = {name: [] for name in self.files.roots}
         end, budget = start, chunk_budget(len(self._features))
         while end < stop and budget > 0:
             for name, cells in loaded.items():
@@ -292,17 +197,16 @@ class _Images(Source):
             loaded[name] = np.stack(arrays) if form.size and arrays else arrays  # type: ignore[assignment]
         paths = self.file_names()[start:end]
         labels = [self._labels.get(path.partition("/")[0], 0) for path in paths]
-        names = [_stem(path.rpartition("/")[2]) for path in paths]
+        names = [stem(path.rpartition("/")[2]) for path in paths]
         columns.update(loaded, name=names, label=np.array(labels, np.int64))
         return {name: columns[name] for name in self._features}
 
     def file_names(self) -> list[str]:
-        return next(iter(self._files.values()))
+        return self.files.first
 
     def part(self, start: int, stop: int) -> Source:
         part = copy.copy(self)
-        part._files = {name: files[start:stop] for name, files in self._files.items()}
-        part.length = stop - start
+        part.files, part.length = self.files.between(start, stop), stop - start
         return part
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
@@ -318,16 +222,16 @@ class _Images(Source):
         }
         return {
             key: value
-            for key, value in (("class_names", self._classes), ("images", settings))
+            for key, value in (("class_names", self.files.classes), ("images", settings))
             if value
         }
 
     def fingerprint(self) -> object:
-        return [OnDemand(self._stamps), repr([self._decoding, self._features])]
+        return [OnDemand(self._stamps), repr([self._decoding, self._fit, self._features])]
 
     def _stamps(self) -> Iterator[object]:
-        for name, root in self._roots.items():
-            files = self._files[name]
+        for name, root in self.files.roots.items():
+            files = self.files.paths[name]
             for start in range(0, len(files), 1024):
                 some = map(root.child, files[start : start + 1024])
                 yield root.for_each(lambda file: file.fingerprint(), some)

@@ -13,7 +13,7 @@ from .._columns.forms import Columns, cells_of
 from .._columns.source.base import Source
 from .._columns.source.chunks import chunk_rows
 from .._errors import SchemaError, warn
-from ._images import IMAGE_SUFFIXES
+from ._image_files import IMAGE_SUFFIXES
 
 _FIX = "Rows pair up by position, so put them in the order of the images, where 2 comes before 10."
 

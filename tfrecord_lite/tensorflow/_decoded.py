@@ -7,7 +7,6 @@ to send many batches at once.
 from __future__ import annotations
 
 import itertools
-import secrets
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +18,7 @@ from .._columns.forms import Columns, row_count
 from .._dataset.dataset import Dataset
 from .._dataset.internals import Internals
 from ._arrays import array_types, to_arrays, to_tensors
+from ._seeds import seed_for_decoder
 
 _BLOCK_BYTES = 2**23
 _BLOCK_ROWS = 2**13
@@ -34,11 +34,9 @@ class _Stacks:
     to take every large array from the system anew. That doubles the time of decoding.
     """
 
-    def __init__(
-        self, dataset: Dataset, size: int, height: int, shuffle: bool, seed: int | None
-    ) -> None:
+    def __init__(self, dataset: Dataset, size: int, height: int, shuffle: bool, seed: int) -> None:
         self._dataset, self._size, self._rows = dataset, size, size * height
-        self._shuffle, self._seed = shuffle, secrets.randbits(64) if seed is None else seed
+        self._shuffle, self._seed = shuffle, seed
         self._epochs = itertools.count()
         self._open: dict[tuple[int, int], Iterator[Columns]] = {}
 
@@ -77,11 +75,13 @@ class _Stacks:
 def decoded_batches(
     dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool
 ) -> Any:
-    schema = dict(dataset.schema)
+    schema, steps = dict(dataset.schema), Internals(dataset).steps
     batch_bytes = size * int(Internals(dataset).files.frame_sizes.max())
     height = max(min(_BLOCK_BYTES // batch_bytes, _BLOCK_ROWS // size), 1)
-    if any(step.expands for step in Internals(dataset).steps):
-        height = 1  # The records do not tell how large a batch is.
+    if any(step.expands for step in steps):
+        height = 1  # The records do not tell how large a batch is, and `map` takes one at a time.
+    if seed is None:  # Drawing one that is not needed would change TensorFlow's later values.
+        seed = seed_for_decoder() if shuffle or any(step.is_random for step in steps) else 0
     stacks = _Stacks(dataset, size, height, shuffle, seed)
     whole_batches, rest = divmod(len(dataset), size)
     count = -(-whole_batches // height) + bool(rest and not drop)

@@ -8,15 +8,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .._columns.feature import Feature
+from .._columns.images.form import ImageForm
 from .._dataset.dataset import Dataset
 from .._dataset.files.manifest import Manifest
 from .._dataset.files.shard import Shard
 from .._dataset.internals import Internals
 from .._dataset.random_access import as_numbers
+from .._dataset.steps.images import DecodeImages
 from .._errors import CorruptRecordError, without_place
 from .._storage.damage import Checks, ReadOptions
 from .._storage.frame_writer import END_BYTES
+from ._images import image_decoder
 from ._parsing import parser
+from ._seeds import shuffled
 
 _READ_BUFFER_BYTES = 2**22
 _SHUFFLE_BUFFER_BYTES = 2**30
@@ -27,15 +32,8 @@ _REPLACED = b"it was replaced after it was opened. Open it again."
 
 def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool) -> Any:
     inside, names = Internals(dataset), list(dataset.schema)
-    if not all(step.keeps_stored_form(names) for step in inside.steps):
-        raise ValueError(
-            "engine='native' parses the records as they are stored, and some of these features are "
-            "decoded or restored afterwards. Use 'decoded', or save the dataset with write()."
-        )
-    files, parse = (
-        inside.files,
-        parser({**inside.found_schema.features, **(dataset.schema if inside.steps else {})}),
-    )
+    files, (stored, decoders) = inside.files, _stored_and_decoders(dataset)
+    parse = parser(stored)
     if files.options.salvage or files.options.checks is not Checks.ALL:
         raise ValueError("engine='native' always verifies, and cannot skip damage. Use 'decoded'.")
     if any(shard.location.is_remote for shard in files.shards):
@@ -72,19 +70,37 @@ def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None,
     if manifests := [each for each in files.manifests if each.location.stamp()]:
         sources = _none_unless_replaced(manifests, sources).concatenate(sources)
     if shuffle:
-        seed = None if seed is None else seed % 2**63
         buffer = min(len(dataset), max(_SHUFFLE_BUFFER_BYTES // int(files.frame_sizes.max()), 1))
-        records = sources.shuffle(int(used.sum()), seed).interleave(read, _FILES_AT_ONCE)
-        records = records.shuffle(buffer, seed)
+        records = shuffled(sources, int(used.sum()), seed).interleave(read, _FILES_AT_ONCE)
+        records = shuffled(records, buffer, seed)
     else:
         records = sources.flat_map(read)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def parse_chosen(batch: Any) -> dict[str, Any]:
         parsed = parse(batch)
-        return {name: parsed[name] for name in names}
+        return {n: decoders[n](parsed[n]) if n in decoders else parsed[n] for n in names}
 
     return records.batch(size, drop_remainder=drop).map(parse_chosen, tf.data.AUTOTUNE)
+
+
+def _stored_and_decoders(dataset: Dataset) -> tuple[dict[str, Feature], dict[str, Any]]:
+    """Return the features to parse, and a function for each of them that holds images to decode."""
+    inside, schema = Internals(dataset), dict(dataset.schema)
+    stored, decoders = inside.found_schema.features | (schema if inside.steps else {}), {}
+    forms: dict[str, ImageForm] = {}
+    for step in inside.steps:
+        if isinstance(step, DecodeImages):
+            forms |= step.forms
+        elif not step.keeps_stored_form(schema):
+            raise ValueError(
+                "engine='native' parses the records as they are stored, and some of these features "
+                "are mapped or restored afterwards. Use 'decoded', or write() the dataset first."
+            )
+    for name in forms.keys() & schema.keys():
+        stored[name] = inside.found_schema.features[name]
+        decoders[name] = image_decoder(name, stored[name], forms[name])
+    return stored, decoders
 
 
 def _hash(content: Any) -> Any:

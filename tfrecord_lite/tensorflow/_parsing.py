@@ -141,7 +141,7 @@ def parser(schema: Mapping[str, Feature]) -> Callable[[Any], dict[str, Any]]:
     return tf.autograph.experimental.do_not_convert(parse)  # type: ignore[no-any-return]
 
 
-def _checked(values: Any, condition: Any, name: str, message: str) -> Any:
+def checked(values: Any, condition: Any, name: str, message: str) -> Any:
     check = tf.debugging.Assert(tf.reduce_all(condition), [f"feature {name!r}: {message}"])
     with tf.control_dependencies([check]):
         return tf.identity(values)
@@ -156,7 +156,7 @@ def _cast(name: str, feature: Feature, values: Any) -> Any:
         fits = tf.math.is_inf(tf.cast(result, tf.float32)) == tf.math.is_inf(values)
     else:
         fits = (tf.cast(result, tf.int64) == values) & ((values >= 0) | (not dtype.is_unsigned))
-    return _checked(result, fits, name, f"a value is outside the range of {feature.dtype}")
+    return checked(result, fits, name, f"a value is outside the range of {feature.dtype}")
 
 
 def _decode_raw(feature: Feature, contents: Any) -> Any:
@@ -188,9 +188,7 @@ def _shaped(name: str, feature: Feature, parsed: Any, earlier: dict[str, Any]) -
     if shape is not None and is_dense and 0 not in shape:
         return tf.reshape(_decode_raw(feature, contents), [_count(contents), *shape])
     sizes, itemsize = tf.cast(tf.strings.length(contents), tf.int64), stored_dtype(feature).itemsize
-    sizes = _checked(
-        sizes, sizes % itemsize == 0, name, f"its bytes are not {feature.dtype} values"
-    )
+    sizes = checked(sizes, sizes % itemsize == 0, name, f"its bytes are not {feature.dtype} values")
     values = _decode_raw(feature, tf.strings.reduce_join(contents))
     return _from_flat(name, feature, values, _spread(sizes // itemsize, present), present, earlier)
 
@@ -232,7 +230,7 @@ def _from_flat(
         absent = (counts == 0) & (unit > 0) if present is None else ~present
         sizes[0] = tf.where(absent, tf.zeros_like(counts), sizes[0])
     fits = math.prod(sizes, start=ones) == counts
-    values = _checked(values, fits, name, f"its values do not fit the shape {feature.shape}")
+    values = checked(values, fits, name, f"its values do not fit the shape {feature.shape}")
     return _assembled(feature, values, sizes)
 
 
@@ -273,18 +271,18 @@ def _from_steps(name: str, feature: Feature, parsed: Any, earlier: dict[str, Any
             tf.cast(tf.strings.length(values), tf.int64),
             stored_dtype(feature).itemsize,
         )
-        sizes = _checked(sizes, counts == 1, name, "a step is not one bytes value")
-        counts = _checked(sizes // itemsize, sizes % itemsize == 0, name, complaint)
+        sizes = checked(sizes, counts == 1, name, "a step is not one bytes value")
+        counts = checked(sizes // itemsize, sizes % itemsize == 0, name, complaint)
         values = _decode_raw(feature, tf.strings.reduce_join(values))
     else:
         values = _cast(name, feature, values)
     if is_nested(feature):
         unit = math.prod(_forms.item_shape(feature))
-        values = _checked(values, counts % unit == 0, name, complaint)
+        values = checked(values, counts % unit == 0, name, complaint)
         return _forms.ragged(feature, values, [steps, counts // unit])
     inner = [_dimension(size, earlier, steps) for size in feature.shape[1:]]
     units = math.prod(inner, start=tf.ones_like(steps))
-    values = _checked(values, counts == tf.repeat(units, steps), name, complaint)
+    values = checked(values, counts == tf.repeat(units, steps), name, complaint)
     if feature.shape[0] is None:
         return _assembled(feature, values, [steps, *inner])
     present = steps > 0 if feature.optional else None

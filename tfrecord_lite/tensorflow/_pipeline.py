@@ -10,12 +10,20 @@ import tensorflow as tf
 from .._columns.misfits import check_names
 from .._dataset.dataset import Dataset
 from .._dataset.internals import Internals
+from .._dataset.steps.images import DecodeImages
+from .._errors import warn
 from .._limits import whole_number
 from ._decoded import decoded_batches
 from ._native import native_batches
 from ._placement import placed
+from ._seeds import is_one_of_several_workers
 
 _ENGINES = {"decoded": decoded_batches, "native": native_batches}
+_REMOTE_STRATEGIES = (
+    tf.distribute.TPUStrategy,
+    tf.distribute.experimental.TPUStrategy,
+    tf.distribute.experimental.ParameterServerStrategy,
+)
 
 
 def to_dataset(
@@ -43,13 +51,14 @@ def to_dataset(
         x: A feature's name, or names nested in tuples and dicts. With `y` alone, all the rest.
         y: The labels, in the same form.
         shuffle: Read in a new random order in each epoch.
-        seed: Fixes those orders.
+        seed: Fixes those orders, and the values of a random `Dataset.map`. By default they follow
+            TensorFlow's or Keras's global seed, but with several workers it is 0.
         repeat: Go on for ever.
         drop_remainder: Leave out a last batch that is short, so that the batch size is static.
         map: A function of tensors, applied to each element before it goes to the device.
         device: Where to prefetch to. `"auto"` is the first GPU, if there is one, and None the host.
         engine: `"decoded"` uses our decoder. `"native"` has no Python in its graph, which
-            distribution strategies need.
+            TPUs and parameter servers need.
 
     Examples:
         >>> from tfrecord_lite.tensorflow import to_dataset
@@ -62,10 +71,12 @@ def to_dataset(
     seed = None if seed is None else whole_number(seed, "seed", least=0)
     if engine not in _ENGINES:
         raise ValueError(f"engine must be 'decoded' or 'native', not {engine!r}")
-    if engine == "decoded" and tf.distribute.has_strategy():
+    if engine == "decoded" and isinstance(tf.distribute.get_strategy(), _REMOTE_STRATEGIES):
         raise ValueError(
-            "a distribution strategy cannot run Python in a pipeline. Use engine='native'."
+            "this strategy runs the pipeline elsewhere, without Python. Use engine='native'."
         )
+    if seed is None and is_one_of_several_workers():
+        seed = 0  # Each worker keeps a part of every batch, so all must have one order.
     steps = len(ds) // size if drop_remainder else -(-len(ds) // size)
     if not steps or not ds.schema:
         raise ValueError(f"{len(ds)} records of {len(ds.schema)} features make no batch of {size}")
@@ -83,6 +94,8 @@ def to_dataset(
         return tf.nest.map_structure(batch.__getitem__, structure)
 
     pipeline = _ENGINES[engine](chosen, size, shuffle, seed, drop_remainder)
+    if map is None:
+        _warn_of_varying_images(chosen)
     if drop_remainder or x is not None:
         pipeline = pipeline.map(arrange)
     pipeline = pipeline.apply(tf.data.experimental.assert_cardinality(steps))
@@ -92,6 +105,14 @@ def to_dataset(
     # Sharding by file would break the count, and give some workers nothing.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
     return placed((pipeline.repeat() if repeat else pipeline).with_options(options), device)
+
+
+def _warn_of_varying_images(ds: Dataset) -> None:
+    decoded = [step.forms for step in Internals(ds).steps if isinstance(step, DecodeImages)]
+    for name, feature in ds.schema.items():
+        if any(name in forms for forms in decoded) and None in feature.shape[-3:]:
+            cause = f"the images of {name!r} may differ in shape, so they come as ragged tensors."
+            warn(UserWarning(f"{cause} For a static shape, give decode_images a size."))
 
 
 def _as_tuples(names: Any) -> Any:

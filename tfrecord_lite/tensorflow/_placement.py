@@ -2,21 +2,45 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import tensorflow as tf
 
 
+class _Placed(tf.data.Dataset):  # type: ignore[misc]
+    """A pipeline on the host, whose iterators prefetch to a device.
+
+    The copy to a device cannot be serialized, which a strategy needs, and it erases the length,
+    without which Keras skips every other epoch. So it is no part of this dataset's graph, and
+    whatever is built on the dataset, by a strategy or by Keras's `class_weight`, never sees it.
+    """
+
+    def __init__(self, host: Any, device: str) -> None:
+        self._host = host
+        self._on_device = host.apply(tf.data.experimental.prefetch_to_device(device, 2))
+        super().__init__(tf.data.experimental.to_variant(host))
+
+    def __iter__(self) -> Any:
+        return iter(self._on_device)
+
+    def _inputs(self) -> list[Any]:
+        return [self._host]
+
+    @property
+    def element_spec(self) -> Any:
+        return self._host.element_spec
+
+
 def placed(pipeline: Any, device: Any) -> Any:
-    name = _device_name(device, pipeline.element_spec)
-    if name is None:
-        return pipeline.prefetch(2)
-    cardinality = pipeline.cardinality()
-    pipeline = pipeline.apply(tf.data.experimental.prefetch_to_device(name, 2))
-    # The copy erases the length in the graph. Keras and len() ask this method, and without it
-    # `steps_per_epoch` silently skips every other epoch.
-    pipeline.cardinality = lambda: cardinality
-    return pipeline
+    name, pipeline = _device_name(device, pipeline.element_spec), pipeline.prefetch(2)
+    return pipeline if name is None else _Placed(pipeline, name)
+
+
+def _keras_uses_tensorflow() -> bool:
+    """With another back end, Keras takes each batch to NumPy, and so back to the host."""
+    keras = sys.modules.get("keras")  # Importing TensorFlow imports it, if it is installed.
+    return keras is None or keras.backend.backend() == "tensorflow"
 
 
 def _device_name(device: Any, element_spec: Any) -> str | None:
@@ -27,12 +51,9 @@ def _device_name(device: Any, element_spec: Any) -> str | None:
         for spec in tf.nest.flatten(element_spec)
     )
     if isinstance(device, str) and device == "auto":
-        gpus = tf.config.list_logical_devices("GPU")
-        return (
-            gpus[0].name
-            if gpus and not tf.distribute.has_strategy() and not ragged_strings
-            else None
-        )
+        if tf.distribute.has_strategy() or ragged_strings or not _keras_uses_tensorflow():
+            return None
+        return next((str(gpu.name) for gpu in tf.config.list_logical_devices("GPU")), None)
     if tf.distribute.has_strategy():
         raise ValueError("a distribution strategy places batches itself. Leave device as 'auto'.")
     found = _existing(getattr(device, "name", device))

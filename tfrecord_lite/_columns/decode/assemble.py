@@ -82,6 +82,12 @@ def column_of_cells(feature: Feature, cells: Sequence[Any]) -> Column:
     return ragged_of(values, offsets_of(np.fromiter(map(len, cells), np.int64, len(cells))))
 
 
+def full_column(feature: Feature, cells: Sequence[Any]) -> Column:
+    """Make a column of one value for each row, in which None is a missing one."""
+    column = column_of_cells(feature, [cell for cell in cells if cell is not None])
+    return with_missing(feature, column, np.array([cell is not None for cell in cells], bool))
+
+
 def with_missing(feature: Feature, column: Column, present: Array) -> Column:
     """Spread the rows of `column` over the places where `present` is true, and fill the rest."""
     if len(column) == len(present) and not _has_mask(feature):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import io
 from typing import Any
 
 import numpy as np
 
 from ..._codec.buffers import Array
+from ..._errors import DecodeError, TFRecordError
 from ..._extras import require
 from ..casting import kind_of
-from ..images import decode_image, is_image
+from ..images.decode import first_frame, with_channels
+from ..images.form import ImageForm
+from ..images.header import is_image
 from ..meaning import Meaning
 from ..ragged import innermost
 
@@ -52,6 +54,14 @@ def scaled(image: Any, side: int) -> Any:
     return image.resize(size, methods.NEAREST if scale >= 1 else methods.BOX)
 
 
+def _decoded(content: bytes, meaning: Meaning) -> Array:
+    try:
+        pixels = ImageForm.find(meaning, [content]).pixels(content)
+    except DecodeError:
+        return first_frame(content)
+    return pixels if meaning.image or pixels.dtype != np.uint8 else with_channels(pixels, 3)
+
+
 def picture(value: Any, meaning: Meaning) -> tuple[Any, str]:
     """Return a PIL image or None, and a caption with its size and range."""
     pillow = require("PIL.Image", "Pictures", "pillow")
@@ -59,13 +69,9 @@ def picture(value: Any, meaning: Meaning) -> tuple[Any, str]:
         return None, "missing" if value is None else "not an image"
     if isinstance(value, bytes):
         try:
-            if meaning.image:
-                value = decode_image(value, meaning.image)
-            else:
-                image = pillow.open(io.BytesIO(value))
-                value = np.asarray(image if image.mode[0] in "IF" else image.convert("RGB"))
-        except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError):
-            return None, "damaged image"
+            value = _decoded(value, meaning)
+        except TFRecordError as error:
+            return None, "damaged image" if isinstance(error, DecodeError) else "refused image"
     pixels = _as_pixels(value[..., :1] if value.shape[2:] == (2,) else value)
     assert pixels is not None
     size = f"{pixels.shape[0]}x{pixels.shape[1]}"

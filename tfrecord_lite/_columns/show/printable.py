@@ -10,7 +10,7 @@ import numpy as np
 
 from ..casting import kind_of
 from ..feature import type_text
-from ..images import read_header
+from ..images.header import read_header
 from ..ragged import Ragged, innermost
 
 _MOST_ITEMS, _MOST_CHARACTERS = 8, 120

@@ -53,6 +53,10 @@ def metadata_of(manifests: Sequence[Manifest], columns: Sequence[str] | None) ->
         # A label may have been renamed, and then any integer may be it.
         if ({"label"} if "label" in features else integers).intersection(columns):
             return parts
+    return without_class_names(parts)
+
+
+def without_class_names(parts: _Parts) -> list[Mapping[str, Any]]:
     return [{key: value for key, value in part.items() if key != _CLASS_NAMES} for part in parts]
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
-from ..._columns.decode.assemble import finished
+from ..._columns.decode.assemble import finished, full_column
 from ..._columns.feature import Feature, array_dtype, replace
 from ..._columns.forms import Columns, cells_of
 from ..._columns.misfits import check_names
-from ..steps import Step, as_column, converted_cells
+from ..._errors import TFRecordError, located
+from ..steps.base import Step, Turn
 from .leaves import Leaf, Packing
 
 
@@ -57,7 +59,7 @@ class Restore(Step):
             if self._keys(name)[0] in given
         }
 
-    def apply(self, columns: Columns, delivered: Mapping[str, Feature]) -> Columns:
+    def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
         restored = {}
         for name, feature in delivered.items():
             leaf = self._leaves.get(name)
@@ -65,11 +67,16 @@ class Restore(Step):
                 restored[name] = columns[name]
                 continue
             rows = zip(*(cells_of(finished(columns[key])) for key in leaf.stored), strict=True)
-            cells = (
-                None
-                if any(cell is None for cell in row)
-                else dict(zip(leaf.stored, row, strict=True))
-                for row in rows
+            restored[name] = full_column(
+                feature, [_restored(leaf, *each) for each in enumerate(rows)]
             )
-            restored[name] = as_column(feature, converted_cells(name, cells, leaf.restore))
         return restored
+
+
+def _restored(leaf: Leaf, record: int, cells: tuple[Any, ...]) -> Any:
+    if any(cell is None for cell in cells):
+        return None
+    try:
+        return leaf.restore(dict(zip(leaf.stored, cells, strict=True)))
+    except TFRecordError as error:
+        raise located(error, record=record, feature=leaf.name) from None

@@ -26,6 +26,7 @@ from ..._write.output import Output
 from ...sources._images import ImageSize
 from ..export.export import SUFFIXES
 from ..opening import read_schema
+from .images import ImageOptions
 from .inputs import open_sources
 from .passes import Conversion
 from .recipe import EVERY_FLOAT, Recipe
@@ -65,6 +66,10 @@ def convert(
     decode: bool = False,
     resize: ImageSize | Mapping[str, ImageSize] | None = None,
     color: str | None = None,
+    fit: str = "stretch",
+    image_format: str | None = None,
+    quality: int | None = None,
+    skip_bad_images: bool = False,
     separator: str | None = None,
     text_encoding: str | None = None,
     decimal: str | None = None,
@@ -116,9 +121,14 @@ def convert(
         split_by: Keep records with equal values of this feature in one part.
         shuffle: Write the records in a random order.
         seed: Fixes the split and the shuffle. The default is 0.
-        decode: Store a folder's images as pixels.
-        resize: Decode images to this (height, width), or to one for each named folder.
+        decode: Store encoded images, from any source, as pixels.
+        resize: Decode images to this (height, width), or to one for each feature or named source.
         color: Decode images to `"grey"` or `"rgb"`.
+        fit: `"stretch"`, or `"crop"` to resize the middle and keep the proportions.
+        image_format: Store images as `"jpeg"` or `"png"` again, and not as pixels.
+        quality: Of those JPEGs, from 1 to 100. The default is 90.
+        skip_bad_images: Leave out each record with an image that cannot be decoded, with a
+            `CorruptionWarning`. It takes a further pass over the images.
         separator: The character between a table's cells.
         text_encoding: The codec of a table or of JSON Lines.
         decimal: A table's decimal mark, `"."` or `","`.
@@ -183,16 +193,22 @@ def convert(
             "date_order": date_order,
             "header_line": header_line,
             "names": _listed(names),
-            "decode": decode or None,
-            "size": resize,
-            "color": color,
             "allow_pickle": allow_pickle or None,
             "conventions": conventions,
             "split": from_split,
         }
         if (columns := _listed(select)) == []:
             raise ValueError(f"{option('select')} names no feature")
-        source, dataset = open_sources(sources, columns, reader_options, recipe, access)
+        images = ImageOptions(
+            decode=decode,
+            resize=resize,
+            color=color,
+            fit=fit,
+            image_format=image_format,
+            quality=quality,
+            skip_bad_images=skip_bad_images,
+        )
+        source, dataset = open_sources(sources, columns, reader_options, recipe, images, access)
         reorders = bool(shares or shuffle)
         one_task = names_one_file(target.name) or (source.length is None and not reorders)
         if one_task and (workers != 1 or (resume and source.length is not None)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Container, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from ... import sources
@@ -22,10 +23,14 @@ from ..._storage.names import is_hidden, natural_order
 from ..._write.lazy_columns import reopenable
 from ...sources._common import chosen
 from ...sources._detect import SourceKind, applies, kind_of_source, open_as
+from ...sources._image_files import ImageFiles
+from .images import ImageOptions
+from .opened import Opened
 from .recipe import Recipe
 
 # The options that only some readers have, each with its keyword in `convert`.
-_KEYWORDS = {"encoding": "text_encoding", "size": "resize", "split": "from_split"}
+_KEYWORDS = {"encoding": "text_encoding", "split": "from_split"}
+_OPEN_ALREADY = "data that is open already"
 
 
 class _Input(NamedTuple):
@@ -40,6 +45,7 @@ def open_sources(
     columns: list[str] | None,
     reader_options: Mapping[str, Any],
     recipe: Recipe,
+    images: ImageOptions,
     access: dict[str, Any],
 ) -> tuple[Source, Dataset | None]:
     """Return the source, and the same as a dataset if it is nothing but TFRecords.
@@ -61,17 +67,38 @@ def open_sources(
     options |= {"columns": columns, "dtypes": dtypes, "storage_options": storage}
     options["rename"] = recipe.rename
     if list(groups) != [""]:
-        return _side_by_side(groups, options, access), None
-    group = groups[""]
-    if {each.kind for each in group} == {SourceKind.RECORDS}:
-        dataset = Dataset([each.value for each in group], declared, columns=columns, **access)
-    elif len(group) == 1 and isinstance(dataset := group[0].value, Dataset):
-        if Internals(dataset).columns is not None:
-            check_names(columns or (), dataset.schema)
-        dataset = Internals(dataset).projected(columns, declared)
+        return _side_by_side(groups, options, access, images), None
+    if whole := _as_one_dataset(groups[""], columns, declared, access, images):
+        opened = [whole]
     else:
-        return _one_after_another(group, options, access), None
-    return as_source(dataset), dataset
+        opened = _each_opened(groups[""], options, access)
+    parts = images.applied({"": opened})[""]
+    return sources.concat(parts), parts[0] if whole and isinstance(parts[0], Dataset) else None
+
+
+def _as_one_dataset(
+    group: list[_Input],
+    columns: list[str] | None,
+    declared: dict[str, Feature],
+    access: dict[str, Any],
+    images: ImageOptions,
+) -> Opened | None:
+    if {each.kind for each in group} == {SourceKind.RECORDS}:
+        kind = SourceKind.RECORDS.value
+
+        def dataset(features: dict[str, Feature]) -> Dataset:
+            return Dataset([each.value for each in group], features, columns=columns, **access)
+
+    elif len(group) == 1 and isinstance(given := group[0].value, Dataset):
+        kind, dataset = _OPEN_ALREADY, partial(Internals(given).projected, columns)
+        if Internals(given).columns is not None:
+            check_names(columns or (), given.schema)
+    else:
+        return None
+    if images.changes_images and declared:  # What is declared of an image is for its pixels.
+        encoded = Opened(dataset({}), kind).images
+        declared = {name: feature for name, feature in declared.items() if name not in encoded}
+    return Opened(dataset(declared), kind)
 
 
 def _is_input(value: object) -> bool:
@@ -147,16 +174,15 @@ def _check_options(
         for kind, path in everything:
             if kind is SourceKind.RECORDS:  # So is a path with nothing at it, the likelier mistake.
                 Dataset(path, **access)
-        there = " or ".join(kind.value if kind else "data that is open already" for kind in kinds)
+        there = " or ".join(kind.value if kind else _OPEN_ALREADY for kind in kinds)
         raise ValueError(f"{' and '.join(map(str, unused))} cannot apply to {there}")
-    folders = [n or "image" for n, group in groups.items() if SourceKind.IMAGES in dict(group)]
-    for name in options["size"] if isinstance(options.get("size"), Mapping) else ():
-        if name not in folders:
-            raise ValueError(f"{option('resize')} {name}: the folders of images are {folders}")
 
 
 def _side_by_side(
-    groups: dict[str, list[_Input]], options: dict[str, Any], access: dict[str, Any]
+    groups: dict[str, list[_Input]],
+    options: dict[str, Any],
+    access: dict[str, Any],
+    images: ImageOptions,
 ) -> Source:
     """Join the groups by position. Named image folders are first paired by their files' names."""
     folders = {
@@ -164,56 +190,52 @@ def _side_by_side(
         for name, group in groups.items()
         if name and [each.kind for each in group] == [SourceKind.IMAGES]
     }
-    parts = {
-        name: _one_after_another(group, _for_part(name, options), access)
+    opened = {
+        name: _each_opened(group, _for_part(name, options), access)
         for name, group in groups.items()
         if name not in folders
     }
+    only_folders = not opened
     if folders:
-        keys = options.keys() & {"decode", "size", "color", "storage_options"}
-        settings = {key: options[key] for key in keys}
-        if isinstance(sizes := settings.get("size"), Mapping):
-            settings["size"] = {name: sizes[name] for name in sizes.keys() & folders.keys()}
-        if not parts:
-            return sources.images(folders, columns=options["columns"], **settings)
-        if "" in parts:
+        if "" in opened:
             raise ValueError("beside named image folders, every source needs a name")
-        parts[""] = sources.images(folders, **settings)
-    return _selected(sources.join(parts), options["columns"])
+        files = ImageFiles(folders, options["storage_options"])
+        columns = options["columns"] if only_folders else None
+        opened[""] = [Opened(files, SourceKind.IMAGES.value, columns=columns)]
+    parts = {name: sources.concat(group) for name, group in images.applied(opened).items()}
+    return parts[""] if only_folders else _selected(sources.join(parts), options["columns"])
 
 
 def _for_part(name: str, options: dict[str, Any]) -> dict[str, Any]:
     dtypes = {key.removeprefix(f"{name}/"): dtype for key, dtype in options["dtypes"].items()}
-    size = options.get("size")
-    size = size.get(name or "image") if isinstance(size, Mapping) else size
-    return {
-        **options,
-        "dtypes": dtypes,
-        "columns": None,
-        "size": size,
-        "prefix": name and f"{name}/",
-    }
+    return {**options, "dtypes": dtypes, "columns": None, "prefix": name and f"{name}/"}
 
 
-def _one_after_another(
+def _each_opened(
     group: list[_Input], options: dict[str, Any], access: dict[str, Any]
-) -> Source:
+) -> list[Opened]:
     # A lone array is named after its file, so all take the name of the first.
     first = next((each.value for each in group if each.kind), ".")
     name = os.path.splitext(locate(first, options["storage_options"]).name)[0]
+    columns = options["columns"]
 
-    def opened(kind: SourceKind | None, value: Any) -> Source | Dataset:
+    def opened(kind: SourceKind | None, value: Any) -> Opened:
         if kind is None:
-            return _selected(as_source(value), options["columns"])
+            is_whole = isinstance(value, Dataset) and columns is None
+            return Opened(
+                value if is_whole else _selected(as_source(value), columns), _OPEN_ALREADY
+            )
         if kind is SourceKind.RECORDS:
-            return Dataset(value, columns=options["columns"], **access)
+            return Opened(Dataset(value, columns=columns, **access), kind.value)
+        if kind is SourceKind.IMAGES:
+            return Opened(ImageFiles(value, options["storage_options"]), kind.value, None, columns)
         try:
-            return open_as(kind, value, {**options, "name": name})
+            return Opened(open_as(kind, value, {**options, "name": name}), kind.value, value)
         except SchemaError as error:
             joined = f"{options.get('prefix', '')}{error.feature}"
             raise hinting_at(error, options["rename"].get(joined, joined)) from None
 
-    return sources.concat(opened(*each) for each in group)
+    return [opened(*each) for each in group]
 
 
 def _selected(source: Source, columns: list[str] | None) -> Source:

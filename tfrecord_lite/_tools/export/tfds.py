@@ -22,7 +22,7 @@ from ..._columns.forms import (
     row_count,
     uniquely_named,
 )
-from ..._columns.images import Header, read_header
+from ..._columns.images.header import Header, read_header
 from ..._columns.infer.values import merge_schemas
 from ..._columns.meaning import Meaning
 from ..._columns.misfits import check_classes

@@ -1,0 +1,156 @@
+"""The form that a feature's images are brought to: their dtype, channels and size."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._codec.buffers import Array
+from ..._errors import DecodeError, SchemaError
+from ..._hints import hint, option
+from ..._limits import check_limit, whole_number
+from ..feature import type_text
+from ..meaning import ImageType, Meaning
+from . import resize
+from .decode import check_size, decode, probe, with_channels
+from .header import JPEG, Header, read_header
+from .resize import Size, Window
+
+_COLORS = {"grey": 1, "gray": 1, "rgb": 3}
+# A JPEG is decoded smaller only if this many pixels are left for each one that is wanted, along
+# both sides. Below that, the result would stray from a full decoding's.
+_SPARE_DETAIL, _LEAST_SHRUNK_SIDE = 2, 64
+
+
+def checked_size(size: Any) -> Size:
+    sides = list(size) if isinstance(size, Iterable) and not isinstance(size, str) else []
+    if len(sides) != 2:
+        raise ValueError(f"size must be (height, width), not {size!r}")
+    height, width = (whole_number(side, "size", least=1) for side in sides)
+    check_limit("expanded_bytes", 4 * height * width, f"{height}x{width} pixels take {{}} bytes")
+    return height, width
+
+
+def channels_for(color: str | None) -> int | None:
+    if color is not None and str(color).lower() not in _COLORS:
+        raise ValueError(f"color must be 'grey' or 'rgb', not {color!r}")
+    return None if color is None else _COLORS[color.lower()]
+
+
+def check_fit(fit: str, size: object) -> None:
+    if fit not in ("stretch", "crop"):
+        raise ValueError(f"fit must be 'stretch' or 'crop', not {fit!r}")
+    if fit == "crop" and not size:
+        raise ValueError(f"{option('fit', 'crop')} needs a size to resize to")
+
+
+def is_known(meaning: Meaning) -> bool:
+    """Tell whether a form can be found without looking at any image."""
+    return bool(meaning.image and meaning.image.shape[2])
+
+
+def header_of(content: bytes) -> Header:
+    return read_header(content) or probe(io.BytesIO(content))
+
+
+@dataclass(frozen=True)
+class ImageForm:
+    """Turns each encoded image of a feature into pixels of one `type`."""
+
+    stored: ImageType  # What they are before any resizing. With no channels, each keeps its own.
+    size: Size | None = None
+    fit: str = "stretch"
+    antialias: bool = True
+    is_mask: bool = False
+    keeps_channels: bool = False  # The channels were guessed, so none may be dropped to fit them.
+
+    @staticmethod
+    def find(
+        meaning: Meaning,
+        samples: Iterable[bytes],
+        size: Size | None = None,
+        channels: int | None = None,
+        fit: str = "stretch",
+        antialias: bool = True,
+        *,
+        one_color: bool = True,
+    ) -> ImageForm:
+        """Choose by what is asked for, then by what is known, and last by some first images.
+
+        Images of one `size` get `one_color` too, so that they make an array.
+        """
+        headers = []
+        for content in () if is_known(meaning) else samples:
+            with contextlib.suppress(DecodeError):  # It raises in its turn.
+                headers.append(header_of(content))
+        dtype, shape = meaning.image or (headers[0].dtype if headers else "uint8", (None,) * 3)
+        channels = shape[2] if meaning.is_mask else channels or shape[2]
+        is_guess = one_color and size is not None and channels is None
+        if is_guess:
+            found = {header.channels for header in headers} or {3}
+            channels = (3 if found & {3, 4} else 1) + bool(found & {2, 4})
+        stored = ImageType(dtype, (*shape[:2], channels))
+        return ImageForm(stored, size, fit, antialias, meaning.is_mask, is_guess)
+
+    @property
+    def type(self) -> ImageType:
+        dtype, shape = self.stored
+        return ImageType(dtype, (*self.size, shape[2])) if self.size else self.stored
+
+    def pixels(self, content: bytes) -> Array:
+        header = header_of(content)
+        check_size(header.height, header.width)
+        self._check(header)
+        if self.size is None:
+            return self._decoded(content, header)
+        window = resize.window_for(header.height, header.width, self.size, self.fit)
+        shrink = self._shrink(window) if content.startswith(JPEG) else 1
+        window = Window(*(edge / shrink for edge in window))
+        pixels, window = window.of(self._decoded(content, header, shrink))
+        if pixels.shape[:2] == self.size:
+            return pixels
+        if self.is_mask or pixels.dtype == np.int32:
+            return resize.nearest(pixels, self.size)
+        if self.antialias:
+            return resize.antialiased(pixels, self.size, window)
+        return resize.bilinear(pixels, self.size)
+
+    def _is_packed_float(self, header: Header) -> bool:
+        """TFDS stores a float32 pixel as the four bytes of an RGBA one."""
+        return self.stored.dtype == "float32" and header[2:] == (4, "uint8")
+
+    def _check(self, header: Header) -> None:
+        dtype, (height, width, channels) = self.stored
+        fits = (header.dtype, dtype) in ((dtype, dtype), ("uint8", "uint16"))
+        fits = fits or self._is_packed_float(header)
+        fix = None
+        if self.keeps_channels and channels not in (4, header.channels) and header.channels != 1:
+            fits, fix = False, hint("Give them all one colour, as with {}.", option("color", "rgb"))
+        if not fits or height not in (None, header.height) or width not in (None, header.width):
+            found = type_text(header.dtype, header[:3])
+            raise SchemaError(
+                f"expected an image of {type_text(*self.stored)}, found {found}.", hint=fix
+            )
+
+    def _shrink(self, window: Window) -> int:
+        """Choose a factor by which to decode a JPEG smaller, which is itself antialiasing."""
+        if self.is_mask or not (self.antialias and self.size):
+            return 1
+        sides = (window.bottom - window.top, window.right - window.left)
+        most = min(
+            side / max(_SPARE_DETAIL * wanted, _LEAST_SHRUNK_SIDE)
+            for side, wanted in zip(sides, self.size, strict=True)
+        )
+        return next((factor for factor in (8, 4, 2) if factor <= most), 1)
+
+    def _decoded(self, content: bytes, header: Header, shrink: int = 1) -> Array:
+        dtype, (_, _, channels) = self.stored
+        if self._is_packed_float(header):
+            return with_channels(decode(content).view("<f4"), channels)
+        pixels = decode(content, channels, shrink=shrink)
+        return pixels if pixels.dtype == dtype else pixels * np.uint16(257)  # White stays white.

@@ -1,0 +1,124 @@
+"""Run steps on a stream of decoded rows, a slab of a few megabytes at a time."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from ..._columns.decode.assemble import Decoded, slicer
+from ..._columns.decode.rebatch import join_columns
+from ..._columns.feature import Feature
+from ..._columns.forms import Columns, approximate_bytes
+from ..._errors import TFRecordError, located
+from .base import Step, Turn
+from .threads import core_count
+
+_SLAB_BYTES = 2**22  # What a step that expands delivers at once, for each core.
+
+Place = Callable[[int], tuple[str | None, int | None]]
+
+
+class Placed(NamedTuple):
+    """Some rows, and a way to tell the file and record number of each."""
+
+    columns: Columns
+    rows: int
+    place: Place
+
+    def between(self, start: int, stop: int) -> Placed:
+        if stop - start == self.rows:
+            return self
+        place = self.place
+        return Placed(_sliced(self.columns, start, stop), stop - start, lambda n: place(start + n))
+
+
+class Chain:
+    """Steps, each with the features that it delivers."""
+
+    def __init__(self, steps: Iterable[tuple[Step, Mapping[str, Feature]]]) -> None:
+        self._steps = list(steps)
+        self._expands = any(step.expands for step, _ in self._steps)
+        self._has_users = any(step.is_users for step, _ in self._steps)
+
+    def run(self, blocks: Iterable[Placed], turn: Turn) -> Iterator[Decoded]:
+        """Yield the results. A bad row raises in its turn, after the rows before it.
+
+        Where steps expand, slabs are whole batches, so that their results need no further copy.
+        """
+        unit = turn.batch_size if turn.batch_size and self._expands else 1
+        count, first = unit, turn.first
+        budget = _SLAB_BYTES * core_count()
+        for block in _whole_batches(blocks, unit):
+            start = 0
+            while start < block.rows:
+                stop = min(start + count, block.rows) if self._expands else block.rows
+                slab = block.between(start, stop)
+                result, fault = self._applied(slab, turn._replace(first=first))
+                if result.rows:
+                    yield result
+                if fault:
+                    path, record = slab.place(fault.record or 0)
+                    fault.record = None if fault.path is None else fault.record
+                    raise located(fault, path=path, record=record)
+                if self._expands and not (self._has_users and turn.batch_size):
+                    size = sum(map(approximate_bytes, result.columns.values()))
+                    count = min(4 * count, budget * result.rows // max(size, 1))
+                    count = max(count // unit, 1) * unit
+                start, first = stop, first + slab.rows
+
+    def _applied(self, slab: Placed, turn: Turn) -> tuple[Decoded, TFRecordError | None]:
+        """Return the results for the rows before the first fault, and that fault."""
+        columns, rows, fault = slab.columns, slab.rows, None
+        for step, features in self._steps:
+            while True:
+                try:
+                    columns = step.apply(columns, features, turn)
+                    break
+                except TFRecordError as error:
+                    if step.is_users or not error.record:
+                        return Decoded({}, 0), error
+                    rows, fault = error.record, error
+                    columns = _sliced(columns, 0, rows)
+        return Decoded(columns, rows), fault
+
+
+def _sliced(columns: Columns, start: int, stop: int) -> Columns:
+    return {name: slicer(column)(slice(start, stop)) for name, column in columns.items()}
+
+
+def _whole_batches(blocks: Iterable[Placed], size: int) -> Iterator[Placed]:
+    """Regroup blocks, so that only the last one ends within a batch of `size`."""
+    waiting: list[Placed] = []
+    lacking = 0
+    try:
+        for block in blocks:
+            if head := min(lacking, block.rows):
+                waiting.append(block.between(0, head))
+                if not (lacking := lacking - head):
+                    yield _joined(waiting)
+                    waiting = []
+            tail = block.rows - (block.rows - head) % size
+            if head < tail:
+                yield block.between(head, tail)
+            if tail < block.rows:
+                waiting, lacking = [block.between(tail, block.rows)], tail + size - block.rows
+    except TFRecordError:
+        if waiting:
+            yield _joined(waiting)  # The rows before a fault come first.
+        raise
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(blocks: Sequence[Placed]) -> Placed:
+    firsts = [0, *accumulate(block.rows for block in blocks)]
+    places = [block.place for block in blocks]
+
+    def place(row: int) -> tuple[str | None, int | None]:
+        number = bisect_right(firsts, row) - 1
+        return places[number](row - firsts[number])
+
+    columns = {n: join_columns([block.columns[n] for block in blocks]) for n in blocks[0].columns}
+    return Placed(columns, firsts[-1], place)

@@ -1,0 +1,156 @@
+"""The steps that work on each encoded image of some features, on all cores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._columns.decode.assemble import as_nested, finished, full_column, with_missing
+from ..._columns.feature import (
+    Feature,
+    fixed_shape,
+    is_nested,
+    meaning_of,
+    nested_feature,
+    replace,
+    with_meaning,
+    without_dimensions,
+)
+from ..._columns.forms import Column, Columns, cells_of, object_array
+from ..._columns.images.encode import as_jpeg, as_png
+from ..._columns.images.form import ImageForm
+from ..._columns.images.search import images_in
+from ..._columns.meaning import ImageType
+from ..._columns.ragged import Ragged
+from ..._columns.to_array import to_array
+from ..._errors import SchemaError, TFRecordError, located
+from .base import Step, Turn
+from .threads import for_each_number
+
+
+@dataclass(frozen=True)
+class _ImageStep(Step):
+    forms: dict[str, ImageForm]
+    expands = True
+
+    def keeps_stored_form(self, names: Iterable[str]) -> bool:
+        return self.forms.keys().isdisjoint(names)
+
+    def features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
+        return {
+            n: self._feature(f, self.forms[n]) if n in self.forms else f for n, f in given.items()
+        }
+
+    def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
+        changed = dict(columns)
+        for name in (name for name in self.forms if name in columns):
+            images = _Images(cells_of(finished(columns[name])))
+            try:
+                changed[name] = self._column(images, self.forms[name], delivered[name])
+            except TFRecordError as error:
+                raise located(error, feature=name) from None
+        return changed
+
+    def _feature(self, encoded: Feature, form: ImageForm) -> Feature:
+        raise NotImplementedError
+
+    def _column(self, images: _Images, form: ImageForm, feature: Feature) -> Column:
+        raise NotImplementedError
+
+
+class DecodeImages(_ImageStep):
+    def _feature(self, encoded: Feature, form: ImageForm) -> Feature:
+        dtype, shape = form.type.dtype, (*without_dimensions(encoded).shape, *form.type.shape)
+        nested = is_nested(encoded)
+        feature = nested_feature(np.dtype(dtype), shape) if nested else Feature(dtype, shape)
+        feature = replace(feature, optional=encoded.optional and encoded.default is None)
+        return with_meaning(feature, meaning_of(encoded))
+
+    def _column(self, images: _Images, form: ImageForm, feature: Feature) -> Column:
+        shape = fixed_shape(feature)
+        if shape is None or len(shape) > 3:
+            pixels = images.results(form.pixels, [None] * len(images.contents))
+            return images.column(pixels, feature, lambda each: _stacked(each, form.type))
+        # The threads copy into the batch itself, which would otherwise take one core's time.
+        batch = images.results(form.pixels, np.empty((len(images.contents), *shape), feature.dtype))
+        return with_missing(feature, batch, np.array([c is not None for c in images.cells], bool))
+
+
+@dataclass(frozen=True)
+class RecodeImages(_ImageStep):
+    """Stores images again, as JPEGs of some `quality` or else as PNGs. Masks are always PNGs."""
+
+    quality: int | None
+
+    def _feature(self, encoded: Feature, form: ImageForm) -> Feature:
+        meaning = meaning_of(encoded)
+        image = form.type if meaning.image else None
+        if image and image.dtype == "uint16" and image.shape[2] == 2:
+            image = ImageType(image.dtype, (*image.shape[:2], 4))
+        return with_meaning(encoded, meaning._replace(image=image))
+
+    def recoded(self, form: ImageForm, content: bytes) -> bytes:
+        pixels = form.pixels(content)
+        return (
+            as_jpeg(pixels, self.quality) if self.quality and not form.is_mask else as_png(pixels)
+        )
+
+    def _column(self, images: _Images, form: ImageForm, feature: Feature) -> Column:
+        recoded = images.results(lambda each: self.recoded(form, each), list(images.contents))
+        return images.column(recoded, feature, object_array)
+
+
+class _Images:
+    """The images in some cells, as one list. A cell has one, a list of them, or lists of lists."""
+
+    def __init__(self, cells: list[Any]) -> None:
+        self.cells = cells
+        found = [(row, content) for row, cell in enumerate(cells) for content in images_in(cell)]
+        self._rows, self.contents = [row for row, _ in found], [content for _, content in found]
+
+    def results(self, function: Callable[[bytes], Any], room: Any) -> Any:
+        def job(number: int) -> None:
+            try:
+                room[number] = function(self.contents[number])
+            except TFRecordError as error:
+                raise located(error, record=self._rows[number]) from None
+
+        for_each_number(job, len(self.contents))
+        return room
+
+    def column(
+        self, results: list[Any], feature: Feature, stack: Callable[[list[Any]], Any]
+    ) -> Column:
+        """Give the results the nesting of the cells."""
+        remaining, cells = iter(results), []
+        for row, cell in enumerate(self.cells):
+            if cell is None or isinstance(cell, bytes | bytearray | memoryview):
+                cells.append(None if cell is None else next(remaining))
+            elif is_nested(feature):
+                cells.append(as_nested(feature, _refilled(cell, remaining)))
+            else:
+                outer = to_array(cell)
+                try:
+                    array = stack([next(remaining) for _ in range(outer.size)])
+                except SchemaError as error:
+                    raise located(error, record=row) from None
+                cells.append(array.reshape(*outer.shape, *array.shape[1:]))
+        return full_column(feature, cells)
+
+
+def _refilled(lists: Any, results: Iterator[Any]) -> Any:
+    is_list = isinstance(lists, list | tuple | np.ndarray | Ragged)
+    return [_refilled(item, results) for item in lists] if is_list else next(results)
+
+
+def _stacked(images: list[Any], wanted: ImageType) -> Any:
+    if len(shapes := {image.shape for image in images}) > 1:
+        raise SchemaError(
+            f"its images differ in shape, {sorted(shapes)[:2]}, so they make no array.",
+            hint="Give them one size and colour.",
+        )
+    shape = shapes.pop() if shapes else tuple(size or 0 for size in wanted.shape)
+    return np.array(images, wanted.dtype).reshape(len(images), *shape)

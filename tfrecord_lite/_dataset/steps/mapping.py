@@ -1,0 +1,181 @@
+"""The step of `Dataset.map`: a user's function of batches, held to one schema."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..._columns.conform import conformed, exact_feature
+from ..._columns.decode.assemble import finished, slicer
+from ..._columns.decode.rebatch import join_columns
+from ..._columns.feature import (
+    Feature,
+    fixed_shape,
+    meaning_of,
+    ragged_tail,
+    with_meaning,
+    without_dimensions,
+)
+from ..._columns.forms import Column, Columns, as_named_column, cells_of, named_columns, row_count
+from ..._columns.misfits import check_names
+from ..._columns.schema import Schema
+from ..._errors import SchemaError, located
+from .base import Step, Turn
+
+SAMPLE_ROWS = 16
+
+
+class Map(Step):
+    """`number` is its place among the steps, so that each has random values of its own."""
+
+    expands = is_users = True
+
+    def __init__(
+        self, function: Callable[..., Any], is_random: bool, reads: list[str] | None, number: int
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"map takes a function of a batch, not {function!r:.60}")
+        self._function, self.is_random, self.reads = function, bool(is_random), reads
+        self._number = number
+        self._features: dict[str, Feature] = {}
+        self._passed: set[str] = set()  # Those that the function hands on as they are.
+
+    def __repr__(self) -> str:
+        function = self._function
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        return f"Map({name}, {self.is_random}, {self.reads}, {self._features})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        import cloudpickle  # Late: only workers need it. It can send a lambda.
+
+        return {**vars(self), "_function": cloudpickle.dumps(self._function)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _function=pickle.loads(state["_function"]))
+
+    def fingerprint(self) -> object:
+        return self._function
+
+    def declare(self, schema: Mapping[str, Feature], given: Mapping[str, Feature]) -> None:
+        self._features = {name: without_dimensions(each) for name, each in Schema(schema).items()}
+        self._note_labels(given)
+
+    def infer(self, sample: Columns, given: Mapping[str, Feature]) -> None:
+        """Find the features by trying the function. What it leaves alone keeps its own."""
+        before = {name: _shapes(column) for name, column in sample.items()}
+        labels = {n: cells_of(c).copy() for n, c in sample.items() if _is_label(given[n])}
+        for name, column in self._called(sample, Turn()).items():
+            if column is sample.get(name) and _shapes(column) == before[name]:
+                self._passed.add(name)
+                feature = without_dimensions(given[name])
+            else:
+                feature = _feature_of(name, column, given.get(name), before.get(name))
+            if name in labels:
+                same = all(
+                    map(np.array_equal, labels[name], cells_of(as_named_column(name, column)))
+                )
+                meaning = meaning_of(given[name])
+                feature = with_meaning(
+                    feature, meaning if same else meaning._replace(class_names=())
+                )
+                self._passed -= set() if same else {name}
+            self._features[name] = feature
+        self._note_labels(given)
+
+    def _note_labels(self, given: Mapping[str, Feature]) -> None:
+        self.changes_labels = any(
+            _is_label(feature) and name in self._features and not _is_label(self._features[name])
+            for name, feature in given.items()
+        )
+
+    def inputs(self, wanted: list[str] | None) -> list[str] | None:
+        check_names(wanted or (), self._features)
+        return self.reads
+
+    def features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
+        # A schema that is inferred from more records may differ from the one that `infer` saw.
+        return self._features | {name: without_dimensions(given[name]) for name in self._passed}
+
+    def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
+        batch = {name: finished(columns[name]) for name in self.reads or columns}
+        if turn.batch_size or not self.is_random:
+            return self._mapped(batch, delivered, turn)
+        # Each row is a batch, so that its values do not depend on which others are read with it.
+        slicers, rows = {name: slicer(column) for name, column in batch.items()}, []
+        for row in range(row_count(batch)):
+            one = {name: rows_of(slice(row, row + 1)) for name, rows_of in slicers.items()}
+            try:
+                rows.append(self._mapped(one, delivered, turn._replace(first=turn.first + row)))
+            except SchemaError as error:
+                raise located(error, record=row) from None
+        return {name: join_columns([each[name] for each in rows]) for name in delivered}
+
+    def _called(self, batch: Columns, turn: Turn) -> Columns:
+        arguments: list[Any] = [dict(batch)]
+        if self.is_random:
+            place = (turn.epoch, self._number, turn.first)
+            arguments.append(
+                np.random.default_rng(np.random.SeedSequence(turn.seed, spawn_key=place))
+            )
+        result = self._function(*arguments)
+        if not isinstance(result, Mapping) or not result:
+            raise TypeError(f"map's function must return a dict of columns, not {result!r:.60}")
+        columns = named_columns(result)
+        if row_count(columns) != row_count(batch):
+            counts = f"{row_count(columns)} rows for a batch of {row_count(batch)}"
+            raise SchemaError(f"map's function returned {counts}. It must keep their number.")
+        return columns
+
+    def _mapped(self, batch: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
+        result = self._called(batch, turn)
+        for name in sorted(result.keys() ^ delivered.keys()):
+            cause = (
+                "returned it, and the schema lacks it" if name in result else "did not return it"
+            )
+            fix = f"The schema is of all that it returns, and has {list(delivered)}."
+            raise SchemaError(f"map's function {cause}.", feature=name, hint=fix)
+        return {
+            name: result[name]
+            if name in self._passed and result[name] is batch[name] and not _holds_arrays(feature)
+            else _conformed(name, feature, result[name])
+            for name, feature in delivered.items()
+        }
+
+
+def _is_label(feature: Feature) -> bool:
+    return bool(meaning_of(feature).class_names)
+
+
+def _holds_arrays(feature: Feature) -> bool:
+    """Tell whether its column has an array in each cell, which a function could replace."""
+    return fixed_shape(feature) is None and ragged_tail(feature) is None
+
+
+def _shapes(column: Column) -> list[Any]:
+    return [getattr(cell, "shape", None) for cell in cells_of(column)]
+
+
+def _feature_of(
+    name: str, column: Any, given: Feature | None, shapes_before: list[Any] | None
+) -> Feature:
+    """Infer a feature from a sample. The one that was `given` under its name may tell more."""
+    column = as_named_column(name, column)
+    found = exact_feature(name, column)
+    if given is None or not isinstance(column, list):
+        return found
+    same_shapes = len(found.shape) == len(given.shape) and _shapes(column) == shapes_before
+    shape = without_dimensions(given).shape if same_shapes else found.shape
+    optional = found.optional or (given.optional and given.default is None)
+    return Feature(found.dtype, shape, optional=optional)
+
+
+def _conformed(name: str, feature: Feature, column: Any) -> Column:
+    try:
+        return conformed(name, feature, column)
+    except SchemaError as error:
+        cause = f"map's function returned a value that does not fit: {error.args[0]}"
+        fix = "Give map() a schema=, with None for each size that varies."
+        raise SchemaError(cause, record=error.record, feature=name, hint=fix) from None

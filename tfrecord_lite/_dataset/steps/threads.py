@@ -1,0 +1,43 @@
+"""One loop on all cores. No thread outlives the call, so none works for a reader that has left."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+
+
+def core_count() -> int:
+    """Count this process's cores. A cluster's job gets some of a node's, and loaders share them."""
+    loading = sys.modules.get("torch.utils.data")
+    worker = loading and loading.get_worker_info()
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max((allowed or 1) // (worker.num_workers if worker else 1), 1)
+
+
+def for_each_number(job: Callable[[int], object], count: int) -> None:
+    """Call `job` with each number below `count`. If some calls raise, raise as the first did."""
+    numbers = iter(range(count))  # Shared, so that a thread with small jobs takes more of them.
+    failures: dict[int, Exception] = {}
+
+    def work() -> None:
+        for number in numbers:
+            try:
+                job(number)
+            except Exception as error:
+                failures[number] = error
+                deque(numbers, maxlen=0)
+
+    others = [threading.Thread(target=work) for _ in range(min(core_count(), count) - 1)]
+    try:
+        for thread in others:
+            thread.start()
+        work()
+    finally:
+        deque(numbers, maxlen=0)  # After Ctrl-C, each thread ends with the job that it has.
+        for thread in filter(threading.Thread.is_alive, others):
+            thread.join()
+    if failures:
+        raise failures[min(failures)]

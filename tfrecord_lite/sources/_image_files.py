@@ -1,0 +1,126 @@
+"""The image files of a folder, or of several folders that pair up by name, and their classes."""
+
+from __future__ import annotations
+
+import copy
+import errno
+import os
+from collections.abc import Container, Mapping
+
+from .._columns.images.decode import SKIP_HINT
+from .._errors import DecodeError, SchemaError
+from .._storage.fs.file_types import IMAGE_TYPES, looks_like
+from .._storage.fs.local import Location, PathLike, StorageOptions
+from .._storage.fs.remote import locate
+from .._storage.names import natural_order
+
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
+_NOT_SNIFFED = (".ppm", ".pgm", ".avif", ".heic", ".jp2")
+IMAGE_SUFFIXES = _SUFFIXES + _NOT_SNIFFED
+
+
+class ImageFiles:
+    """For each feature, a folder and the path within it of each record's file."""
+
+    def __init__(
+        self, folders: PathLike | Mapping[str, PathLike], storage_options: StorageOptions
+    ) -> None:
+        named = dict(folders) if isinstance(folders, Mapping) else {"image": folders}
+        if not named or named.keys() & {"name", "label"}:
+            raise ValueError(
+                f"the image folders are {list(named)}. There must be one, and no folder may be "
+                "called 'name' or 'label'."
+            )
+        self.roots = {name: locate(folder, storage_options) for name, folder in named.items()}
+        self.paths = _paired({n: (root, list_images(root)) for n, root in self.roots.items()})
+        self.root = next(iter(self.roots.values()))
+        self.classes = sorted({path.partition("/")[0] for path in self.first if "/" in path})
+        if self.classes and (loose := [path for path in self.first if "/" not in path]):
+            raise SchemaError(
+                "it lies beside the class folders, so it has no label.",
+                path=str(self.root.child(loose[0])),
+            )
+
+    @property
+    def first(self) -> list[str]:
+        """The paths in the first folder, which give the records their names and labels."""
+        return next(iter(self.paths.values()))
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def file(self, name: str, row: int) -> Location:
+        return self.roots[name].child(self.paths[name][row])
+
+    def between(self, start: int, stop: int) -> ImageFiles:
+        return self._with({name: paths[start:stop] for name, paths in self.paths.items()})
+
+    def without(self, rows: Container[int]) -> ImageFiles:
+        """Leave out some records. The classes keep their numbers."""
+        kept = [row for row in range(len(self)) if row not in rows]
+        return self._with({name: [each[row] for row in kept] for name, each in self.paths.items()})
+
+    def _with(self, paths: dict[str, list[str]]) -> ImageFiles:
+        other = copy.copy(self)
+        other.paths = paths
+        return other
+
+
+def read_image(file: Location) -> bytes:
+    with file.open() as opened:
+        content = opened.read()
+    kind = looks_like(content)
+    if kind not in IMAGE_TYPES and not file.name.lower().endswith(_NOT_SNIFFED):
+        cause = f"it looks like {kind or 'nothing known'}" if content else "it is empty"
+        raise DecodeError(f"not an image: {cause}.", path=str(file), hint=SKIP_HINT)
+    return content
+
+
+def _is_image(file: Location) -> bool:
+    """Tell an image by its suffix or its start. The suffix is enough, so that damage is noticed."""
+    if file.name.lower().endswith(IMAGE_SUFFIXES):
+        return True
+    return looks_like(file.read_start(32)) in IMAGE_TYPES
+
+
+def list_images(folder: Location, prefix: str = "") -> list[str]:
+    """Return the images in and under a folder, as paths with forward slashes."""
+    found = []
+    for name, is_folder in sorted(
+        folder.listing().items(), key=lambda item: natural_order(item[0])
+    ):
+        if name.startswith(".") or name == "__MACOSX":
+            continue
+        if is_folder:
+            found += list_images(folder.child(name), f"{prefix}{name}/")
+        elif _is_image(folder.child(name)):
+            found.append(prefix + name)
+    return found
+
+
+def stem(path: str) -> str:
+    return os.path.splitext(path)[0]  # Only the last suffix goes: a.1.png is not a.2.png.
+
+
+def _paired(folders: dict[str, tuple[Location, list[str]]]) -> dict[str, list[str]]:
+    for root, files in folders.values():
+        if not files:
+            raise FileNotFoundError(errno.ENOENT, "there are no images here", str(root))
+    if len(folders) == 1:
+        return {name: files for name, (_, files) in folders.items()}
+    by_stem: dict[str, dict[str, str]] = {name: {} for name in folders}
+    for name, (root, files) in folders.items():
+        for file in files:
+            if (twin := by_stem[name].setdefault(stem(file), file)) != file:
+                raise SchemaError(
+                    f"{twin} has the same stem, so they cannot be paired.",
+                    path=str(root.child(file)),
+                )
+    for name, (root, files) in folders.items():
+        for other, stems in by_stem.items():
+            if alone := [file for file in files if stem(file) not in stems]:
+                more = f" Nor have {len(alone) - 1} more." if len(alone) > 1 else ""
+                cause = f"it has no partner in {folders[other][0]}.{more}"
+                raise SchemaError(cause, path=str(root.child(alone[0])), feature=name)
+    order = next(iter(by_stem.values()))
+    return {name: [stems[each] for each in order] for name, stems in by_stem.items()}

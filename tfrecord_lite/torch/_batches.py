@@ -1,0 +1,190 @@
+"""`BatchDataset`: an epoch's batches, divided among ranks and then among a loader's workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from .._dataset.batching import check_rank, rank_rows
+from .._dataset.dataset import Dataset
+from .._dataset.internals import Internals
+from .._dataset.steps.base import Turn
+from .._limits import whole_number
+from ._tensors import converted
+
+if TYPE_CHECKING:
+    _IterableDataset = object
+else:
+    _IterableDataset = torch.utils.data.IterableDataset
+
+_NOT_SET = -1
+
+
+class BatchDataset(_IterableDataset):
+    """An iterable dataset of batches. In an epoch, each record is in one batch of one rank.
+
+    Numbers become tensors, text and arrays of several varying dimensions become lists, and a
+    `Ragged` stays one, with `pin_memory()` and a `to(device)` that gives a `RaggedTensor`.
+
+    Args:
+        ds: A dataset or a view.
+        batch_size: The rows in each batch.
+        shuffle: Read in a random order.
+        seed: With the epoch, fixes that order and the values of a random `map`.
+        drop_remainder: Leave out a last batch that is short.
+        rank: This process's number. By default, that of `torch.distributed`.
+        world_size: The number of processes. By default, that of `torch.distributed`.
+        equal_batches: Give every rank as many batches, by leaving out fewer than `world_size`
+            records (or batches, with `drop_remainder`).
+
+    Examples:
+        >>> from torch.utils.data import DataLoader
+        >>> from tfrecord_lite.torch import BatchDataset
+        >>> batches = BatchDataset(tfr.write("out", {"id": range(3)}), 2)
+        >>> list(DataLoader(batches, batch_size=None))
+        [{'id': tensor([0, 1])}, {'id': tensor([2])}]
+    """
+
+    def __init__(
+        self,
+        ds: Dataset,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_remainder: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        equal_batches: bool = False,
+    ) -> None:
+        group = torch.distributed
+        running = group.is_available() and group.is_initialized()
+        if rank is None:
+            rank = group.get_rank() if running else 0
+        if world_size is None:
+            world_size = group.get_world_size() if running else 1
+        self._ds, self._shuffle = ds, shuffle
+        self._size = whole_number(batch_size, "batch_size", least=1)
+        self._seed = whole_number(seed, "seed", least=0)
+        check_rank(rank, world_size)
+        self._rows = rank_rows(
+            len(ds),
+            self._size,
+            rank,
+            world_size,
+            equal_batches=equal_batches,
+            drop_remainder=drop_remainder,
+        )
+        self._share_ends = len(ds) * (rank + 1) // world_size
+        # In shared memory, so that persistent workers see it change.
+        self._epoch = torch.tensor(_NOT_SET).share_memory_()
+        self._position = {"epoch": 0, "done": 0}  # Of this worker's latest pass.
+        self._loaded: Mapping[str, Any] | None = None  # The state that the next pass resumes.
+        _ = ds.schema  # Inferred once, not in each worker.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._epoch.share_memory_()  # A pickle or a deep copy has a tensor of its own.
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order of a shuffle. Call it on every rank before each epoch.
+
+        Args:
+            epoch: The epoch's number.
+
+        Examples:
+            >>> from tfrecord_lite.torch import BatchDataset
+            >>> batches = BatchDataset(tfr.write("out", {"id": range(8)}), 4, shuffle=True)
+            >>> for epoch in range(2):
+            ...     batches.set_epoch(epoch)
+            ...     print(sum(len(batch["id"]) for batch in batches))
+            8
+            8
+        """
+        self._epoch.fill_(whole_number(epoch, "epoch", least=0))
+        if epoch != self._position["epoch"]:
+            self._position, self._loaded = {"epoch": int(epoch), "done": 0}, None
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return how far this process has read. torchdata's `StatefulDataLoader` asks each worker.
+
+        Examples:
+            >>> from tfrecord_lite.torch import BatchDataset
+            >>> batches = BatchDataset(tfr.write("out", {"id": range(6)}), 2)
+            >>> _ = next(iter(batches))
+            >>> batches.state_dict()["done"]
+            1
+        """
+        return self._position | self._settings()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Have the next pass go on from a state. It does not read the batches that were done.
+
+        Args:
+            state: From `state_dict`, with the same data, arguments and number of workers.
+
+        Examples:
+            >>> from tfrecord_lite.torch import BatchDataset
+            >>> ds = tfr.write("out", {"id": range(4)})
+            >>> first, second = BatchDataset(ds, 2), BatchDataset(ds, 2)
+            >>> _ = next(iter(first))
+            >>> second.load_state_dict(first.state_dict())
+            >>> list(second)
+            [{'id': tensor([2, 3])}]
+        """
+        self._check_fits(state)
+        self._position = {key: whole_number(state[key], key, least=0) for key in ("epoch", "done")}
+        self._loaded = dict(state)
+        # A loader loads its state only as a pass starts, and so after that pass's `set_epoch`.
+        if self._epoch == _NOT_SET:
+            self._epoch.fill_(state["epoch"])
+
+    def _check_fits(self, state: Mapping[str, Any]) -> None:
+        for key, value in self._settings().items():
+            if state[key] != value:
+                raise ValueError(f"this state has {key}={state[key]!r}, and here it is {value!r}")
+
+    def _settings(self) -> dict[str, Any]:
+        """Return all that decides which batches this worker gives."""
+        rows = self._worker_rows()
+        return {
+            "records": len(self._ds),
+            "batch_size": self._size,
+            "shuffle": bool(self._shuffle),
+            "seed": self._seed,
+            "rows_of_this_rank_and_worker": f"{rows.start}:{rows.stop}",
+        }
+
+    def __len__(self) -> int:
+        return -(-len(self._rows) // self._size)
+
+    def _worker_rows(self) -> range:
+        worker = torch.utils.data.get_worker_info()
+        index, count = (worker.id, worker.num_workers) if worker else (0, 1)
+        start, stop = (len(self) * n // count * self._size for n in (index, index + 1))
+        return self._rows[start:stop]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        if self._loaded is None:
+            self._position = {"epoch": max(int(self._epoch), 0), "done": 0}
+        elif self._position["done"]:
+            self._check_fits(self._loaded)  # A worker may have been given the main process's.
+        self._loaded = None
+        return self._batches(self._position)
+
+    def _batches(self, position: dict[str, int]) -> Iterator[dict[str, Any]]:
+        ds, rows, first = self._ds, self._worker_rows(), 0
+        if self._shuffle and Internals(ds).files.is_compressed:
+            # Each worker shuffles its own run of the files, and so inflates no other's. The last
+            # one's run has the records that are left out, which then differ between epochs.
+            stop = self._share_ends if rows.stop == self._rows.stop else rows.stop
+            ds, rows, first = ds[rows.start : stop], range(len(rows)), rows.start
+        rows = rows[position["done"] * self._size :]
+        turn = Turn(first, self._size, self._seed, position["epoch"])
+        for batch in Internals(ds).batches(
+            slice(rows.start, rows.stop), turn, shuffle=self._shuffle
+        ):
+            position["done"] += 1
+            yield {name: converted(column) for name, column in batch.items()}
