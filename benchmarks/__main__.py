@@ -179,15 +179,13 @@ def episodes(options: argparse.Namespace, folder: str) -> None:
 
 
 def images(options: argparse.Namespace, folder: str) -> None:
-    rows = []
+    rows, rounds = [], max(options.rounds * 3 // 5, 1)
     with Peer("images") as theirs, Peer("images") as ours:
         for name, antialias in CASES:
             count = ours.call("prepare", name, folder, options.scale)
             tuned, settings = theirs.call("tune", name, folder, antialias)
             baseline = theirs.timer("with_tensorflow", name, folder, antialias, tuned)
-            ratio = compare(
-                baseline, ours.timer("with_lite", name, folder, antialias), options.rounds
-            )
+            ratio = compare(baseline, ours.timer("with_lite", name, folder, antialias), rounds)
             gap = abs(theirs.call("first_batch") - ours.call("first_batch")).mean()
             micro = (f"{1e6 * seconds / count:,.0f}" for seconds in ratio[-2:])
             rows.append([name, antialias, ratio, *micro, f"{gap:.2f}", settings])

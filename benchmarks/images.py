@@ -19,9 +19,9 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "photos": Kind("JPEG", (375, 500), (224, 224), 3072),
-    "large JPEGs": Kind("JPEG", (3000, 4000), (224, 224), 128),
-    "small PNGs": Kind("PNG", (32, 32), None, 51200),
+    "photos": Kind("JPEG", (375, 500), (224, 224), 2048),
+    "large JPEGs": Kind("JPEG", (3000, 4000), (224, 224), 64),
+    "small PNGs": Kind("PNG", (32, 32), None, 25600),
 }
 CASES = [
     (name, on) for name, kind in KINDS.items() for on in ([False, True] if kind.size else [None])
@@ -109,9 +109,11 @@ def tune(name: str, folder: str, antialias: bool | None) -> tuple[dict[str, Any]
         choices["ratio"] = [4] if antialias and name == "large JPEGs" else [1]
         choices |= {"dct_method": ["INTEGER_FAST", "INTEGER_ACCURATE"], "uint8": [True, False]}
     best = {key: values[0] for key, values in choices.items()}
+    least = with_tensorflow(name, folder, antialias, best).median()
     for key, values in choices.items():
-        tried = [best | {key: value} for value in values]
-        best = min(tried, key=lambda each: with_tensorflow(name, folder, antialias, each).median())
+        for other in (best | {key: value} for value in values[1:]):
+            if (seconds := with_tensorflow(name, folder, antialias, other).median()) < least:
+                best, least = other, seconds
     return best, ", ".join(f"{key}={value}" for key, value in best.items())
 
 

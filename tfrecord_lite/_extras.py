@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from functools import cache
 from typing import Any
 
 
@@ -17,3 +18,12 @@ def require(module: str, purpose: str, package: str | None = None) -> Any:
         raise ModuleNotFoundError(
             f"{purpose} needs {top_level}: pip install {package or top_level}", name=top_level
         ) from None
+
+
+@cache
+def if_installed(module: str) -> Any:
+    """Import a package that only makes things faster, or return None."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        return None

@@ -11,7 +11,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import ROOT, plain
 from tests.images import encoded, photo, pillow, png, segmented
-from tfrecord_lite._columns.images import decode, form
+from tfrecord_lite._columns.images import decode, form, resize
 
 
 @pytest.fixture
@@ -25,7 +25,8 @@ def decoded(tmp_path):
 @pytest.fixture(params=["every library", "Pillow alone"])
 def libraries(request, monkeypatch):
     if request.param == "Pillow alone":
-        monkeypatch.setattr(decode, "_if_installed", lambda module: None)
+        for module in (decode, resize):
+            monkeypatch.setattr(module, "if_installed", lambda name: None)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
@@ -95,7 +96,16 @@ def test_every_kind_of_image_makes_one_batch(decoded, libraries, color, mode):
     for pixels, content in zip(dataset.to_numpy()["a"], files, strict=True):
         image = pillow.open(io.BytesIO(content)).convert("RGBA").convert(mode)
         expected = np.atleast_3d(image.resize((24, 16), pillow.Resampling.BILINEAR))
-        np.testing.assert_array_equal(pixels, expected, strict=True)
+        assert (pixels.shape, pixels.dtype) == (expected.shape, np.uint8)
+        assert np.abs(pixels.astype(int) - expected).max() <= 1  # Pillow rounds twice.
+
+
+@pytest.mark.parametrize("antialias", [True, False])
+def test_a_nan_spreads_only_to_its_neighbours(decoded, libraries, antialias):
+    depth = np.ones((40, 40), np.float32)
+    depth[20, 20] = np.nan
+    resized = decoded(encoded(depth, "TIFF"), size=(20, 20), antialias=antialias)[0]["a"]
+    assert np.isnan(resized).sum() == (4 if antialias else 1)
 
 
 def test_a_size_alone_loses_no_channel(decoded):
@@ -109,7 +119,7 @@ def test_a_size_alone_loses_no_channel(decoded):
 
 @pytest.mark.parametrize("antialias", [True, False])
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
-def test_resizing_keeps_sixteen_bits(decoded, channels, antialias):
+def test_resizing_keeps_sixteen_bits(decoded, libraries, channels, antialias):
     pixels = np.broadcast_to(
         np.array([1000, 2001, 65535, 3], np.uint16)[:channels], (9, 7, channels)
     )

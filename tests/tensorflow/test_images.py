@@ -47,10 +47,15 @@ def test_jpegs(tf, tmp_path, mode, most):
         assert difference(ours, tf.io.decode_jpeg(content, channels)).mean() < 3
 
 
-@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize(("antialias", "opencv"), [(False, True), (False, False), (True, False)])
 @pytest.mark.parametrize("size", [(16, 16), (50, 11), (200, 333), (1, 1)])
 @pytest.mark.parametrize(("dtype", "channels"), [("u1", 1), ("u1", 3), ("u1", 4), ("u2", 3)])
-def test_resizing_is_within_a_level(tf, tmp_path, antialias, size, dtype, channels):
+def test_resizing_is_within_a_level(
+    tf, tmp_path, monkeypatch, antialias, opencv, size, dtype, channels
+):
+    if not opencv:
+        monkeypatch.setattr("tfrecord_lite._columns.images.resize.if_installed", lambda name: None)
+        monkeypatch.setattr("tfrecord_lite._columns.images.resize._PRODUCT", 2**12)
     pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (75, 101, channels), dtype)
     ours = dataset_of(tmp_path, [png(pixels)]).decode_images(size=size, antialias=antialias)[0]["a"]
     assert difference(ours, np.rint(tf.image.resize(pixels, size, antialias=antialias))).max() <= 1

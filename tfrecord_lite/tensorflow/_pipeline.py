@@ -42,8 +42,8 @@ def to_dataset(
 ) -> Any:
     """Return a `tf.data.Dataset` of batches, with static shapes and a known length.
 
-    An element is a dict of all the features, or `x`, or `(x, y)`. Add no step after this one: it
-    would bring the batches back to the host.
+    An element is a dict of all the features, or `x`, or `(x, y)`. A step that is added after this
+    one gets the batches on the host.
 
     Args:
         ds: A dataset or a view.

@@ -7,17 +7,15 @@ installed, they give the same pixels for the usual JPEGs and PNGs, with less tim
 from __future__ import annotations
 
 import contextlib
-import importlib
 import io
 from collections.abc import Iterator
-from functools import cache
 from typing import IO, Any
 
 import numpy as np
 
 from ..._codec.buffers import Array
 from ..._errors import DecodeError, TFRecordError
-from ..._extras import require
+from ..._extras import if_installed, require
 from ..._hints import hint, option
 from ..._limits import check_limit, limits
 from .header import JPEG, PNG, Header, read_header
@@ -154,16 +152,8 @@ def _is_deep(image: Any, start: bytes) -> bool:
     return False
 
 
-@cache
-def _if_installed(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        return None
-
-
 def _usual_jpeg(content: bytes, shrink: int) -> Array | None:
-    if not (library := _if_installed("simplejpeg")):
+    if not (library := if_installed("simplejpeg")):
         return None
     try:
         height, width, space, _ = library.decode_jpeg_header(content)
@@ -181,7 +171,7 @@ def _usual_jpeg(content: bytes, shrink: int) -> Array | None:
 def _bare_png(content: bytes) -> Array | None:
     """Decode a whole PNG of 8-bit grey or RGB with no other chunks, of which libpng could warn."""
     is_bare = content[24:26] in (b"\x08\0", b"\x08\2") and content[37:41] == b"IDAT"
-    if not (is_bare and content[-8:-4] == b"IEND" and (library := _if_installed("cv2"))):
+    if not (is_bare and content[-8:-4] == b"IEND" and (library := if_installed("cv2"))):
         return None
     pixels: Array | None = library.imdecode(np.frombuffer(content, "u1"), library.IMREAD_UNCHANGED)
     if pixels is None:

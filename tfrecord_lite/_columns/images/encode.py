@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._errors import SchemaError
+from ..._extras import require
 from ..._hints import hint, option
 from .decode import as_pillow, with_channels
-from .resize import opencv
 
 
 def as_jpeg(pixels: Array, quality: int) -> bytes:
@@ -37,6 +37,7 @@ def as_png(pixels: Array) -> bytes:
     if pixels.dtype == np.uint16 and pixels.shape[2] > 1:  # Pillow cannot write these.
         pixels = with_channels(pixels, 3 if pixels.shape[2] == 3 else 4)
         blue_first = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
-        return bytes(opencv("Writing 16-bit colour").imencode(".png", blue_first)[1])
+        library = require("cv2", "Writing 16-bit colour", "opencv-python-headless")
+        return bytes(library.imencode(".png", blue_first)[1])
     as_pillow(pixels).save(file := io.BytesIO(), "PNG")
     return file.getvalue()

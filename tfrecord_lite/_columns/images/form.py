@@ -116,9 +116,7 @@ class ImageForm:
             return pixels
         if self.is_mask or pixels.dtype == np.int32:
             return resize.nearest(pixels, self.size)
-        if self.antialias:
-            return resize.antialiased(pixels, self.size, window)
-        return resize.bilinear(pixels, self.size)
+        return resize.bilinear(pixels, self.size, window, antialias=self.antialias)
 
     def _is_packed_float(self, header: Header) -> bool:
         """TFDS stores a float32 pixel as the four bytes of an RGBA one."""
