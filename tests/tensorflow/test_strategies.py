@@ -181,3 +181,27 @@ def test_two_workers_see_each_record_once_an_epoch(tf, tmp_path):
         for one, other in zip(first[case], second[case], strict=True):
             assert sorted(one + other) == list(range(49)), case
         assert set(first[case][0]) != set(first[case][1]), case
+
+
+LEFT_PREFETCHING = """
+import atexit, os, sys, time, tfrecord_lite as tfr
+from tfrecord_lite.tensorflow import to_dataset
+ticks = []
+def slowly(batch):
+    for _ in range(30):
+        ticks.append(time.sleep(0.01))
+    return batch
+@atexit.register  # It runs after ours, as the last thing before a thread in Python would hang.
+def check_quiet():
+    ticks.clear()
+    time.sleep(0.5)
+    if ticks:
+        os._exit(1)
+batches = iter(to_dataset(tfr.Dataset(sys.argv[1]).map(slowly), 4, repeat=True))
+next(batches)
+"""
+
+
+def test_a_program_ends_while_a_pipeline_is_prefetching(tf, dataset, tmp_path):
+    result = python("-c", LEFT_PREFETCHING, tmp_path)
+    assert (result.returncode, "Traceback" in result.stderr) == (0, False), result.stderr

@@ -18,6 +18,7 @@ from .._columns.forms import Columns, row_count
 from .._dataset.dataset import Dataset
 from .._dataset.internals import Internals
 from ._arrays import array_types, to_arrays, to_tensors
+from ._calls import python_op
 from ._seeds import seed_for_decoder
 
 _BLOCK_BYTES = 2**23
@@ -87,14 +88,14 @@ def decoded_batches(
     count = -(-whole_batches // height) + bool(rest and not drop)
 
     def epoch_numbers(_: Any) -> Any:
-        epoch = tf.numpy_function(stacks.start_epoch, [], tf.int64)
+        epoch = python_op(stacks.start_epoch, [], tf.int64)
         return tf.data.Dataset.from_tensors(epoch).repeat(count)
 
     def arrays(epoch: Any, index: Any) -> list[Array]:
         return to_arrays(schema, stacks.read(epoch, index), size)
 
     def tensors(index: Any, epoch: Any) -> dict[str, Any]:
-        stack = to_tensors(schema, tf.numpy_function(arrays, [epoch, index], array_types(schema)))
+        stack = to_tensors(schema, python_op(arrays, [epoch, index], array_types(schema)))
         return stack if height > 1 else {name: _only_batch(each) for name, each in stack.items()}
 
     # Each epoch pays for every op and every nested function when it starts, so there are few.
