@@ -202,6 +202,8 @@ def test_ragged_values_are_pinned_and_moved(tmp_path, module, monkeypatch, lengt
         "meta",
         torch.int64,
     )
+    with pytest.raises(ValueError, match="cannot hold the fill -1"):
+        moved.to(torch.uint8).padded(-1)
     assert batch["words"].to("meta").tolist() == [["a"], [], []]
 
 

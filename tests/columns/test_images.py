@@ -161,6 +161,10 @@ def test_masks_are_not_blended_and_boxes_get_a_warning(tmp_path):
     dataset, masks = segmented(tmp_path)
     batch = dataset.decode_images(size=(5, 7), color="rgb").to_numpy()
     np.testing.assert_array_equal(batch["mask"], masks[:, 1::3, 1::3], strict=True)
+    renamed = dataset.map(lambda batch: {"m": batch["mask"]}).decode_images(size=(5, 7))
+    np.testing.assert_array_equal(renamed.to_numpy()["m"], batch["mask"], strict=True)
+    with pytest.warns(UserWarning, match="without split=, TFDS's masks"):
+        tfr.Dataset(tmp_path / "a/1.0.0").decode_images(size=(5, 7))
     with pytest.warns(UserWarning, match="objects/bbox.*not its boxes"):
         tfr.Dataset(ROOT / "examples/toy_images", split="test").decode_images(
             size=(4, 4), fit="crop"

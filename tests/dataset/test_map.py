@@ -81,6 +81,8 @@ def test_random_values_are_fixed_by_seed_epoch_and_place(dataset, shuffle):
     others = [noise(seed=1), noise(seed=2, epoch=2), noise(), noise()]
     values = [value for each in (whole, *others) for batch in each for value in batch]
     assert len(set(values)) == 250
+    shards = [mapped.shard(n, 2).batches(8, shuffle=shuffle, seed=1) for n in range(2)]
+    assert len({value for each in shards for batch in each for value in batch["noise"]}) == 50
     ranks = [noise(seed=1, rank=rank, world_size=2) for rank in range(2)]
     assert len({value for each in ranks for batch in each for value in batch}) == 50
 
@@ -100,8 +102,9 @@ def test_a_rows_random_values_go_by_its_position(dataset, tmp_path):
 
 
 def test_changed_labels_lose_their_names(dataset, tmp_path):
-    narrow = dataset.map(lambda batch: {"label": batch["label"].astype(np.int32)})
-    assert narrow.class_names == {"label": ["no", "yes"]}
+    assert dataset.map(lambda batch: {"y": batch["label"]}).class_names == {"y": ["no", "yes"]}
+    sorted_by_class = dataset.select([*range(0, 50, 2), *range(1, 50, 2)])
+    assert sorted_by_class.map(lambda batch: {"label": 2 * batch["label"]}).class_names == {}
 
     def in_place(batch):
         batch["label"] ^= 1
@@ -166,3 +169,12 @@ def test_resuming_notices_another_function(dataset, tmp_path):
     with pytest.raises(tfr.TFRecordError, match="the source changed"):
         tfr.write(tmp_path / "out", adding(2), **options)
     assert ids([tfr.write(tmp_path / "out", adding(1), **options).to_numpy()]) == list(range(1, 51))
+
+
+def test_the_function_may_fill_one_buffer_again(dataset):
+    buffer = np.zeros(50, np.int64)
+
+    def function(batch):
+        return {"id": np.add(batch["id"], 0, out=buffer[: len(batch["id"])])}
+
+    assert ids(list(dataset.map(function).batches(8))) == list(range(50))

@@ -55,3 +55,11 @@ def test_padding_and_its_mask(length):
             each.mask(length), each.padded(length=length) > 0, strict=True
         )
     assert nested.padded(length=length).shape[1] == (2 if length is None else length)
+
+
+def test_a_fill_is_never_changed():
+    with pytest.raises(ValueError, match="uint8 cannot hold the fill 0.5"):
+        tfr.Ragged(np.ones(1, np.uint8), [0, 1]).padded(0.5)
+    assert tfr.Ragged(np.array(["a"]), [0, 1]).padded("<pad>", length=2).tolist() == [
+        ["a", "<pad>"]
+    ]

@@ -86,7 +86,7 @@ def test_a_large_jpeg_is_near(tf, tmp_path, side):
 )
 def test_both_engines_give_one_static_shape(to_dataset, tmp_path, options):
     images = [pillow.fromarray(photo(30 + 7 * n, 50, n)) for n in range(5)]
-    kinds = [("RGB", "JPEG"), ("L", "JPEG"), ("RGB", "PNG"), ("P", "PNG"), ("RGBA", "PNG")]
+    kinds = [("RGB", "JPEG"), ("CMYK", "JPEG"), ("L", "JPEG"), ("P", "PNG"), ("RGBA", "PNG")]
     files = [encoded(each.convert(mode), f) for each, (mode, f) in zip(images, kinds, strict=True)]
     pixels = dataset_of(tmp_path, files).decode_images(size=(12, 16), **options)
     for engine in ENGINES:
@@ -120,8 +120,9 @@ def test_where_a_shape_is_not_static_it_says_why(to_dataset, tmp_path):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_neither_engine_cuts_an_image_silently(tf, to_dataset, tmp_path, engine):
     tfr.limits.expanded_bytes = 4 * 100
-    good = png(photo(4, 4))
+    good, frames = png(photo(4, 4)), [pillow.fromarray(photo(4, 4, n)) for n in range(2)]
     for bad in (
+        encoded(frames[0], "PNG", save_all=True, append_images=frames[1:]),
         b"",
         png(np.zeros((4, 4, 3), "u2")),
         png(np.zeros((4, 4, 4), "u1")),

@@ -194,3 +194,13 @@ def test_hdf5_and_features_that_describe_the_old_image():
 )
 def test_an_option_that_would_do_nothing_is_refused(run, flags, words):
     assert words in run(f"convert {source('tfrecord', FILES)[0]} -o out {flags}", 2).err
+
+
+def test_images_of_two_depths_are_not_bad_and_each_keeps_its_own():
+    pixels = [np.full((2, 2, 1), 200, dtype) for dtype in ("u1", "u2", "u1")]
+    for files in (pixels, pixels[1:]):
+        options = {"image_format": "png", "skip_bad_images": True, "overwrite": True}
+        again = tfr.convert({"a": list(map(png, files))}, "out", **options)
+        for number, expected in enumerate(files):
+            found = again[number:].decode_images()[0]["a"]
+            np.testing.assert_array_equal(found, expected, strict=True)

@@ -54,8 +54,8 @@ def conformed(name: str, feature: Feature, column: Any) -> Column:
         values, shape = (column.values, ragged_tail) if is_ragged else (column, fixed_shape)
         wanted = (array_dtype(feature), shape(feature))
         if type(values) is np.ndarray and (values.dtype, values.shape[1:]) == wanted:
-            values = np.require(values, requirements=["C", "W"])  # torch takes no reversed view.
-            return Ragged(values, column.row_splits) if is_ragged else values
+            values = values.copy()  # It may be a buffer that is filled again, or a reversed view.
+            return Ragged(values, column.row_splits.copy()) if is_ragged else values
     # Writing and reading have all the rules for types, shapes and missing values.
     schema = Schema({name: without_dimensions(feature)})
     return schema.decode_batch(schema.encode_batch({name: column}))[name]

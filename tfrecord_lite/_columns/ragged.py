@@ -136,7 +136,12 @@ class Ragged:
 
 
 def _spread(values: Array, used: Array, fill: Any) -> Array:
-    spread = np.empty(used.shape + values.shape[1:], values.dtype)
+    dtype = values.dtype
+    if dtype.kind in "SU":
+        dtype = np.promote_types(dtype, np.array(fill, dtype.kind).dtype)
+    if dtype.kind in "biu" and np.any(np.array(fill, dtype) != fill):
+        raise ValueError(f"{dtype} cannot hold the fill {fill!r}")
+    spread = np.empty(used.shape + values.shape[1:], dtype)
     spread[...] = fill
     spread[used] = values
     return spread

@@ -42,7 +42,8 @@ def read_batches(
         pieces = view.shuffled_pieces(turn.seed, turn.epoch, rows)
     else:  # The whole needs no count, which would take a pass over foreign files.
         pieces = (view.chosen(rows) if rows.start or rows.stop is not None else view).pieces()
-    blocks = decoding.decode(pieces, turn._replace(first=turn.first + rows.start))
+    first_record = 0 if view.selection is None else int(next(iter(view.selection), 0))
+    blocks = decoding.decode(pieces, turn._replace(first=rows.start, view=first_record))
     return in_batches(view, blocks, turn.batch_size, drop_remainder=drop_remainder)
 
 

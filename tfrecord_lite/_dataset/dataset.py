@@ -28,7 +28,7 @@ from .as_source import DatasetSource
 from .batching import check_rank, in_batches, rank_rows, read_batches
 from .files.discovery import Paths
 from .files.metadata import merged_metadata
-from .opening import open_records
+from .opening import open_records, warn_if_tfds_is_unread
 from .random_access import RecordCache, as_numbers
 from .shuffle import split_positions
 from .steps.base import Step, Turn
@@ -290,7 +290,10 @@ class Dataset:
         }
         if not forms:
             encoded = [name for name, feature in schema.items() if feature.dtype == "bytes"]
-            raise SchemaError(f"no feature holds encoded images. Those of bytes are {encoded}.")
+            raise SchemaError(
+                f"no feature holds encoded images. Those of bytes are {encoded}.",
+                hint="Name one, if its first values do not tell." if encoded else None,
+            )
         if size:
             warn_of_boxes(schema, fit)
         return self._then(DecodeImages(forms))
@@ -299,6 +302,8 @@ class Dataset:
         """Sample the features that may be images, but for those whose type is known."""
         names = encoded_features(self.schema, names)
         unknown = [name for name in names if not is_known(meaning_of(self.schema[name]))]
+        if unknown:
+            warn_if_tfds_is_unread(self._view.files)
         chunks = self._decoding.chunks(self._view.pieces())
         return {name: [] for name in names} | first_values(chunks, unknown)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from .._columns.feature import Feature, inheriting
 from .._columns.schema import checked_features
 from .._errors import SchemaError, warn
+from .._hints import Hint
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .decoding import Decoding
@@ -14,7 +15,7 @@ from .files.discovery import Discovery, Paths
 from .files.metadata import warn_of_class_conflict
 from .files.shard_set import ShardSet
 from .find_schema import find_schema
-from .tfds.folder import TfdsFolder
+from .tfds.folder import INFO_FILE, TfdsFolder
 from .tfds.restore import Restore
 
 
@@ -39,6 +40,15 @@ def open_records(
     decoding = Decoding(files, declared, columns, steps)
     warn_of_class_conflict(files.manifests, decoding.columns)
     return files, decoding
+
+
+def warn_if_tfds_is_unread(files: ShardSet) -> None:
+    """Warn that images are about to be decoded without what a TFDS folder says of them."""
+    for folder in (shard.location.parent for shard in files.shards[:1] if files.split is None):
+        if folder.child(INFO_FILE).stamp():
+            split = Hint("split=", "from_split=", "--from-split")
+            cause = f"without {split}, TFDS's masks and float images are taken for ordinary ones."
+            warn(UserWarning(f"{folder}: {cause}"))
 
 
 def _one_kind(folders: list[TfdsFolder | None]) -> TfdsFolder:

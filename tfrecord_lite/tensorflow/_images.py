@@ -7,13 +7,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._columns.feature import Feature
+from .._columns.feature import Feature, type_text
+from .._columns.images.decode import LUMA
 from .._columns.images.form import ImageForm
 from .._columns.images.header import JPEG, PNG
 from .._limits import limits
 from ._parsing import checked
 
 _IMAGES_AT_ONCE = 32
+_ANIMATION_CHUNK = b"\0\0\0\x08acTL"
 
 
 def image_decoder(name: str, encoded: Feature, form: ImageForm) -> Callable[[Any], Any]:
@@ -24,10 +26,10 @@ def image_decoder(name: str, encoded: Feature, form: ImageForm) -> Callable[[Any
             f"engine='native' needs one shape for the pixels of {name!r}, and not {shape}. "
             "Give decode_images a size."
         )
-    if encoded.shape or encoded.optional or dtype not in ("uint8", "uint16"):
+    if encoded.shape or encoded.optional or dtype not in ("uint8", "uint16") or shape[2] == 2:
         raise ValueError(
-            f"engine='native' decodes one image of 8 or 16 bits in each record, and {name!r} is "
-            f"{encoded} of {dtype}. Use 'decoded'."
+            f"engine='native' decodes one image in each record, to 8 or 16 bits and 1, 3 or 4 "
+            f"channels. {name!r} is {encoded}, for {type_text(dtype, shape)}. Use 'decoded'."
         )
 
     def decode_one(content: Any) -> Any:
@@ -62,6 +64,8 @@ def _decoded(name: str, content: Any, form: ImageForm) -> Any:
         "an image is over limits.expanded_bytes": rows * columns <= limits.expanded_bytes // 4,
         f"an image is deeper than {dtype}": bits <= 8 * tf.as_dtype(dtype).size,
     }
+    parts = tf.strings.split(tf.strings.substr(content, 0, 2**12), _ANIMATION_CHUNK)
+    conditions["an image has several frames"] = is_jpeg | (tf.size(parts) == 1)
     if height and width:
         conditions[f"an image is not {height}x{width}"] = (rows == height) & (columns == width)
     if form.keeps_channels and channels != 4:
@@ -71,11 +75,12 @@ def _decoded(name: str, content: Any, form: ImageForm) -> Any:
         content = checked(content, holds, name, complaint)
 
     def jpeg() -> Any:
-        colours = 1 if channels in (1, 2) else 3
-        pixels = tf.io.decode_jpeg(content, colours, dct_method="INTEGER_ACCURATE")
-        pixels = tf.pad(
-            pixels, [[0, 0], [0, 0], [0, int(channels != colours)]], constant_values=255
-        )
+        pixels = tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE")
+        if channels == 1:  # TensorFlow's own grey differs in strong colours, and fails for CMYK.
+            grey = tf.reduce_sum(tf.cast(pixels, tf.float32) * LUMA, 2, keepdims=True)
+            pixels = tf.cast(tf.round(grey), tf.uint8)
+        elif channels == 4:
+            pixels = tf.pad(pixels, [[0, 0], [0, 0], [0, 1]], constant_values=255)
         return pixels if dtype == "uint8" else tf.cast(tf.cast(pixels, tf.int32) * 257, dtype)
 
     pixels = tf.cond(is_png, lambda: tf.io.decode_png(content, channels, dtype), jpeg)

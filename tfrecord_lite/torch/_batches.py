@@ -143,8 +143,10 @@ class BatchDataset(_IterableDataset):
 
     def _check_fits(self, state: Mapping[str, Any]) -> None:
         for key, value in self._settings().items():
-            if state[key] != value:
-                raise ValueError(f"this state has {key}={state[key]!r}, and here it is {value!r}")
+            if state.get(key) != value:
+                raise ValueError(
+                    f"this state has {key}={state.get(key)!r}, and here it is {value!r}"
+                )
 
     def _settings(self) -> dict[str, Any]:
         """Return all that decides which batches this worker gives."""
@@ -175,14 +177,14 @@ class BatchDataset(_IterableDataset):
         return self._batches(self._position)
 
     def _batches(self, position: dict[str, int]) -> Iterator[dict[str, Any]]:
-        ds, rows, first = self._ds, self._worker_rows(), 0
+        ds, rows = self._ds, self._worker_rows()
         if self._shuffle and Internals(ds).files.is_compressed:
             # Each worker shuffles its own run of the files, and so inflates no other's. The last
             # one's run has the records that are left out, which then differ between epochs.
             stop = self._share_ends if rows.stop == self._rows.stop else rows.stop
-            ds, rows, first = ds[rows.start : stop], range(len(rows)), rows.start
+            ds, rows = ds[rows.start : stop], range(len(rows))
         rows = rows[position["done"] * self._size :]
-        turn = Turn(first, self._size, self._seed, position["epoch"])
+        turn = Turn(0, self._size, self._seed, position["epoch"])
         for batch in Internals(ds).batches(
             slice(rows.start, rows.stop), turn, shuffle=self._shuffle
         ):

@@ -143,6 +143,9 @@ class RaggedTensor:
 
     def _spread(self, values: Any, fill: Any, length: int | None) -> Any:
         """Gather each place from the values or from a last one of `fill`. No shape needs a wait."""
+        is_whole = not (values.is_floating_point() or values.is_complex())
+        if is_whole and torch.tensor(fill).to(values.dtype).item() != fill:
+            raise ValueError(f"{values.dtype} cannot hold the fill {fill!r}")
         places = self._places(length)
         used = places < self.lengths[:, None]
         sources = torch.where(used, self.row_splits[:-1, None] + places, len(values))

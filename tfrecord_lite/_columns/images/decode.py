@@ -22,7 +22,7 @@ from .header import JPEG, PNG, Header, read_header
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _DEEP_MODES = {"I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16", "I": "int32", "F": "float32"}
-_LUMA = np.array([0.299, 0.587, 0.114])
+LUMA = np.array([0.299, 0.587, 0.114])
 _TIFF_BITS_TAG = 258
 # libjpeg only warns of these, and makes up the pixels that it could not read.
 _LOST_JPEG_DATA = ("premature end of data", "bad Huffman", "bad arithmetic", "instead of RST")
@@ -86,7 +86,7 @@ def with_channels(pixels: Array, channels: int | None) -> Array:
     if channels in (3, 4):
         colour = np.broadcast_to(colour, (*pixels.shape[:2], 3))
     elif colour.shape[2] == 3:
-        colour = np.rint(colour @ _LUMA)[..., None].astype(pixels.dtype)
+        colour = np.rint(colour @ LUMA)[..., None].astype(pixels.dtype)
     return np.concatenate([colour, alpha] if channels in (2, 4) else [colour], axis=2)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._errors import DecodeError, SchemaError
-from ..._hints import hint, option
+from ..._hints import Hint, hint, option
 from ..._limits import check_limit, whole_number
 from ..feature import type_text
 from ..meaning import ImageType, Meaning
@@ -68,6 +68,7 @@ class ImageForm:
     antialias: bool = True
     is_mask: bool = False
     keeps_channels: bool = False  # The channels were guessed, so none may be dropped to fit them.
+    keeps_depth: bool = False  # Each image keeps its own dtype.
 
     @staticmethod
     def find(
@@ -78,11 +79,11 @@ class ImageForm:
         fit: str = "stretch",
         antialias: bool = True,
         *,
-        one_color: bool = True,
+        as_array: bool = True,
     ) -> ImageForm:
         """Choose by what is asked for, then by what is known, and last by some first images.
 
-        Images of one `size` get `one_color` too, so that they make an array.
+        To be read `as_array`, images need one dtype, and those of one `size` one colour too.
         """
         headers = []
         for content in () if is_known(meaning) else samples:
@@ -90,12 +91,13 @@ class ImageForm:
                 headers.append(header_of(content))
         dtype, shape = meaning.image or (headers[0].dtype if headers else "uint8", (None,) * 3)
         channels = shape[2] if meaning.is_mask else channels or shape[2]
-        is_guess = one_color and size is not None and channels is None
+        is_guess = as_array and size is not None and channels is None
         if is_guess:
             found = {header.channels for header in headers} or {3}
             channels = (3 if found & {3, 4} else 1) + bool(found & {2, 4})
         stored = ImageType(dtype, (*shape[:2], channels))
-        return ImageForm(stored, size, fit, antialias, meaning.is_mask, is_guess)
+        keeps_depth = not (as_array or meaning.image)
+        return ImageForm(stored, size, fit, antialias, meaning.is_mask, is_guess, keeps_depth)
 
     @property
     def type(self) -> ImageType:
@@ -125,8 +127,8 @@ class ImageForm:
     def _check(self, header: Header) -> None:
         dtype, (height, width, channels) = self.stored
         fits = (header.dtype, dtype) in ((dtype, dtype), ("uint8", "uint16"))
-        fits = fits or self._is_packed_float(header)
-        fix = None
+        fits = fits or self.keeps_depth or self._is_packed_float(header)
+        fix: Hint | str = "" if fits else "An array has one bit depth: keep such images apart."
         if self.keeps_channels and channels not in (4, header.channels) and header.channels != 1:
             fits, fix = False, hint("Give them all one colour, as with {}.", option("color", "rgb"))
         if not fits or height not in (None, header.height) or width not in (None, header.width):
@@ -151,4 +153,6 @@ class ImageForm:
         if self._is_packed_float(header):
             return with_channels(decode(content).view("<f4"), channels)
         pixels = decode(content, channels, shrink=shrink)
-        return pixels if pixels.dtype == dtype else pixels * np.uint16(257)  # White stays white.
+        if self.keeps_depth or pixels.dtype == dtype:
+            return pixels
+        return pixels * np.uint16(257)  # White stays white.

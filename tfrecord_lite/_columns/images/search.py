@@ -73,12 +73,11 @@ def are_images(feature: Feature, first: list[bytes]) -> bool:
 
 def warn_of_boxes(schema: Mapping[str, Feature], fit: str) -> None:
     """Warn of boxes that resizing makes wrong. Those in shares of the sides survive a stretch."""
-    for name, feature in schema.items():
-        box_format = meaning_of(feature).box_format
-        if box_format and (fit == "crop" or not box_format.startswith("REL")):
-            change = option("fit", fit) if fit == "crop" else "resizing"
-            warn(
-                UserWarning(
-                    f"feature {name!r}: {change} moves what is in an image, and not its boxes."
-                )
-            )
+    formats = {name: meaning_of(feature).box_format for name, feature in schema.items()}
+    if fit == "crop":  # The detection API's layout tells boxes only by their names.
+        wrong = [name for name, known in formats.items() if known or "bbox" in name.split("/")]
+    else:
+        wrong = [name for name, known in formats.items() if known and not known.startswith("REL")]
+    if wrong:
+        change = option("fit", fit) if fit == "crop" else "resizing"
+        warn(UserWarning(f"{wrong}: {change} moves what is in an image, and not its boxes."))

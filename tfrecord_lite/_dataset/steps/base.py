@@ -16,6 +16,7 @@ class Turn(NamedTuple):
     batch_size: int | None = None  # None if the reader asked for rows, and not for batches.
     seed: int | None = 0  # With None, random steps are not repeatable.
     epoch: int = 0
+    view: int = 0  # The first record of the view whose batches these are, so that shards differ.
 
 
 class Step:

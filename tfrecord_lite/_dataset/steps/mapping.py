@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,7 +17,6 @@ from ..._columns.feature import (
     fixed_shape,
     meaning_of,
     ragged_tail,
-    with_meaning,
     without_dimensions,
 )
 from ..._columns.forms import Column, Columns, as_named_column, cells_of, named_columns, row_count
@@ -41,7 +41,7 @@ class Map(Step):
         self._function, self.is_random, self.reads = function, bool(is_random), reads
         self._number = number
         self._features: dict[str, Feature] = {}
-        self._passed: set[str] = set()  # Those that the function hands on as they are.
+        self._passed: dict[str, str] = {}  # The old name of each column that is handed on as it is.
 
     def __repr__(self) -> str:
         function = self._function
@@ -66,28 +66,22 @@ class Map(Step):
     def infer(self, sample: Columns, given: Mapping[str, Feature]) -> None:
         """Find the features by trying the function. What it leaves alone keeps its own."""
         before = {name: _shapes(column) for name, column in sample.items()}
-        labels = {n: cells_of(c).copy() for n, c in sample.items() if _is_label(given[n])}
+        labels = {n: copy.deepcopy(cells_of(c)) for n, c in sample.items() if _is_label(given[n])}
         for name, column in self._called(sample, Turn()).items():
-            if column is sample.get(name) and _shapes(column) == before[name]:
-                self._passed.add(name)
-                feature = without_dimensions(given[name])
+            old = next((old for old, each in sample.items() if each is column), None)
+            # It may have been changed in place.
+            is_same = old is not None and _shapes(column) == before[old]
+            if old in labels:
+                is_same &= all(map(np.array_equal, labels[old], cells_of(column)))
+            if old is not None and is_same:
+                self._passed[name], self._features[name] = old, without_dimensions(given[old])
             else:
-                feature = _feature_of(name, column, given.get(name), before.get(name))
-            if name in labels:
-                same = all(
-                    map(np.array_equal, labels[name], cells_of(as_named_column(name, column)))
-                )
-                meaning = meaning_of(given[name])
-                feature = with_meaning(
-                    feature, meaning if same else meaning._replace(class_names=())
-                )
-                self._passed -= set() if same else {name}
-            self._features[name] = feature
+                self._features[name] = _feature_of(name, column, given.get(name), before.get(name))
         self._note_labels(given)
 
     def _note_labels(self, given: Mapping[str, Feature]) -> None:
         self.changes_labels = any(
-            _is_label(feature) and name in self._features and not _is_label(self._features[name])
+            _is_label(feature) and name in self._features and self._passed.get(name) != name
             for name, feature in given.items()
         )
 
@@ -97,7 +91,9 @@ class Map(Step):
 
     def features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
         # A schema that is inferred from more records may differ from the one that `infer` saw.
-        return self._features | {name: without_dimensions(given[name]) for name in self._passed}
+        return self._features | {
+            n: without_dimensions(given[old]) for n, old in self._passed.items()
+        }
 
     def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
         batch = {name: finished(columns[name]) for name in self.reads or columns}
@@ -116,7 +112,7 @@ class Map(Step):
     def _called(self, batch: Columns, turn: Turn) -> Columns:
         arguments: list[Any] = [dict(batch)]
         if self.is_random:
-            place = (turn.epoch, self._number, turn.first)
+            place = (turn.epoch, self._number, turn.view, turn.first)
             arguments.append(
                 np.random.default_rng(np.random.SeedSequence(turn.seed, spawn_key=place))
             )
@@ -139,7 +135,9 @@ class Map(Step):
             raise SchemaError(f"map's function {cause}.", feature=name, hint=fix)
         return {
             name: result[name]
-            if name in self._passed and result[name] is batch[name] and not _holds_arrays(feature)
+            if name in self._passed
+            and result[name] is batch[self._passed[name]]
+            and not _holds_arrays(feature)
             else _conformed(name, feature, result[name])
             for name, feature in delivered.items()
         }
@@ -177,5 +175,5 @@ def _conformed(name: str, feature: Feature, column: Any) -> Column:
         return conformed(name, feature, column)
     except SchemaError as error:
         cause = f"map's function returned a value that does not fit: {error.args[0]}"
-        fix = "Give map() a schema=, with None for each size that varies."
+        fix = "Give map() a schema= that holds it. A size that varies is None."
         raise SchemaError(cause, record=error.record, feature=name, hint=fix) from None

@@ -113,7 +113,7 @@ class ImageOptions:
                 sizes[name],
                 channels_for(self.color),
                 self.fit,
-                one_color=not self.image_format,
+                as_array=not self.image_format,
             )
             for name, (feature, first) in opened.images.items()
             if name in sizes

@@ -49,7 +49,10 @@ def skipped_rows(groups: Mapping[str, Sequence[Opened]]) -> dict[Opened, list[in
 
 def _bad_rows(opened: Opened) -> tuple[set[int], int]:
     """Warn of each bad image. Return their rows, and the number of all the rows."""
-    forms = {n: ImageForm.find(meaning_of(f), first) for n, (f, first) in opened.images.items()}
+    forms = {
+        n: ImageForm.find(meaning_of(f), first, as_array=False)
+        for n, (f, first) in opened.images.items()
+    }
     bad, total = set(), 0
     for images, total in _images_of(opened):  # noqa: B007
         for (row, name, _), cause in zip(images, _faults(images, forms), strict=True):
