@@ -24,14 +24,12 @@ def read_header(content: bytes) -> Header | None:
         is_clear = colour == 3 and b"tRNS" in content[: content.find(b"IDAT")]
         channels = 4 if is_clear else _PNG_CHANNELS.get(colour, 3)
         return Header(height, width, channels, "uint16" if bits == 16 else "uint8")
-    position = 2
-    while content.startswith(JPEG) and position + 10 <= len(content) and content[position] == 0xFF:
-        marker, length, _, height, width, channels = struct.unpack_from(
-            ">BHBHHB", content, position + 1
-        )
-        if marker in _JPEG_FRAMES:
+    position, last = 2, len(content) - 10 if content.startswith(JPEG) else 0
+    while position <= last and content[position] == 0xFF:
+        if (marker := content[position + 1]) in _JPEG_FRAMES:
+            height, width, channels = struct.unpack_from(">HHB", content, position + 5)
             return Header(height, width, min(channels, 3), "uint8")  # CMYK is decoded to RGB.
-        position += 1 if marker == 0xFF else 2 + length
+        position += 1 if marker == 0xFF else 2 + 256 * content[position + 2] + content[position + 3]
     return None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from ..._columns.feature import Feature
@@ -17,6 +17,7 @@ class Turn(NamedTuple):
     seed: int | None = 0  # With None, random steps are not repeatable.
     epoch: int = 0
     view: int = 0  # The first record of the view whose batches these are, so that shards differ.
+    meanwhile: Callable[[], object] | None = None  # For this thread to do while others work.
 
 
 class Step:

@@ -50,12 +50,14 @@ class Chain:
         unit = turn.batch_size if turn.batch_size and self._expands else 1
         count, first = unit, turn.first
         budget = _SLAB_BYTES * core_count()
-        for block in _whole_batches(blocks, unit):
+        upcoming = _ReadAhead(_whole_batches(blocks, unit))
+        for block in upcoming:
             start = 0
             while start < block.rows:
                 stop = min(start + count, block.rows) if self._expands else block.rows
                 slab = block.between(start, stop)
-                result, fault = self._applied(slab, turn._replace(first=first))
+                meanwhile = upcoming.read if stop == block.rows and first > turn.first else None
+                result, fault = self._applied(slab, turn._replace(first=first, meanwhile=meanwhile))
                 if result.rows:
                     yield result
                 if fault:
@@ -82,6 +84,27 @@ class Chain:
                     rows, fault = error.record, error
                     columns = _sliced(columns, 0, rows)
         return Decoded(columns, rows), fault
+
+
+class _ReadAhead(Iterator[Placed]):
+    """Blocks, of which the next can be read early. An error in that waits for its turn."""
+
+    def __init__(self, blocks: Iterator[Placed]) -> None:
+        self._blocks = blocks
+        self._next: Placed | Exception | None = None
+
+    def read(self) -> None:
+        if self._next is None:
+            try:
+                self._next = next(self._blocks)
+            except Exception as error:  # StopIteration too.
+                self._next = error
+
+    def __next__(self) -> Placed:
+        found, self._next = self._next, None
+        if isinstance(found, Exception):
+            raise found
+        return next(self._blocks) if found is None else found
 
 
 def _sliced(columns: Columns, start: int, stop: int) -> Columns:

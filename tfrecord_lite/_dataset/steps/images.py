@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._codec.buffers import offsets_of
 from ..._columns.decode.assemble import as_nested, finished, full_column, with_missing
 from ..._columns.feature import (
     Feature,
@@ -15,6 +16,7 @@ from ..._columns.feature import (
     is_nested,
     meaning_of,
     nested_feature,
+    ragged_tail,
     replace,
     with_meaning,
     without_dimensions,
@@ -24,7 +26,7 @@ from ..._columns.images.encode import as_jpeg, as_png
 from ..._columns.images.form import ImageForm
 from ..._columns.images.search import images_in
 from ..._columns.meaning import ImageType
-from ..._columns.ragged import Ragged
+from ..._columns.ragged import Ragged, ragged_of
 from ..._columns.to_array import to_array
 from ..._errors import SchemaError, TFRecordError, located
 from .base import Step, Turn
@@ -47,7 +49,7 @@ class _ImageStep(Step):
     def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
         changed = dict(columns)
         for name in (name for name in self.forms if name in columns):
-            images = _Images(cells_of(finished(columns[name])))
+            images = _Images(cells_of(finished(columns[name])), turn.meanwhile)
             try:
                 changed[name] = self._column(images, self.forms[name], delivered[name])
             except TFRecordError as error:
@@ -70,13 +72,20 @@ class DecodeImages(_ImageStep):
         return with_meaning(feature, meaning_of(encoded))
 
     def _column(self, images: _Images, form: ImageForm, feature: Feature) -> Column:
-        shape = fixed_shape(feature)
-        if shape is None or len(shape) > 3:
+        shape, tail = fixed_shape(feature), ragged_tail(feature)
+        if None in form.type.shape or (shape is None and tail is None):
             pixels = images.results(form.pixels, [None] * len(images.contents))
             return images.column(pixels, feature, lambda each: _stacked(each, form.type))
         # The threads copy into the batch itself, which would otherwise take one core's time.
-        batch = images.results(form.pixels, np.empty((len(images.contents), *shape), feature.dtype))
-        return with_missing(feature, batch, np.array([c is not None for c in images.cells], bool))
+        sizes: Any = (len(images.contents), *form.type.shape)
+        room = images.results(form.pixels, np.empty(sizes, feature.dtype))
+        cells = [cell for cell in images.cells if cell is not None]
+        if shape is not None:
+            column = room.reshape(len(cells), *shape)
+        else:
+            splits = offsets_of(np.fromiter(map(len, cells), np.int64, len(cells)))
+            column = ragged_of(room.reshape(splits[-1], *tail or ()), splits)
+        return with_missing(feature, column, np.array([c is not None for c in images.cells], bool))
 
 
 @dataclass(frozen=True)
@@ -106,8 +115,8 @@ class RecodeImages(_ImageStep):
 class _Images:
     """The images in some cells, as one list. A cell has one, a list of them, or lists of lists."""
 
-    def __init__(self, cells: list[Any]) -> None:
-        self.cells = cells
+    def __init__(self, cells: list[Any], meanwhile: Callable[[], object] | None) -> None:
+        self.cells, self._meanwhile = cells, meanwhile
         found = [(row, content) for row, cell in enumerate(cells) for content in images_in(cell)]
         self._rows, self.contents = [row for row, _ in found], [content for _, content in found]
 
@@ -118,7 +127,7 @@ class _Images:
             except TFRecordError as error:
                 raise located(error, record=self._rows[number]) from None
 
-        for_each_number(job, len(self.contents))
+        for_each_number(job, len(self.contents), self._meanwhile)
         return room
 
     def column(

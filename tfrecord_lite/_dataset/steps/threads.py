@@ -17,8 +17,13 @@ def core_count() -> int:
     return max((allowed or 1) // (worker.num_workers if worker else 1), 1)
 
 
-def for_each_number(job: Callable[[int], object], count: int) -> None:
-    """Call `job` with each number below `count`. If some calls raise, raise as the first did."""
+def for_each_number(
+    job: Callable[[int], object], count: int, meanwhile: Callable[[], object] | None = None
+) -> None:
+    """Call `job` with each number below `count`. If some calls raise, raise as the first did.
+
+    If there are other threads, this one calls `meanwhile` before it joins in.
+    """
     numbers = iter(range(count))  # Shared, so that a thread with small jobs takes more of them.
     failures: dict[int, Exception] = {}
 
@@ -34,6 +39,8 @@ def for_each_number(job: Callable[[int], object], count: int) -> None:
     try:
         for thread in others:
             thread.start()
+        if others and meanwhile:
+            meanwhile()
         work()
     finally:
         deque(numbers, maxlen=0)  # After Ctrl-C, each thread ends with the job that it has.
