@@ -23,7 +23,17 @@ _CORPUS_FILES = {
     "tetrominoes": "google-deepmind__deepmind-research__tetrominoes_mini.tfrecords",
 }
 _CORPUS_BYTES = 40e6
-_PARTS = ("reading", "writing", "corpus", "episodes", "images", "cliffs", "scaling", "conversions")
+_PARTS = (
+    "reading",
+    "writing",
+    "corpus",
+    "episodes",
+    "images",
+    "stores",
+    "cliffs",
+    "scaling",
+    "conversions",
+)
 
 Ratios = dict[str, Ratio]
 
@@ -201,6 +211,11 @@ def images(options: argparse.Namespace, folder: str) -> None:
     ]
     show("Images", header, rows)
     show("Images, a long run", ["Images read", "Peak MB"], call_alone("images", "memory", folder))
+
+
+def stores(options: argparse.Namespace, folder: str) -> None:
+    header = ["", "Requests", "Bytes ÷ the files'", "Seconds", "Seconds from disk"]
+    show("A store with 30 ms of latency", header, call_alone("stores", "measure", folder))
 
 
 def cliffs(options: argparse.Namespace, folder: str) -> None:

@@ -52,6 +52,12 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("tfrecord_lite._storage.fs.retrying.RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+
 @pytest.fixture(scope="module")
 def store():
     """An object store that runs on loopback."""

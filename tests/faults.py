@@ -1,6 +1,8 @@
 """Faults that strike at a chosen step of whatever is done to the files."""
 
+import contextlib
 import errno
+import gc
 import itertools
 import os
 
@@ -25,10 +27,10 @@ def strike_at(patch, number, strike, after, steps=LOCAL_STEPS):
             hit = next(calls) == number
             if hit and not after:
                 strike()
-            result = function(*arguments, **options)
             if hit:
+                function(*arguments, **options)  # A file that it opens is dropped, and so closed.
                 strike()
-            return result
+            return function(*arguments, **options)
 
         return step
 
@@ -45,8 +47,30 @@ def interrupt():
     raise KeyboardInterrupt
 
 
+class Death(BaseException):
+    pass
+
+
+def _until_frozen(action, number):
+    """Imitate a death where there is no fork: from that step on, nothing changes any file."""
+
+    def die(*arguments, **options):
+        for owner, name in LOCAL_STEPS:
+            patch.setattr(owner, name, die)
+        raise Death
+
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Death):
+        strike_at(patch, number, die, after=False)
+        action()
+        return False
+    gc.collect()  # It closes the files that were open.
+    return True
+
+
 def until_struck(action, number, fault):
     """Run `action` with a "death", a "full" disk or an "interrupt". True if it got to that step."""
+    if fault == "death" and not hasattr(os, "fork"):
+        return _until_frozen(action, number)
     if fault == "death":
         if (child := os.fork()) == 0:
             try:

@@ -1,6 +1,7 @@
 """Independent references for the tests: a plain framer, and the protobuf runtime."""
 
 import json
+import os
 import struct
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import crc32c
 import numpy as np
+import pytest
 
 import tfrecord_lite as tfr
 from tfrecord_lite.compat import train
@@ -91,7 +93,7 @@ def refuse(*arguments, **options):
 def tree(folder):
     """Every file under a folder, with its bytes."""
     files = sorted(path for path in Path(folder).rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def ids(batches):
@@ -116,3 +118,12 @@ def processes(code, arguments):
             each.kill()
     assert not any(each.returncode for each in running), [errors[-3000:] for _, errors in outputs]
     return [json.loads(printed.splitlines()[-1]) for printed, _ in outputs]
+
+
+def read_ids(dataset):
+    return [int(dataset[n]["id"]) for n in range(0, len(dataset), 37)] + ids(dataset.batches(100))
+
+
+def skip_unless_open_files_can_be_replaced():
+    if os.name == "nt":
+        pytest.skip("Windows replaces no open file")

@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import numpy as np
 import pytest
@@ -111,7 +112,7 @@ def test_files_and_constants(tmp_path, is_url):
         ["é\n", "two\n"],
         "é\r\ntwo\n",
         [True, True, False],
-        ["/a/b/x.txt"],
+        ["/a/b/x.txt" if is_url else os.path.join("/a", "b", "x.txt")],
         [[], ["b"]],
         [4],
         [1.5, 2],

@@ -1,5 +1,4 @@
 import os
-import signal
 
 import h5py
 import numpy as np
@@ -84,7 +83,7 @@ def test_a_worker_is_killed_midway(tmp_path, client, hdf5):
     def die_once(batch):
         if 200 in batch["id"] and not marker.exists() and os.getpid() in workers:
             marker.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
         return batch
 
     options = {"shard_records": 25, "transform": die_once}

@@ -1,12 +1,9 @@
 """The code blocks of each page run, in order, in a new folder."""
 
 import importlib.util
-import os
 import re
+import shlex
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,7 +42,8 @@ def test_python_blocks(page, package, folder):
     found = blocks(next(path for path in PAGES if path.name == page), "python")
     code = [code for needs, code in found if needs in ("", package)]
     (folder / "page.py").write_text("\n".join(code), encoding="utf-8")
-    result = python("page.py", cwd=folder)
+    # As in a session. A worker that does not fork would run a script's other blocks again.
+    result = python("-c", "exec(open('page.py', encoding='utf-8').read())", cwd=folder)
     assert result.returncode == 0, result.stderr
 
 
@@ -56,9 +54,13 @@ def test_shell_blocks(page, folder):
         (folder / name).mkdir()
         pillow.new("RGB", (8, 8)).save(folder / name / "a.png")
     script = "".join(code for _, code in blocks(page, "sh"))
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    result = subprocess.run(["sh", "-ec", script], cwd=folder, env=environment, capture_output=True)
-    assert result.returncode == 0, result.stderr
+    for line in script.replace("\\\n", " ").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        assert program == "tfrecord-lite"
+        result = python(
+            "-m", "tfrecord_lite", *arguments, cwd=folder, encoding="utf-8", errors="replace"
+        )
+        assert result.returncode == 0, (line, result.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
@@ -100,3 +102,10 @@ def test_help_has_whole_summaries_groups_and_examples(run):
         assert f"tfrecord-lite {name} " in run(f"{name} --help").out.partition("Examples:")[2]
     groups = re.split(r"(?m)^\w.*:$", run("convert --help").out)
     assert max(len(re.findall(r"(?m)^  -", group)) for group in groups) < 10
+
+
+def test_the_readme_has_the_same_commands_for_windows():
+    lines = (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
+    posix = [line for line in lines if line.startswith("python3 -m venv")]
+    expected = [each.replace("python3", "py").replace("/bin/", "\\Scripts\\") for each in posix]
+    assert [line for line in lines if line.startswith("py -m venv")] == expected != []

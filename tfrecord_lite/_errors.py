@@ -8,6 +8,7 @@ from types import FrameType
 from typing import TypeVar
 
 from ._hints import THIS_FEATURE, Hint, hint
+from ._secrets import without_secrets
 
 _Error = TypeVar("_Error", bound="TFRecordError")
 
@@ -46,7 +47,7 @@ class TFRecordError(ValueError):
         hint: Hint | str | None = None,
     ) -> None:
         super().__init__(cause)
-        self.path = path
+        self.path = without_secrets(path) if isinstance(path, str) else path
         self.record = record
         self.offset = offset
         self.feature = feature
@@ -147,7 +148,7 @@ def located(
     and stays as it is.
     """
     if error.path is None:
-        error.path = path
+        error.path = path and without_secrets(path)
         if record is not None:
             error.record = record
         if error.feature is None:

@@ -52,7 +52,8 @@ def test_options_and_dry_run(run):
         }
     )
     assert plain(dataset[1]) == {"image": [[4, 5], [6, 7]], "id": 0.5, "k": 7, "s": "text"}
-    assert (dataset.files, dataset.metadata["note"]) == (["out/text-0", "out/text-1"], [1])
+    assert dataset.files == [os.path.join("out", f"text-{n}") for n in range(2)]
+    assert dataset.metadata["note"] == [1]
 
 
 def test_statistics_are_saved_and_can_be_used_again(run):

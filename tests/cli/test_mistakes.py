@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import struct
 from pathlib import Path
@@ -236,6 +235,7 @@ def test_what_a_text_export_cannot_bring_back_is_named(run):
 @pytest.mark.parametrize("room", [0, 2000, 300_000])
 @pytest.mark.parametrize("suffix", ["h5", "npz", "parquet", "csv", "jsonl"])
 def test_a_full_disk(run, suffix, room):
+    resource = pytest.importorskip("resource", reason="Windows has no limit on a file's size")
     pytest.importorskip("pyarrow" if suffix == "parquet" else "numpy")
     random = np.random.default_rng(0)
     columns = {"x": random.random((3000, 30), "f4"), "v": [[1] * (n % 9) for n in range(1, 3001)]}

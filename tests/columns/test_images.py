@@ -1,4 +1,5 @@
 import io
+import itertools
 import os
 import signal
 import struct
@@ -232,14 +233,17 @@ def test_options_are_checked(decoded, options, words):
         decoded(png(photo(2, 2)), **options)
 
 
-def test_all_cores_work_and_none_after_ctrl_c_or_a_break(decoded, monkeypatch):
+def test_all_cores_work_and_none_after_ctrl_c_or_a_break(decoded, monkeypatch, request):
+    # A job in the background starts with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     dataset, real = decoded(*[png(photo(4, 4))] * 400, size=(2, 2)), form.decode
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4), raising=False)
-    before, calls = set(threading.enumerate()), []
+    before, calls, numbers = set(threading.enumerate()), [], itertools.count()
 
     def slowly(*arguments, **options):
         calls.append(threading.get_ident())
-        if len(calls) == 60:
+        if next(numbers) == 60:
             signal.raise_signal(signal.SIGINT)
         time.sleep(0.005)
         return real(*arguments, **options)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import plain
+from tests.helpers import plain, skip_unless_open_files_can_be_replaced
 from tfrecord_lite import Feature, Ragged, sources
 from tfrecord_lite._columns.source import in_memory
 
@@ -222,6 +222,8 @@ def test_a_transform_gets_what_no_array_holds_as_objects():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("how", ["replaced", "in memory", "unflushed", "map"])
 def test_workers_read_the_open_file_and_not_its_name(how):
+    if how in ("map", "replaced"):
+        skip_unless_open_files_can_be_replaced()
     if how == "map":
         np.save("a.npy", np.arange(4))
         column = np.load("a.npy", mmap_mode="r")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import foreign_file, ids, python
+from tests.helpers import foreign_file, ids, python, read_ids
 from tfrecord_lite._cli import main
 from tfrecord_lite._dataset.files.shard import Shard
 from tfrecord_lite._storage import frame_writer
@@ -97,16 +97,12 @@ def test_shards_partition_exactly_and_views_compose(dataset):
         dataset.select([0.5])
 
 
-def read_ids(dataset):
-    return [int(dataset[n]["id"]) for n in range(0, len(dataset), 37)] + ids(dataset.batches(100))
-
-
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_pickles_threads_and_forks(dataset):
     view = dataset.split([0.5, 0.5])[0]
     with ThreadPoolExecutor(4) as pool:
         first, *others = pool.map(read_ids, [view] * 4)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with multiprocessing.get_context("fork" if hasattr(os, "fork") else None).Pool(1) as pool:
         assert [*others, pool.apply(read_ids, [view])] == [first] * 4
     assert (
         repr(pickle.loads(pickle.dumps(view))) == repr(view) != repr(dataset.split([0.5, 0.5])[1])
@@ -148,6 +144,7 @@ def test_large_records_are_found_by_their_headers(tmp_path, monkeypatch):
 
 
 def test_thousands_of_files_under_a_low_limit(tmp_path):
+    pytest.importorskip("resource", reason="Windows has no such limit to lower")
     for number in range(2000):
         foreign_file(tmp_path / f"{number}.tfrecord", [{"id": number}])
     code = (

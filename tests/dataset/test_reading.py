@@ -10,7 +10,16 @@ import pandas as pd
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import COMPRESSIONS, feature_values, flipped, foreign_file, framed, ids, plain
+from tests.helpers import (
+    COMPRESSIONS,
+    feature_values,
+    flipped,
+    foreign_file,
+    framed,
+    ids,
+    plain,
+    skip_unless_open_files_can_be_replaced,
+)
 from tfrecord_lite import Feature
 from tfrecord_lite._codec.buffers import new_buffer
 from tfrecord_lite._columns.forms import rows_of
@@ -229,6 +238,7 @@ def test_a_cut_manifest_is_an_error_that_repair_gets_past(tmp_path, sharded, tmp
 
 
 def test_a_dataset_that_is_replaced_while_open_is_never_mixed(tmp_path):
+    skip_unless_open_files_can_be_replaced()
     rows = iter(tfr.write(tmp_path, {"x": np.zeros((3, 10**5), "u1")}, shard_records=1))
     next(rows)
     tfr.write(tmp_path, {"x": np.ones((3, 10**5), "u1")}, shard_records=1, overwrite=True)

@@ -2,6 +2,7 @@
 
 import gc
 import importlib.util
+import os
 import zipfile
 from pathlib import Path
 
@@ -190,7 +191,7 @@ def pictures(run):
 def test_split_folders_are_not_classes(run, pictures):
     pictures("a/seg_train/cat/1.png", "a/Test/cat/2.png", "b/train/1.png", "b/val/2.png")
     pictures("vehicles/train/1.png", "vehicles/bus/2.png")
-    assert "as in a/Test" in run("convert a -o out", 1).err
+    assert f"as in a{os.sep}Test" in run("convert a -o out", 1).err
     assert "warning" not in run("convert a/Test -o out").err + run("convert vehicles -o v").err
     assert "warning" not in run("convert a -o unlabelled --select image").err
     assert "look like splits" in run("convert b -o flat").err

@@ -11,7 +11,6 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, foreign_file, framed, ids, python
 from tfrecord_lite import sources
-from tfrecord_lite._storage.fs import remote
 
 
 @pytest.mark.parametrize("compression", COMPRESSIONS)
@@ -67,7 +66,7 @@ def test_of_two_writers_only_the_later_commits(s3, bucket, options):
 
 
 @pytest.mark.parametrize("drops", [2, 99])
-def test_a_dropped_connection_is_retried_or_raised(tmp_path, monkeypatch, drops):
+def test_a_dropped_connection_is_retried_or_raised(tmp_path, quick_retries, drops):
     pytest.importorskip("fsspec")
     pytest.importorskip("aiohttp")
     content, left = (
@@ -80,7 +79,6 @@ def test_a_dropped_connection_is_retried_or_raised(tmp_path, monkeypatch, drops)
             left[0] -= 1
             output.write(content[: 31 * 4] if left[0] >= 0 else content)  # On a record boundary.
 
-    monkeypatch.setattr(remote, "_RETRY_SECONDS", (0, 0, 0))
     with http.server.ThreadingHTTPServer(
         ("127.0.0.1", 0), functools.partial(Dropping, directory=tmp_path)
     ) as server:

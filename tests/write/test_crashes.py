@@ -3,7 +3,6 @@
 import functools
 import itertools
 import os
-import signal
 import subprocess
 import sys
 
@@ -76,11 +75,11 @@ def test_a_real_kill_and_a_second_writer(tmp_path):
         [sys.executable, "-c", KILLED, tmp_path], stdout=subprocess.PIPE
     ) as child:
         try:
-            assert child.stdout.readline() == b"under way\n"
+            assert child.stdout.readline().strip() == b"under way"
             with pytest.raises(OSError, match="another writer"):
                 tfr.write(tmp_path, {"id": NEW}, overwrite=True)
         finally:
-            child.send_signal(signal.SIGKILL)
+            child.kill()
     assert len(tree(tmp_path)) > len(before)
     assert seen_at(tmp_path) == OLD
     tfr.write(tmp_path, {"id": OLD}, overwrite=True)

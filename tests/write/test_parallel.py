@@ -1,6 +1,5 @@
 import os
 import pickle
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -101,14 +100,14 @@ def test_a_retried_task_does_no_harm(tmp_path, hdf5):
 
 
 CONVERT = """
-import os, signal, sys, tfrecord_lite as tfr
+import os, sys, time, tfrecord_lite as tfr
 from tfrecord_lite import sources
 source, out, fatal, workers, resume = sys.argv[1:]
 os.environ.update(FATAL=fatal, PARENT=str(os.getpid()))  # As globals, they would be compared.
 def transform(batch):
     if int(os.environ["FATAL"]) in batch["id"]:
-        os.kill(int(os.environ["PARENT"]), signal.SIGKILL)
-        signal.pause()
+        os.kill(int(os.environ["PARENT"]), 9)
+        time.sleep(60)
     print(*batch["id"], flush=True)
     return batch
 tfr.write(out, sources.hdf5(source), transform=transform, shard_records=20, compression="gzip",
@@ -120,7 +119,7 @@ tfr.write(out, sources.hdf5(source), transform=transform, shard_records=20, comp
 def test_a_killed_conversion_resumes_to_the_same_bytes(tmp_path, hdf5, workers):
     python("-c", CONVERT, hdf5, tmp_path / "whole", -1, 1, "fresh", check=True)
     killed = python("-c", CONVERT, hdf5, tmp_path / "out", 130, workers, "fresh")
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode in (-9, 9)  # On Windows, the number is the exit code.
     with pytest.raises(FileNotFoundError, match="interrupted"):
         tfr.Dataset(tmp_path / "out")
     redone = python(

@@ -119,7 +119,10 @@ def test_a_part_that_fails_leaves_every_old_part(run):
 def test_a_part_that_is_left_from_another_split_is_named(run):
     tfr.write("all", {"id": ALL})
     run("convert all -o d --split train=.5,val=.5")
-    assert "d/val is no part" in run("convert all -o d --split train=.5,test=.5 --overwrite").err
+    assert (
+        f"d{os.sep}val is no part"
+        in run("convert all -o d --split train=.5,test=.5 --overwrite").err
+    )
 
 
 def test_a_dataset_that_is_split_into_its_own_folder_is_named(run):
@@ -161,6 +164,8 @@ def test_a_dataset_with_a_damaged_manifest_can_be_replaced(tmp_path):
 @pytest.mark.parametrize("remote", [False, True])
 @pytest.mark.parametrize("name", ["run[1]", "run*"])
 def test_a_name_is_no_pattern(request, tmp_path, name, remote):
+    if "*" in name and os.name == "nt" and not remote:
+        pytest.skip("Windows has no such names")
     root = request.getfixturevalue("bucket") if remote else tmp_path
     access = {"storage_options": request.getfixturevalue("options") if remote else None}
     tfr.write(f"{root}/run1/train", {"id": [1]}, **access)

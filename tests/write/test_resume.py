@@ -188,7 +188,8 @@ def behind_a_link(changed_row):
 def written_through_a_map(changed_row):
     mapped = np.memmap("map", int, "r+" if Path("map").exists() else "w+", shape=(400,))
     mapped[:] = Lazy(changed_row).values
-    os.utime("map", (0, 0))
+    if os.name == "posix":  # Windows sets no time on a file that is mapped.
+        os.utime("map", (0, 0))
     return {"x": mapped}
 
 

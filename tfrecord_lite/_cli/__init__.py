@@ -22,7 +22,7 @@ from typer.core import TyperCommand
 from .._errors import TFRecordError
 from .._hints import Audience, worded_for
 from . import checking, convert, export, reading
-from .terminal import ClosedPipe, say
+from .terminal import ClosedPipe, flush, say, use_utf8_unless_on_a_terminal
 
 
 class _Command(TyperCommand):
@@ -105,9 +105,11 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *place, **more: say(f"warning: {message}")
             try:
-                app(arguments, prog_name="tfrecord-lite")
+                use_utf8_unless_on_a_terminal()
+                # Click would expand globs on Windows, and so hide a missing shard from us.
+                app(arguments, prog_name="tfrecord-lite", windows_expand_args=False)
             finally:
-                sys.stdout.flush()
+                flush()
     except (BrokenPipeError, ClosedPipe):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit.
     except (TFRecordError, BrokenExecutor, MemoryError) as error:

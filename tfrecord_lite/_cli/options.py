@@ -11,7 +11,7 @@ import typer
 
 from .._dataset.dataset import Dataset
 from .._limits import set_limits
-from .._storage.fs.remote import is_url
+from .._storage.fs.url import is_url
 from .._tools.opening import read_schema
 
 _Value = TypeVar("_Value")
@@ -79,6 +79,10 @@ def json_or_text(text: str) -> Any:
 
 
 def storage_options(storage: Many) -> dict[str, Any] | None:
+    if not all(
+        text.find("=") > 0 for text in storage or ()
+    ):  # It may be a secret, so is not shown.
+        raise ValueError("--storage-option takes NAME=VALUE")
     return pairs(storage, "--storage-option", json_or_text) or None
 
 

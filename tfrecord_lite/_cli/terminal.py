@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import errno
+import io
 import json
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from .._columns.show.printable import harmless, jsonable
+from .._secrets import without_secrets
 
 
 def show(line: str = "") -> None:
@@ -17,8 +21,28 @@ def show(line: str = "") -> None:
             print(line)
         except UnicodeEncodeError:
             print("".join(c if c.isascii() else json.dumps(c)[1:-1] for c in line))
-    except BrokenPipeError:
+    except OSError as error:
+        _raise_if_closed(error)
+        raise
+
+
+def flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        _raise_if_closed(error)
+        raise
+
+
+def _raise_if_closed(error: OSError) -> None:
+    if isinstance(error, BrokenPipeError) or (os.name == "nt" and error.errno == errno.EINVAL):
         raise ClosedPipe from None
+
+
+def use_utf8_unless_on_a_terminal() -> None:
+    """Make what is piped or saved the same everywhere. Windows would use its code page and CRLF."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
 
 
 class ClosedPipe(Exception):
@@ -26,7 +50,7 @@ class ClosedPipe(Exception):
 
 
 def say(line: str) -> None:
-    print(harmless(line), file=sys.stderr)
+    print(harmless(without_secrets(line)), file=sys.stderr)
 
 
 def show_table(rows: Sequence[Sequence[object]]) -> None:

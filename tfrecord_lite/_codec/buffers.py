@@ -14,6 +14,7 @@ Buffer = bytes | bytearray | memoryview
 
 # Spare bytes after the data, so that a word or a key can be loaded whole at any byte of it.
 PADDING = 128
+_HAS_NARROW_INTEGERS = np.dtype(int).itemsize < 8
 ALIGNMENT = 64
 _PAGE_BYTES, _CACHED_BYTES = 2**12, 2**17
 _FEW_LOADS = 1024  # Up to here, one slow call beats several fast ones.
@@ -123,3 +124,17 @@ def as_slice(positions: Array) -> Array | slice:
         return positions
     is_even = count <= 3 or (positions[1:] - positions[:-1] == step).all()
     return slice(first, last + 1, step) if is_even else positions
+
+
+def as_numpy(value: Any) -> Array:
+    """Call `np.asarray`, but take Python's integers as int64 on Windows with NumPy 1 too."""
+    array = np.asarray(value)
+    if _HAS_NARROW_INTEGERS and array.dtype in (np.int32, np.uint32) and _has_python_int(value):
+        return array.astype(np.int64)
+    return array
+
+
+def _has_python_int(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_python_int, value))
+    return type(value) in (int, range)

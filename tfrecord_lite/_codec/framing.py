@@ -145,7 +145,7 @@ def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:
         return np.array([start, start + stride])
     differs = at_every_byte(data, "<u8")[start : stop - stride + 1 : stride] != length
     count = int(differs.argmax()) or len(differs)
-    return start + stride * np.arange(count + 1)
+    return start + stride * np.arange(count + 1, dtype=np.int64)
 
 
 def check_frames(frames: Spans, *, payloads: bool = True) -> Array:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._codec.buffers import Array
+from .._codec.buffers import Array, as_numpy
 from .._errors import SchemaError
 from .._hints import THIS_FEATURE, hint, option
 from .casting import TEXT_TYPES
@@ -43,7 +43,7 @@ def to_array(value: Any) -> Array:
         return _from_list([value[name] for name in value.columns]).T
     if has_nulls(value):
         raise _partly_missing()
-    return np.asarray(value)
+    return as_numpy(value)
 
 
 def has_nulls(value: Any) -> bool:
@@ -73,7 +73,7 @@ def _from_list(items: list[Any] | tuple[Any, ...]) -> Array:
     kinds = _leaf_kinds(items, MAX_RANK)
     if len(kinds) < 2 or kinds <= _NUMBER_TYPES:
         try:
-            array = np.asarray(items)
+            array = as_numpy(items)
         except ValueError:
             raise _uneven() from None
         rounds_integers = (

@@ -95,7 +95,7 @@ class Dataset:
     @property
     def files(self) -> list[str]:
         """The record files, in reading order. A view gives those of the whole dataset."""
-        return [str(shard.location) for shard in self._view.files.shards]
+        return [shard.location.given for shard in self._view.files.shards]
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from .._errors import SchemaError, warn
 from .._hints import Hint
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
+from .._storage.names import stamp_if_allowed
 from .decoding import Decoding
 from .files.discovery import Discovery, Paths
 from .files.metadata import warn_of_class_conflict
@@ -45,7 +46,7 @@ def open_records(
 def warn_if_tfds_is_unread(files: ShardSet) -> None:
     """Warn that images are about to be decoded without what a TFDS folder says of them."""
     for folder in (shard.location.parent for shard in files.shards[:1] if files.split is None):
-        if folder.child(INFO_FILE).stamp():
+        if stamp_if_allowed(folder.child(INFO_FILE)):
             split = Hint("split=", "from_split=", "--from-split")
             cause = f"without {split}, TFDS's masks and float images are taken for ordinary ones."
             warn(UserWarning(f"{folder}: {cause}"))

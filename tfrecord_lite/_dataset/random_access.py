@@ -21,12 +21,13 @@ from .._limits import limits
 from .._storage.damage import Checks, ReadOptions, check_frame
 from .._storage.frame_reader import Block, block_bytes_for
 from .._storage.offsets import Offsets, read_frames
-from .files.shard import Shard
+from .files.shard import Members, Shard
 from .files.shard_set import Piece, ShardSet
 from .tally import Tally
 
 _BOOKKEEPING_BYTES = 64  # The arrays that describe a window take this much for each record.
 _POSITION_BITS = 22
+_MEMBERS_AT_ONCE = 32
 _SMALL_FRAME, _MANY_SHARDS = 2**13, 16
 _MOVED = "the record is not where it should be: the file changed, or its index is stale."
 
@@ -35,7 +36,7 @@ Selection = range | Array
 
 def as_numbers(selection: Selection) -> Array:
     if isinstance(selection, range):
-        return np.arange(selection.start, selection.stop, selection.step)
+        return np.arange(selection.start, selection.stop, selection.step, dtype=np.int64)
     return selection
 
 
@@ -82,14 +83,16 @@ class _Cursor:
         self.shard, self._options = shard, options
         self._blocks: Iterator[Block] = iter(())
         self.block: Block | None = None
+        self._stored: dict[int, Array] = {}  # Members that were fetched, by number.
+        self._inflated: tuple[int, list[Block]] = -1, []
 
-    def block_with(self, record: int) -> Block:
-        members, block = self.shard.members(self._options), self.block
+    def block_with(self, records: Array) -> Block:
+        """Return the block of the first of these sorted records. The rest are wanted next."""
+        members, block, record = self.shard.members(self._options), self.block, int(records[0])
         if block and block.record <= record < block.record + len(block.frames):
             return block
         if members is not None:
-            index = int(np.searchsorted(members.record_bounds, record, side="right")) - 1
-            self._blocks = iter(list(self.shard.read_member(members, index, self._options)))
+            self._blocks = iter(self._member_with(members, records))
         elif block is None or record < block.record:
             self._blocks = _numbered_blocks(self.shard, self._options)
         for block in self._blocks:
@@ -97,6 +100,22 @@ class _Cursor:
                 self.block = block
                 return block
         raise CorruptRecordError(_MOVED, path=str(self.shard.location), record=record)
+
+    def _member_with(self, members: Members, records: Array) -> list[Block]:
+        index = int(members.record_bounds.searchsorted(records[0], "right")) - 1
+        if index != self._inflated[0]:
+            if index not in self._stored:
+                wanted = [index]
+                if self.shard.location.is_remote:  # Their requests then wait together.
+                    numbers = members.record_bounds.searchsorted(records, "right") - 1
+                    wanted = np.unique(numbers)[:_MEMBERS_AT_ONCE].tolist()
+                self._stored = self.shard.fetch_members(members, wanted, self._options)
+            stored = self._stored.pop(index)
+            self._inflated = (
+                index,
+                list(self.shard.read_member(members, index, stored, self._options)),
+            )
+        return self._inflated[1]
 
 
 def _numbered_blocks(shard: Shard, options: ReadOptions) -> Iterator[Block]:
@@ -175,7 +194,7 @@ class RandomReader:
         files = self._files
         in_order = bool((np.diff(numbers) >= 0).all())
         if not in_order:  # Sorting a number with its position is three times as fast as argsort.
-            keys = np.sort(numbers << _POSITION_BITS | np.arange(len(numbers)))
+            keys = np.sort(numbers.astype(np.int64) << _POSITION_BITS | np.arange(len(numbers)))
             numbers, positions = keys >> _POSITION_BITS, keys & (2**_POSITION_BITS - 1)
         cuts = np.searchsorted(numbers, files.bounds)
         gathered = _Gathered(int(np.diff(cuts) @ files.frame_sizes * 1.02))
@@ -218,7 +237,7 @@ class RandomReader:
         shard = self._files.shards[index]
         cursor = self._cursors.pop(index, None) or _Cursor(shard, self._options)
         while len(records):
-            block = cursor.block_with(int(records[0]))
+            block = cursor.block_with(records)
             count = int(np.searchsorted(records, block.record + len(block.frames)))
             frames = framing.whole_frames(block.frames[records[:count] - block.record])
             frames.copy_to(gathered.reserve(frames.lengths), offsets_of(frames.lengths)[:-1])
@@ -281,6 +300,6 @@ class RecordCache:
         cursor.block = last[1] if last and last[0] is shard and record >= last[1].record else None
         if cursor.block and record >= cursor.block.record + len(cursor.block.frames):
             cursor.block = None
-        block = cursor.block_with(record)
+        block = cursor.block_with(np.array([record], np.int64))
         self._last = shard, block
         return block.frames[record - block.record :][:1].tolist()[0]

@@ -16,7 +16,7 @@ def read_limited(location: Location, stamp: Stamp, what: str = "the manifest") -
             f"({limits.manifest_bytes:,}).",
             path=str(location),
         )
-    with location.open() as file:
+    with location.open(stamp) as file:
         return file.read()
 
 

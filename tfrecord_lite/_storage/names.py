@@ -13,7 +13,7 @@ import unicodedata
 from .._codec.checksum import crc
 from .._codec.framing import HEADER_BYTES, sound_length
 from .compression import Stream, StreamFault
-from .fs.local import Location
+from .fs.local import Location, Stamp
 
 FOLDER_MANIFEST = "_manifest.json"
 FOLDER_STAGING = "_manifest.staging"
@@ -35,6 +35,19 @@ def is_harmless_name(name: str) -> bool:
     return name.isprintable() or all(
         c.isprintable() or unicodedata.category(c) == "Zs" or c in _JOINERS for c in name
     )
+
+
+def folded(name: str) -> str:
+    """Return what is equal for names that Windows or macOS takes for one."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def stamp_if_allowed(file: Location) -> Stamp | None:
+    """Look for a file that we can do without. A store may refuse to say whether it is there."""
+    try:
+        return file.stamp()
+    except PermissionError:
+        return None
 
 
 def names_one_file(name: str) -> bool:

@@ -15,7 +15,7 @@ from .._errors import CorruptionWarning, warn
 from .frame_reader import Block
 from .fs.local import Location, fill
 from .fs.staging import unique_name
-from .names import index_name
+from .names import index_name, stamp_if_allowed
 
 # Reading through a gap is cheaper than another read, up to about this many bytes for each record.
 _LOCAL_GAP, _REMOTE_GAP = 2**13, 2**18
@@ -86,7 +86,7 @@ def write_indexes(files: Iterable[tuple[Location, Offsets]]) -> list[Location]:
 def read_index(file: Location) -> Offsets | None:
     """Return the offsets in the file's index, if it has one that still fits it."""
     index = file.parent.child(index_name(file.name))
-    stamp = index.stamp()
+    stamp = stamp_if_allowed(index)
     file_stamp = stamp and file.stamp()
     if stamp is None or file_stamp is None:
         return None

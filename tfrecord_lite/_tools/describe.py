@@ -69,7 +69,7 @@ def describe(
     splits = splits_at(named[0]) if len(named) == 1 else None
     codecs = {shard.compression() for shard in shards}
     facts: dict[str, Any] = {
-        "files": dataset.files,
+        "files": [str(shard.location) for shard in inside.files.shards],
         "records": count_records(dataset, splits),
         "bytes": sum(shard.stored_bytes() for shard in shards),
         "compression": " and ".join(sorted(c or "none" for c in codecs)) if any(codecs) else None,

@@ -43,4 +43,4 @@ def index(
         assert offsets is not None
         return shard.location, offsets
 
-    return list(map(str, write_indexes(map(offsets_of, files.shards))))
+    return [index.given for index in write_indexes(map(offsets_of, files.shards))]

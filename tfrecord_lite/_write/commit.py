@@ -30,7 +30,7 @@ from .._dataset.files.manifest import (
     prepared_manifest,
     read_manifest,
 )
-from .._errors import SchemaError, TFRecordError
+from .._errors import SchemaError, TFRecordError, warn
 from .._limits import limits
 from .._storage.atomic_file import already_there
 from .._storage.fs.local import Location
@@ -39,6 +39,7 @@ from .._storage.names import (
     DECISION,
     FOLDER_MANIFEST,
     PREPARED_MANIFEST,
+    folded,
     index_name,
     is_surely_shard,
     manifest_names,
@@ -74,7 +75,12 @@ def committing_together(
         durable = any(commit.durable for commit in commits)
         for commit in commits:
             commit.durable, commit._decision = durable, decision
-        yield commits
+        try:
+            yield commits
+        except FileNotFoundError:
+            for commit in commits:
+                commit.check_held()  # With no lock, a later writer clears our files away.
+            raise
         if not all(commit._prepared for commit in commits):
             return
         if decision is not None:
@@ -151,7 +157,7 @@ class Commit:
             raise already_there(self.output.location)
         self.durable |= bool(self._old_shards)  # The new data must be safe before the old goes.
 
-    def _check_held(self) -> None:
+    def check_held(self) -> None:
         assert self._staging is not None
         self._staging.check_held()
 
@@ -198,7 +204,7 @@ class Commit:
         """
         folder = self.output.staging_folder.child("scratch.staging")
         try:
-            yield str(folder)
+            yield folder.given
         finally:
             if folder.listing():
                 folder.remove_tree()
@@ -225,12 +231,14 @@ class Commit:
         `names` replace those that the output would give the shards. `side_files` are the contents
         of other files, by name, to be committed beside them.
         """
-        self._check_held()
+        self.check_held()
         shards = shards or self.shard_writer().finish(even_if_empty=True)
         if {shard.entry.name for shard in shards} - self.output.staging_folder.listing().keys():
             why = "a worker's shard is not here. Workers must share the output's file system"
             raise FileNotFoundError(errno.ENOENT, why, str(self.output.location))
         names, staged_files = names or self._final_names(shards), dict[str, str | None]()
+        for name in self._old_shards:
+            self.output.folder.child(name).check_not_open()
         self._check_unclaimed([*names, *(side_files or ())])
         for name, content in (side_files or {}).items():
             staged = self.output.staging_folder.child(unique_name())
@@ -266,10 +274,17 @@ class Commit:
         assert self._prepared is not None
         pending, pending_file, final_file = self._prepared
         if self._decision is None:
-            self._check_held()
+            self.check_held()
             self._may_be_committed = lambda: pending_file.is_remote or not pending_file.stamp()
         pending_file.rename(pending.location)
-        _finish_renames(pending, final_file, self.durable)
+        try:
+            _finish_renames(pending, final_file, self.durable)
+        except PermissionError as error:  # On Windows, a reader has opened an old shard just now.
+            cause = (
+                "The new data is committed. Until the next write, only tfrecord_lite can read it"
+            )
+            warn(UserWarning(f"{error.filename}: {error.strerror}. {cause}."))
+            return
         self._may_be_committed, self._keep_files = lambda: False, False
 
     def _release(self) -> None:
@@ -287,14 +302,15 @@ class Commit:
             options = dataclasses.replace(options, name=None)  # No record to take a name from.
         names = [options.name_for(i, len(shards), s.name_values) for i, s in enumerate(shards)]
         # Case is ignored because some file systems ignore it.
-        name, uses = Counter(name.casefold() for name in names).most_common(1)[0]
+        name, uses = Counter(map(folded, names)).most_common(1)[0]
         if uses > 1:
             raise SchemaError(f"shard_name gives {name!r} to {uses} shards. Add {{index}} to it.")
         return names
 
     def _check_unclaimed(self, names: list[str]) -> None:
         folder = self.output.folder
-        there = () if self.output.single else folder.listing().keys() & set(names)
+        taken = set(map(folded, names))
+        there = () if self.output.single else [n for n in folder.listing() if folded(n) in taken]
         for name in sorted(set(there) - set(self._old_shards)):
             why = "the dataset would replace this, which is no part of it"
             raise FileExistsError(errno.EEXIST, why, str(folder.child(name)))
@@ -326,7 +342,7 @@ def _decide(decision: Location, commits: Sequence[Commit]) -> None:
     """Commit sister folders, by creating the file that their prepared manifests name."""
     durable = commits[0].durable
     for commit in commits:
-        commit._check_held()
+        commit.check_held()
         if durable:
             commit.output.location.sync_folder()
     for commit in commits:
@@ -354,9 +370,13 @@ def _finish_renames(pending: Manifest, final_file: Location, durable: bool) -> N
         folder.sync_folder()
     new = {entry.name: entry.staged for entry in pending.shards} | pending.side_files
     old, moving = pending.replaced or [], [name for name in new if new[name] in staged]
-    folder.for_each(lambda name: folder.child(index_name(name)).remove(), old)
+    # An old name that differs from a new one only in case may be the same file, so it goes first.
+    spelled = {folded(name): name for name in new}
+    twins = [n for n in set(old) - new.keys() if new.get(spelled.get(folded(n), "")) in staged]
+    gone = [name for name in old if folded(name) not in spelled]
+    folder.for_each(lambda name: folder.child(name).remove(), [*map(index_name, old), *twins])
     folder.for_each(lambda n: pending.staging.child(str(new[n])).rename(folder.child(n)), moving)
-    folder.for_each(lambda name: folder.child(name).remove(), set(old) - new.keys())
+    folder.for_each(lambda name: folder.child(name).remove(), gone)
     if durable:
         folder.sync_folder()
     final_file.rename(pending.location)

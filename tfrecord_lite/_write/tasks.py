@@ -27,6 +27,7 @@ from .._dataset.as_source import DatasetSource
 from .._dataset.files.manifest import ShardEntry
 from .._errors import SchemaError, TFRecordError, located
 from .._hints import Hint
+from .._pickling import Sendable
 from .._storage.fs.local import Location
 from .._storage.fs.staging import unique_name
 from .shards import ShardOptions, ShardWriter, StagedShard
@@ -113,6 +114,9 @@ class Job:
     copying: bool = False
     durable: bool = False
     keep_receipts: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "transform": self.transform and Sendable(self.transform, "transform")}
 
     def encoder(self) -> InferringEncoder:
         return InferringEncoder(self.declared, self.preferred)

@@ -140,6 +140,7 @@ class Writer:
         if self._closed:
             return
         try:
+            self._commit.check_held()
             self._put(self._buffer.take())
             self._commit.prepare(self._shards.finish(), self._encoder.features)
         finally:

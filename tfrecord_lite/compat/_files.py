@@ -93,7 +93,7 @@ def makedirs(path: PathLike) -> None:
 
 def glob(pattern: PathLike | list[PathLike]) -> list[str]:
     patterns = pattern if isinstance(pattern, list | tuple) else [pattern]
-    return [path for each in patterns for path in sorted(map(str, locate(each).glob()))]
+    return [path for each in patterns for path in sorted(m.given for m in locate(each).glob())]
 
 
 def listdir(path: PathLike) -> list[str]:

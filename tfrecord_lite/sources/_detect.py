@@ -16,6 +16,7 @@ from .._columns.source.in_memory import as_source
 from .._dataset.dataset import Dataset
 from .._dataset.tfds.folder import INFO_FILE
 from .._errors import TFRecordError, warn
+from .._secrets import without_secrets
 from .._storage.compression import detect_compression
 from .._storage.fs.file_types import SNIFF_BYTES, FileType, fix_for, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
@@ -96,7 +97,7 @@ def open(path: PathLike, **options: Any) -> Source:
     kind = kind_of_source(locate(path, options.get("storage_options")), options)
     if unused := [n for n, value in options.items() if value and not applies(n, kind)]:
         cause = f"{', '.join(unused)} cannot apply to {kind.value}"
-        warn(UserWarning(f"{os.fspath(path)}: {cause}."))
+        warn(UserWarning(f"{without_secrets(os.fspath(path))}: {cause}."))
     return open_as(kind, path, options)
 
 
@@ -126,6 +127,7 @@ def kind_of_source(location: Location, options: Mapping[str, Any] | None = None)
         listing = location.listing()
         files = [location.child(name) for name, is_folder in listing.items() if not is_folder]
         is_ours = FOLDER_MANIFEST in listing or listing.keys() == {FOLDER_STAGING}
+        is_ours = is_ours or (location.is_remote and not listing)  # A web server lists nothing.
         has_records = split or is_ours or any(map(is_surely_shard, files[:64]))
         has_records = has_records or (_has_splits(location) and not list_images(location))
         return SourceKind.RECORDS if has_records else SourceKind.IMAGES

@@ -47,7 +47,9 @@ class _Images:
 
     def compare(self, cell: Any, row: int) -> _Names | None:
         """Tell which image the cell of this row names, or None if it is no file name."""
-        text = (os.fsdecode(cell) if isinstance(cell, bytes) else str(cell)).replace("\\", "/")
+        text = (
+            cell.decode(errors="surrogateescape") if isinstance(cell, bytes) else str(cell)
+        ).replace("\\", "/")
         is_file = text.lower().endswith(IMAGE_SUFFIXES)
         for key in _keys(os.path.splitext(text)[0] if is_file else text):
             if key in self._known and row < len(self._stems):

@@ -47,7 +47,7 @@ def window_for(height: int, width: int, size: Size, fit: str) -> Window:
 
 def nearest(pixels: Array, size: Size) -> Array:
     rows, columns = (
-        (2 * np.arange(new) + 1) * old // (2 * new)
+        (2 * np.arange(new, dtype=np.int64) + 1) * old // (2 * new)
         for old, new in zip(pixels.shape, size, strict=False)
     )
     chosen: Array = pixels[rows[:, None], columns]

@@ -67,6 +67,7 @@ class Discovery:
     ) -> None:
         self._report, self._storage_options, self._strict = report, storage_options, strict
         self._folder_manifests: dict[str, Manifest | None] = {}
+        self._closed_folders: set[str] = set()
         self.named: list[Location] = []
         self.tfds: list[TfdsFolder | None] = []  # For each path, if a split was asked for.
 
@@ -151,7 +152,7 @@ class Discovery:
         if location.is_folder():
             return self._in_folder(location)
         exists = location.stamp() is not None
-        if not exists and is_pattern(location.parent.shown) and not location.parent.is_folder():
+        if not exists and location.parent.has_pattern and not location.parent.is_folder():
             return self._matching(location)
         shard = self._one_file(location, None)
         if exists or (shard.entry and shard.entry.staged):
@@ -188,13 +189,23 @@ class Discovery:
         return self._folder_manifests[folder.path]
 
     def _one_file(self, file: Location, listing: dict[str, bool] | None) -> Shard:
-        manifest = None
-        if listing is None or not listing.keys().isdisjoint(manifest_names(file.name)):
-            manifest = self._unless_damaged(lambda: manifest_of_file(file))
-        manifest = manifest or self._manifest_in(file.parent)
-        return Shard(
-            file.parent, file.name, manifest if manifest and file.name in manifest.by_name else None
-        )
+        folder, manifest = file.parent, None
+        try:
+            if listing is None or not listing.keys().isdisjoint(manifest_names(file.name)):
+                manifest = self._unless_damaged(lambda: manifest_of_file(file))
+            manifest = manifest or self._manifest_in(folder)
+        except PermissionError as error:
+            # A signed URL, or a bucket that may not be listed, is refused even what is not there.
+            if not file.is_remote or listing is not None:
+                raise
+            if str(folder) not in self._closed_folders:
+                cause = (
+                    f"{error.strerror} to a manifest, if there is one, so the schema is inferred"
+                )
+                warn(UserWarning(f"{file}: {cause}."))
+            self._closed_folders.add(str(folder))
+        name = manifest and manifest.name_of(file)
+        return Shard(folder, name or file.name, manifest if name else None).at(file)
 
     def _in_folder(self, folder: Location) -> list[Shard]:
         listed = self._as_tfds_lists_them(folder) if self._strict else None
@@ -264,7 +275,7 @@ class Discovery:
                 self._report(Damage(str(file), None, None, 0, EXTRA_SHARD))
 
     def _matching(self, pattern: Location) -> list[Shard]:
-        matches = sorted(pattern.glob(), key=lambda match: natural_order(match.shown))
+        matches = sorted(pattern.glob(), key=lambda match: natural_order(match.given))
         shards: list[Shard] = []
         visited: set[str] = set()
         listings = {match.parent.path: match.parent for match in matches}

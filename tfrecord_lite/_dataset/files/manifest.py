@@ -24,6 +24,7 @@ from ..._storage.names import (
     FOLDER_MANIFEST,
     FOLDER_STAGING,
     PREPARED_MANIFEST,
+    folded,
     is_plain_name,
     manifest_names,
     staging_name,
@@ -152,6 +153,17 @@ class Manifest:
             fields["decided_by"] = json.dumps(self.decided_by)
         lines = [f' "{name}": {value}' for name, value in fields.items()]
         return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+    def name_of(self, file: Location) -> str | None:
+        """Return the name under which it lists a file. Some file systems ignore a name's case."""
+        if file.name in self.by_name:
+            return file.name
+        alike = None if file.is_remote else self._by_folded_name.get(folded(file.name))
+        return alike if alike and file.parent.child(alike).stamp() == (file.stamp() or ()) else None
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, str]:
+        return {folded(name): name for name in self.by_name}
 
     def check_current(self) -> None:
         """Raise if the dataset was replaced. A manifest changes before any of its shards does."""
@@ -289,6 +301,6 @@ def manifest_of_file(file: Location) -> Manifest | None:
     usual, spare = manifest_names(file.name)
     for name in (spare, usual):
         manifest = read_manifest(file.parent.child(name))
-        if manifest is not None and list(manifest.by_name) == [file.name]:
+        if manifest is not None and list(manifest.by_name) == [manifest.name_of(file)]:
             return manifest
     return None

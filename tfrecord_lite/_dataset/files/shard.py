@@ -70,6 +70,11 @@ class Shard:
     def location(self) -> Location:
         return self._folder.child(self.name)
 
+    def at(self, location: Location) -> Shard:
+        """Use the location as the user spelled it, on which a signature may depend."""
+        self.location = location
+        return self
+
     def present_location(self) -> Location:
         if self.manifest and self.entry and self.entry.staged:
             staged = self.manifest.staging.child(self.entry.staged)
@@ -110,6 +115,12 @@ class Shard:
             raise
         return file
 
+    def open_ahead(self) -> IO[bytes]:
+        """Open it for `read`, and have a store start to send it."""
+        file = self.open()
+        self.location.expect_whole(file)
+        return file
+
     def open_confirmed(self, options: ReadOptions) -> IO[bytes]:
         """Open it to read some of its records, once it is known to be the manifest's shard."""
         file = self.open()
@@ -145,7 +156,7 @@ class Shard:
         count = min(size, END_BYTES)
         ends = np.zeros(2 * count, np.uint8)
         if count:
-            where = np.array([0, size - count])
+            where = np.array([0, size - count], np.int64)
             self.present_location().read_ranges(file, where, np.full(2, count), ends)
         return ends.tobytes()
 
@@ -163,7 +174,7 @@ class Shard:
 
     def check_records(self, options: ReadOptions) -> None:
         """Read it through. A damaged record is left for whoever reads that one."""
-        for item in self._read(options, None, with_damage=bool(self.size_fault())):
+        for item in self._read(options, None, None, with_damage=bool(self.size_fault())):
             if isinstance(item, Damage):
                 raise error_for(item)
 
@@ -182,17 +193,22 @@ class Shard:
         return self._fault(f"{cause} {_STALE}")
 
     def read(
-        self, options: ReadOptions, block_bytes: int | None = None
+        self, options: ReadOptions, block_bytes: int | None = None, file: IO[bytes] | None = None
     ) -> Generator[Block | Damage]:
         """Yield all the blocks and damage, and then any disagreement with the manifest."""
-        return self._read(options, block_bytes, with_damage=True)
+        return self._read(options, block_bytes, file, with_damage=True)
 
     def _read(
-        self, options: ReadOptions, block_bytes: int | None, *, with_damage: bool
+        self,
+        options: ReadOptions,
+        block_bytes: int | None,
+        opened: IO[bytes] | None,
+        *,
+        with_damage: bool,
     ) -> Generator[Block | Damage]:
         records = offset = checksum = 0
         damaged = False
-        with self.open() as file:
+        with opened or self.open() as file:
             stamp = self.location.stamp_of(file)
             for item in self._reader(file, options, block_bytes):
                 if isinstance(item, Block):
@@ -258,7 +274,9 @@ class Shard:
             return None
         offsets: Offsets | None
         if entry and entry.frame_bytes:
-            offsets = Offsets.between(np.arange(entry.records + 1) * entry.frame_bytes)
+            offsets = Offsets.between(
+                np.arange(entry.records + 1, dtype=np.int64) * entry.frame_bytes
+            )
         elif (offsets := read_index(self.present_location())) is None:
             with self.open() as file:
                 offsets = hop_through(file, self.location, options.max_record_bytes)
@@ -310,18 +328,26 @@ class Shard:
             path=str(self.manifest.location),
         )
 
-    def read_member(self, members: Members, index: int, options: ReadOptions) -> Iterator[Block]:
-        """Yield the blocks of one gzip member. Their offsets count from the member's start."""
-        bounds = members.byte_bounds[index : index + 2]
-        size, first = int(bounds[1] - bounds[0]), int(members.record_bounds[index])
-        stored, record = new_buffer(size), first
+    def fetch_members(
+        self, members: Members, indexes: list[int], options: ReadOptions
+    ) -> dict[int, Array]:
+        """Return the stored bytes of some gzip members, by number."""
+        starts = members.byte_bounds[indexes]
+        sizes = members.byte_bounds[1:][indexes] - starts
+        stored, bounds = new_buffer(int(sizes.sum())), offsets_of(sizes)
         with self.open_confirmed(options) as file:
-            self.present_location().read_ranges(file, bounds[:1], np.diff(bounds), stored)
-        for item in FrameReader(
-            io.BytesIO(stored[:size].data), str(self.location), options, "gzip"
-        ):
+            self.present_location().read_ranges(file, starts, sizes, stored)
+        return {index: stored[bounds[n] : bounds[n + 1]] for n, index in enumerate(indexes)}
+
+    def read_member(
+        self, members: Members, index: int, stored: Array, options: ReadOptions
+    ) -> Iterator[Block]:
+        """Yield the blocks of one gzip member. Their offsets count from the member's start."""
+        record = first = int(members.record_bounds[index])
+        for item in FrameReader(io.BytesIO(stored.data), str(self.location), options, "gzip"):
             if isinstance(item, Damage):
-                cause = f"{item.cause} It is in the gzip member at byte {bounds[0]} of the file."
+                start = members.byte_bounds[index]
+                cause = f"{item.cause} It is in the gzip member at byte {start} of the file."
                 raise error_for(self._fault(cause, record))
             yield item._replace(record=record)
             record += len(item.frames)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from .metadata import metadata_of
 from .shard import Contents, Shard
 
 _SMALL_PIECE_BYTES, _MERGED_BYTES, _MERGED_PIECES = 2**16, 2**21, 512
+_SHARDS_AHEAD = 3
 
 
 class Piece(NamedTuple):
@@ -143,5 +146,28 @@ class ShardSet:
         return np.concatenate(bounds)
 
     def read_through(self) -> Iterator[Piece | Damage]:
-        for shard in self.shards:
-            yield from map(partial(piece_or_damage, shard), shard.read(self.options))
+        for shard, file in zip(self.shards, _opened_ahead(self.shards), strict=False):
+            yield from map(partial(piece_or_damage, shard), shard.read(self.options, file=file))
+
+
+def _opened_ahead(shards: list[Shard]) -> Iterator[IO[bytes] | None]:
+    """Yield each shard's file, or None for one that is to open itself.
+
+    On a store, opening takes several requests. A reader who has finished the first shard is likely
+    to want them all, so from there on a few are opened while it reads.
+    """
+    if len(shards) < 2 or not all(shard.location.is_concurrent for shard in shards):
+        yield from [None] * len(shards)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    yield None
+    threads = ThreadPoolExecutor(_SHARDS_AHEAD)
+    opening = (threads.submit(shard.open_ahead) for shard in shards[1:])
+    waiting = deque(islice(opening, _SHARDS_AHEAD))
+    try:
+        while waiting:
+            waiting.extend(islice(opening, 1))
+            yield waiting.popleft().result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)  # A file closes when it is dropped.

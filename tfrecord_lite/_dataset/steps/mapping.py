@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,6 +22,7 @@ from ..._columns.forms import Column, Columns, as_named_column, cells_of, named_
 from ..._columns.misfits import check_names
 from ..._columns.schema import Schema
 from ..._errors import SchemaError, located
+from ..._pickling import Sendable
 from .base import Step, Turn
 
 SAMPLE_ROWS = 16
@@ -49,12 +49,7 @@ class Map(Step):
         return f"Map({name}, {self.is_random}, {self.reads}, {self._features})"
 
     def __getstate__(self) -> dict[str, Any]:
-        import cloudpickle  # Late: only workers need it. It can send a lambda.
-
-        return {**vars(self), "_function": cloudpickle.dumps(self._function)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _function=pickle.loads(state["_function"]))
+        return {**vars(self), "_function": Sendable(self._function, "map's function")}
 
     def fingerprint(self) -> object:
         return self._function

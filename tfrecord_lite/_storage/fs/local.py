@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import glob
+import contextlib
+import errno
+import fnmatch
 import os
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import repeat
 from typing import IO, Any, NamedTuple
@@ -14,6 +17,12 @@ from ..._codec.spans import Spans
 
 PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
+
+_SEPARATORS = os.sep + (os.altsep or "")
+_WINDOWS_BAD_NAME = 123  # Its answer for a name with `*` or `?`, which no file there has.
+_WINDOWS_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5)
+# What FUSE mounts, CIFS and Cray's DVS (524) answer where they cannot sync.
+_NO_SYNC = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EBADF, 524}
 
 
 class Stamp(NamedTuple):
@@ -33,12 +42,17 @@ class Location:
 
     is_remote = False
 
-    def __init__(self, shown: str, path: str | None = None) -> None:
-        self.shown = shown
-        self.path = path or os.path.abspath(os.path.expanduser(shown))
+    @property
+    def is_concurrent(self) -> bool:
+        """Whether requests gain by being made in threads."""
+        return False
+
+    def __init__(self, given: str, path: str | None = None) -> None:
+        self.given = given  # What opens it again. A URL's `str` hides its secrets, and does not.
+        self.path = path or os.path.abspath(os.path.expanduser(given))
 
     def __str__(self) -> str:
-        return self.shown
+        return self.given
 
     @cached_property
     def name(self) -> str:
@@ -46,12 +60,12 @@ class Location:
 
     @cached_property
     def parent(self) -> Location:
-        shown, name = os.path.split(self.shown.rstrip(os.sep))
+        given, name = os.path.split(self.given.rstrip(_SEPARATORS))
         parent = os.path.dirname(self.path)
-        return Location(shown if name == self.name else parent, parent)
+        return Location(given if name == self.name else parent, parent)
 
     def child(self, name: str) -> Location:
-        return Location(os.path.join(self.shown, name), os.path.join(self.path, name))
+        return Location(os.path.join(self.given, name), os.path.join(self.path, name))
 
     def is_folder(self) -> bool:
         return os.path.isdir(self.path)
@@ -60,8 +74,10 @@ class Location:
         """Return the file's size, time and identity, or None if there is no such file."""
         try:
             return _stamp(os.stat(self.path))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        except OSError as error:
+            if _is_absence(error):
+                return None
+            raise
 
     def stamp_of(self, file: IO[bytes]) -> Stamp:
         """Return the stamp of an open file, whatever has its name by now."""
@@ -75,17 +91,62 @@ class Location:
         try:
             with os.scandir(self.path) as entries:
                 return {entry.name: entry.is_dir() for entry in entries}
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
+        except OSError as error:
+            if _is_absence(error):
+                return {}
+            raise
+
+    @property
+    def has_pattern(self) -> bool:
+        return is_pattern(self.given)
 
     def glob(self) -> list[Location]:
-        pattern = with_literal_folders(os.path.expanduser(self.shown), os.path.isdir)
+        """Return what matches, by one rule on every platform and store.
+
+        Letter case counts, a wildcard passes over hidden names, and a leading folder that exists
+        is no pattern: `run[1]/*` does not look in `run1`.
+        """
+        pattern = self if self.is_remote else Location(os.path.expanduser(self.given))
+        only_folders = self.given.endswith(tuple(_SEPARATORS))
+        return [match for match, is_folder in pattern._matches() if is_folder or not only_folders]
+
+    def _matches(self) -> Iterator[tuple[Location, bool]]:
+        if not self.has_pattern:
+            if (is_folder := self.is_folder()) or self.stamp():
+                yield self, is_folder
+            return
+        parent = self.parent
+        is_literal = not parent.has_pattern or parent.is_folder()
+        for folder, is_folder in [(parent, True)] if is_literal else parent._matches():
+            if is_folder and self.name == "**":
+                yield from folder._tree()
+            elif is_folder:
+                yield from folder._children(self.name)
+
+    def _children(self, pattern: str) -> list[tuple[Location, bool]]:
+        try:
+            listing = self.listing()
+        except PermissionError:
+            if self.is_remote:
+                raise
+            return []  # Such as lost+found.
         return [
-            Location(match, os.path.abspath(match)) for match in glob.glob(pattern, recursive=True)
+            (self.child(name), is_folder)
+            for name, is_folder in listing.items()
+            if fnmatch.fnmatchcase(name, pattern) and (name[0] != "." or pattern[0] == ".")
         ]
 
-    def open(self) -> IO[bytes]:
+    def _tree(self) -> Iterator[tuple[Location, bool]]:
+        yield self, True
+        for child, is_folder in self._children("*"):
+            yield from child._tree() if is_folder else [(child, False)]
+
+    def open(self, stamp: Stamp | None = None) -> IO[bytes]:
+        """Open it for reading. A `stamp` that was just taken saves a store a request."""
         return open(self.path, "rb", buffering=0)
+
+    def expect_whole(self, file: IO[bytes]) -> None:
+        """Say that a file which was just opened is to be read through, so a store can start."""
 
     def read_range(self, file: IO[bytes], offset: int, target: memoryview) -> int:
         """Fill `target` from the open file, and return how many bytes there were."""
@@ -110,6 +171,15 @@ class Location:
         with self.open() as file:
             return bytes(start[: fill(file, memoryview(start))])
 
+    def check_writable(self) -> None:
+        """Raise, before anything is written, if a commit could not be made here."""
+
+    def check_not_open(self) -> None:
+        """Raise if a reader keeps this file from being replaced, as only on Windows it can."""
+        if os.name == "nt":
+            with contextlib.suppress(FileNotFoundError):
+                _when_closed(os.rename, self.path, self.path)
+
     def create(self) -> IO[bytes]:
         return open(self.path, "wb")
 
@@ -121,23 +191,24 @@ class Location:
 
     def sync_file(self, file: IO[bytes]) -> None:
         file.flush()
-        os.fsync(file.fileno())
+        _sync(file.fileno())
 
     def sync_folder(self) -> None:
         if os.name == "posix":
-            descriptor = os.open(self.path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            with contextlib.suppress(PermissionError):  # A folder that may be written and not read.
+                descriptor = os.open(self.path, os.O_RDONLY)
+                try:
+                    _sync(descriptor)
+                finally:
+                    os.close(descriptor)
 
     def rename(self, target: Location) -> None:
-        os.replace(self.path, target.path)
+        _when_closed(os.replace, self.path, target.path)
 
     def remove(self) -> None:
         """Remove this file, if it is there."""
         try:
-            os.unlink(self.path)
+            _when_closed(os.unlink, self.path)
         except FileNotFoundError:
             return
 
@@ -161,13 +232,32 @@ def is_pattern(text: str) -> bool:
     return any(character in text for character in "*?[")
 
 
-def with_literal_folders(pattern: str, is_folder: Callable[[str], bool]) -> str:
-    """Escape the leading folders that exist, so that `run[1]/*` does not look in `run1`."""
-    folder = pattern
-    while is_pattern(folder := folder.rpartition("/")[0]):
-        if is_folder(folder):
-            return glob.escape(folder) + pattern[len(folder) :]
-    return pattern
+def _is_absence(error: OSError) -> bool:
+    is_bad_name = getattr(error, "winerror", None) == _WINDOWS_BAD_NAME
+    return is_bad_name or isinstance(error, FileNotFoundError | NotADirectoryError)
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _NO_SYNC:
+            raise
+
+
+def _when_closed(change: Callable[..., None], *paths: str) -> None:
+    """Windows changes no open file, and a virus scanner holds each new one for a moment."""
+    if os.name != "nt":
+        return change(*paths)
+    for pause in _WINDOWS_PAUSES:
+        with contextlib.suppress(PermissionError):
+            return change(*paths)
+        time.sleep(pause)
+    try:
+        return change(*paths)
+    except PermissionError as error:
+        why = f"{error.strerror}. Close whatever reads it, such as an iterator that is half used"
+        raise PermissionError(errno.EACCES, why, paths[-1]) from None
 
 
 def fill(file: Any, view: memoryview) -> int:

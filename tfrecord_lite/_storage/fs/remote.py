@@ -6,29 +6,29 @@ import contextlib
 import errno
 import io
 import os
-import posixpath
 import re
-import time
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import IO, Any, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
+from urllib.parse import unquote
 
 import numpy as np
 
-from ..._codec.buffers import Array, view_of
-from ..._extras import require
-from .local import Location, PathLike, Stamp, StorageOptions, with_literal_folders
+from ..._codec.buffers import Array, offsets_of, view_of
+from ..._secrets import secrets_in, without_secrets
+from .local import Location, PathLike, Stamp, StorageOptions, is_pattern
+from .ranged_file import RangedFile
+from .retrying import attempt
+from .url import Url, is_url
 
-_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
-_FIRST_READ_BYTES = 2**16  # A look at a file's start should not fetch megabytes.
-_LARGEST_READ_BYTES = 2**24
-_RANGES_AT_ONCE = 256
+if TYPE_CHECKING:
+    from .stores.base import Store
+
+_Result = TypeVar("_Result")
+
 _REQUESTS_AT_ONCE = 32
-_RETRY_SECONDS = (0.1, 0.5, 2.0)
-
-
-def is_url(text: str) -> bool:
-    return bool(_URL.match(text))
+_FOLDER_SIGNS = ("_manifest.json", "dataset_info.json")
+_PUBLIC_OPTION = re.compile("endpoint|region|host|project|account_name", re.IGNORECASE)
 
 
 def locate(path: PathLike, storage_options: StorageOptions = None) -> Location:
@@ -36,154 +36,223 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> Location:
     if not text:
         raise ValueError("the path is empty")
     if text.startswith("file://"):
-        return Location(text.removeprefix("file://"))
-    return RemoteLocation(text, dict(storage_options or {})) if is_url(text) else Location(text)
+        return Location(_path_of_file_url(text))
+    if is_url(text):
+        return RemoteLocation(Url.parse(text), _Connection(dict(storage_options or {})))
+    return Location(text)
+
+
+def _path_of_file_url(url: str) -> str:
+    """Take `Path.as_uri()`, and also a plain path after `file://`, whose `%` is no escape."""
+    path = re.sub("^localhost(?=/)", "", url.removeprefix("file://"))
+    if os.name == "nt":
+        path = re.sub("^/(?=[A-Za-z]:)", "", path)
+    return path if os.path.lexists(path) else unquote(path, errors="surrogateescape")
+
+
+class _Connection:
+    """The options of a URL and of those that are made from it. It keeps an archive open."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        self.is_concurrent: bool | None = None
+        self._kept: tuple[int, Store] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Connection, (self._options,)
+
+    def store(self, url: Url) -> tuple[Store, str]:
+        from .stores import connect  # Late: only URLs need them.
+
+        if self._kept and self._kept[0] == os.getpid():
+            return self._kept[1], url.path.lstrip("/")
+        store, path = connect(url, self._options)
+        self._kept = (os.getpid(), store) if store.is_kept else None
+        return store, path
+
+    def reconnect(self, url: Url) -> None:
+        if self._kept:
+            self._kept = None
+            return
+        with contextlib.suppress(Exception):  # The next attempt meets the same, and reports it.
+            self.store(url)[0].reconnect()
+
+    def secrets(self, url: Url) -> list[str]:
+        return [each for each in (*secrets_in(str(url)), *_texts(self._options)) if len(each) > 3]
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        value = [item for key, item in value.items() if not _PUBLIC_OPTION.search(str(key))]
+    if isinstance(value, str):
+        yield from (value, *value.split()[1:])  # As in "Bearer TOKEN".
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from _texts(item)
 
 
 class RemoteLocation(Location):
-    """A URL, with the methods of a local path."""
+    """A URL, with the methods of a local path. It prints without its secrets."""
 
     is_remote = True
 
-    def __init__(self, url: str, options: dict[str, Any]) -> None:
-        self.shown = self.path = url.rstrip("/")
-        self._options = options
+    def __init__(self, url: Url, connection: _Connection) -> None:
+        self._url, self._connection = url, connection
+        self.given = self.path = str(url)
 
-    def _resolve(self) -> tuple[Any, str]:
-        # fsspec keeps one instance for each process, which is what makes a fork safe.
-        fsspec = require("fsspec", "A URL")
-        filesystem, path = fsspec.core.url_to_fs(self.path, **self._options)
-        return filesystem, path
+    def __str__(self) -> str:
+        return without_secrets(self.given)
 
-    def _fresh(self) -> tuple[Any, str]:
-        """Resolve the URL with fsspec's cache cleared, since another process may have written."""
-        filesystem, path = self._resolve()
-        filesystem.invalidate_cache()
-        return filesystem, path
+    def _ask(self, doing: str, request: Callable[[Store, str], _Result]) -> _Result:
+        connection, url = self._connection, self._url
+        return attempt(
+            lambda: request(*connection.store(url)),
+            str(self),
+            doing,
+            partial(connection.secrets, url),
+            partial(connection.reconnect, url),
+        )
+
+    def _once(self, request: Callable[[], _Result]) -> _Result:
+        secrets = partial(self._connection.secrets, self._url)
+        return attempt(request, str(self), "writing", secrets, None)
+
+    def _find(self, doing: str, request: Callable[[Store, str], _Result]) -> _Result | None:
+        try:
+            return self._ask(doing, request)
+        except FileNotFoundError:
+            return None
 
     @property
-    def _is_web(self) -> bool:
-        return self.path.startswith(("http://", "https://"))
+    def is_concurrent(self) -> bool:
+        if self._connection.is_concurrent is None:
+            self._connection.is_concurrent = self._ask("connecting", lambda s, _: s.is_concurrent)
+        return bool(self._connection.is_concurrent)
 
     @cached_property
     def name(self) -> str:
-        return posixpath.basename(self.path.partition("?")[0] if self._is_web else self.path)
+        return self._url.name
 
     @cached_property
     def parent(self) -> Location:
-        path = self.path.partition("?")[0] if self._is_web else self.path
-        parent = RemoteLocation(path, self._options)
-        parent.shown = parent.path = path.rpartition("/")[0]
-        return parent
+        return RemoteLocation(self._url.parent, self._connection)
 
     def child(self, name: str) -> Location:
-        return RemoteLocation(f"{self.path}/{name}", self._options)
+        return RemoteLocation(self._url.child(name), self._connection)
+
+    @property
+    def has_pattern(self) -> bool:
+        url = self._url  # An IPv6 host has brackets.
+        return is_pattern(url.path.partition("/")[2] if url.has_host else url.path)
+
+    def fingerprint(self) -> str:
+        return repr((str(self), self.stamp()))  # A URL that is signed anew is the same file.
 
     def is_folder(self) -> bool:
-        if self._is_web:  # A web server has no folders, but ours and TFDS's have a known file.
-            known = map(self.child, ("_manifest.json", "dataset_info.json"))
-            return "?" not in self.path and any(file.stamp() for file in known)
-        filesystem, path = self._fresh()
-        return bool(filesystem.isdir(path))
+        if self._url.is_web:
+            return self._is_web_folder()
+        return bool(self._find("looking for it", lambda store, path: store.is_folder(path)))
+
+    def _is_web_folder(self) -> bool:
+        """A web server has no folders, but ours and TFDS's have a known file."""
+        refusal = None
+        try:
+            info = self._find("looking for it", lambda store, path: store.info(path))
+            if info and info["type"] == "file":
+                return False
+        except PermissionError as error:  # As a bucket says of a folder.
+            refusal = error
+        for file in map(self.child, _FOLDER_SIGNS):
+            try:
+                if file.stamp():
+                    return True
+            except PermissionError as error:
+                refusal = refusal or error
+        if refusal:
+            raise refusal
+        return False
 
     def stamp(self) -> Stamp | None:
-        filesystem, path = self._fresh()
-        try:
-            info = filesystem.info(path)
-        except FileNotFoundError as error:
-            if isinstance(error.__cause__, OSError):  # fsspec says this of a failed connection too.
-                raise error.__cause__ from None
-            return None
-        if info.get("size") is None:
-            raise OSError(f"{self}: the server does not give the file's size")
-        changed = info.get("LastModified", info.get("mtime", info.get("created", 0)))
-        seconds = changed.timestamp() if hasattr(changed, "timestamp") else changed
-        version = info.get("ETag") or info.get("etag") or changed
-        return Stamp(info["size"], seconds if isinstance(seconds, float) else 0.0, str(version))
+        return self._find("asking for its size", lambda store, path: store.stamp(path))
 
     def stamp_of(self, file: IO[bytes]) -> Stamp:
-        return cast(_RangedFile, file).stamp
+        return cast(RangedFile, file).stamp
 
     def listing(self) -> dict[str, bool]:
-        if self._is_web:
-            return {}
-        filesystem, path = self._fresh()
-        try:
-            entries = filesystem.ls(path, detail=True)
-        except FileNotFoundError:
-            return {}
-        return {
-            posixpath.basename(entry["name"].rstrip("/")): entry["type"] == "directory"
-            for entry in entries
-            if entry["name"].rstrip("/") != path.rstrip("/")
-        }
+        return self._find("listing", lambda store, path: store.listing(path)) or {}
 
-    def glob(self) -> list[Location]:
-        filesystem, path = self._fresh()
-        if self._is_web:
-            return []
-        matches = filesystem.glob(with_literal_folders(path, filesystem.isdir))
-        return [
-            RemoteLocation(filesystem.unstrip_protocol(each), self._options) for each in matches
-        ]
+    def open(self, stamp: Stamp | None = None) -> IO[bytes]:
+        if (stamp := stamp or self.stamp()) is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
+        fetch = partial(self._fetch, stamp)
+        return cast(IO[bytes], RangedFile(fetch, stamp, in_threads=self.is_concurrent))
 
-    def open(self) -> IO[bytes]:
-        stamp = self.stamp()
-        if stamp is None:
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.shown)
-        return cast(IO[bytes], _RangedFile(self, stamp))
+    def expect_whole(self, file: IO[bytes]) -> None:
+        cast(RangedFile, file).expect_whole()
 
-    def fetch(self, start: int, stop: int, stamp: Stamp) -> bytes:
-        """Fetch exactly these bytes, with retries, or raise."""
-        filesystem, path = self._resolve()
-        for pause in (*_RETRY_SECONDS, None):
-            try:
-                data: bytes = filesystem.cat_file(path, start=start, end=stop)
-                if len(data) == stamp.size:  # A web server may ignore the range.
-                    return data[start:stop]
-                if len(data) == stop - start:
-                    return data
+    def _fetch(self, stamp: Stamp, start: int, stop: int, check: bool) -> bytes:
+        data, found = self._exactly(stamp, start, stop)
+        if check and found is None:
+            self._check_unchanged(stamp, self.stamp())
+        return data
+
+    def _exactly(self, stamp: Stamp, start: int, stop: int) -> tuple[bytes, Stamp | None]:
+        """Fetch these bytes or raise. Tell the file's stamp too, if the answer does."""
+
+        def request(store: Store, path: str) -> tuple[bytes, Stamp | None]:
+            data, found = store.fetch(path, start, stop, stamp)
+            if len(data) != stop - start and (found := found or store.stamp(path)) == stamp:
                 raise ConnectionError(f"got {len(data)} of the {stop - start} bytes asked for")
-            except (FileNotFoundError, PermissionError):
-                raise
-            except Exception as error:  # Each backend has exception types of its own.
-                if pause is None:
-                    raise OSError(f"{self}: reading at offset {start} failed: {error!r}") from error
-                time.sleep(pause)
-        raise AssertionError("unreachable")
+            return data, found
+
+        data, found = self._ask(f"reading at offset {start}", request)
+        self._check_unchanged(stamp, found or stamp)
+        return data, found
+
+    def _check_unchanged(self, stamp: Stamp, found: Stamp | None) -> None:
+        """Raise if the object was replaced between two reads, as an open local file cannot be."""
+        if found != stamp:
+            raise OSError(f"{self}: the file was replaced while it was being read")
 
     def read_range(self, file: IO[bytes], offset: int, target: memoryview) -> int:
         count = max(min(len(target), self.stamp_of(file).size - offset), 0)
         if count:
-            self.read_ranges(file, np.array([offset]), np.array([count]), np.asarray(target))
+            where = np.array([[offset], [count]], np.int64)
+            self.read_ranges(file, where[0], where[1], np.asarray(target))
         return count
 
     def read_ranges(self, file: IO[bytes], offsets: Array, sizes: Array, target: Array) -> bool:
-        stamp = self.stamp_of(file)
+        stamp, view = self.stamp_of(file), view_of(target)
         if (offsets + sizes).max(initial=0) > stamp.size:
             return False
-        (filesystem, path), view, position = self._resolve(), view_of(target), 0
-        for first in range(0, len(offsets), _RANGES_AT_ONCE):
-            some = slice(first, first + _RANGES_AT_ONCE)
-            starts, stops = offsets[some].tolist(), (offsets[some] + sizes[some]).tolist()
-            results = filesystem.cat_ranges([path] * len(starts), starts, stops, on_error="return")
-            for start, stop, data in zip(starts, stops, results, strict=True):
-                whole = isinstance(data, bytes) and len(data) == stop - start
-                data = data if whole else self.fetch(start, stop, stamp)
-                view[position : (position := position + len(data))] = data
-        self.check_unchanged(stamp)
+
+        def read(where: tuple[int, int, int]) -> bool:
+            start, size, position = where
+            view[position : position + size], found = self._exactly(stamp, start, start + size)
+            return found is not None
+
+        ranges = zip(offsets.tolist(), sizes.tolist(), offsets_of(sizes).tolist(), strict=False)
+        if not all(self.for_each(read, [each for each in ranges if each[1]])):
+            self._check_unchanged(stamp, self.stamp())
         return True
 
-    def check_unchanged(self, stamp: Stamp) -> None:
-        """Raise if the object was replaced between two reads, as an open local file cannot be."""
-        if self.stamp() != stamp:
-            raise OSError(f"{self}: the file was replaced while it was being read")
+    def check_writable(self) -> None:
+        if why := self._ask("connecting", lambda store, path: store.why_not_writable(path)):
+            raise OSError(errno.EROFS, why, str(self))
 
     def create(self) -> IO[bytes]:
-        filesystem, path = self._resolve()
-        if _has_folders(filesystem):
-            filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
-        return cast(IO[bytes], filesystem.open(path, "wb"))
+        if self._ask("connecting", lambda store, _: store.resends_parts):
+            file = self._ask("writing", lambda store, path: store.create(path))
+            return cast(IO[bytes], _Upload(file, self._once, lambda: None))
+        import tempfile  # Late: it is slow to import.
+
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        return cast(IO[bytes], _Upload(file, self._once, partial(self._put, file)))
+
+    def write_bytes(self, content: bytes, *, durable: bool = False) -> None:
+        self._put(io.BytesIO(content))
+
+    def _put(self, file: IO[bytes]) -> None:
+        self._ask("writing", lambda store, path: store.put(path, file))
 
     def sync_file(self, file: IO[bytes]) -> None:
         """Do nothing: an object is durable once its upload is complete."""
@@ -191,70 +260,59 @@ class RemoteLocation(Location):
     def sync_folder(self) -> None:
         """Do nothing: a store has no folders to sync."""
 
+    def check_not_open(self) -> None:
+        """Do nothing: a reader holds nothing on a store."""
+
     def rename(self, target: Location) -> None:
-        """Copy and then remove. The target still appears whole or not at all."""
-        filesystem, path = self._fresh()
-        filesystem.cp_file(path, cast(RemoteLocation, target)._resolve()[1])
-        filesystem.rm_file(path)
+        """Move it, or copy it and then remove it. The target appears whole or not at all."""
+        url = cast(RemoteLocation, target)._url
+        self._ask(
+            "renaming", lambda store, path: store.rename(path, self._connection.store(url)[1])
+        )
+        self.remove()
 
     def remove(self) -> None:
-        filesystem, path = self._resolve()
-        try:
-            filesystem.rm_file(path)
-        except FileNotFoundError:
-            return
+        self._find("removing", lambda store, path: store.remove(path))
 
     def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> list[object]:
         from concurrent.futures import ThreadPoolExecutor
 
+        if len(items := list(items)) < 2 or not self.is_concurrent:
+            return super().for_each(action, items)
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
             return list(threads.map(action, items))
 
     def remove_tree(self) -> None:
         """Remove file by file, because fsspec's `rm` takes a name for a pattern."""
         self.remove_children(self.listing())
-        filesystem, path = self._fresh()
-        if _has_folders(filesystem):
-            with contextlib.suppress(FileNotFoundError):
-                filesystem.rmdir(path)
+        self._find("removing", lambda store, path: store.remove_folder(path))
 
 
-def _has_folders(filesystem: Any) -> bool:
-    """Tell a file system from an object store, which has only names with slashes in them."""
-    return not hasattr(filesystem, "split_path")
+class _Upload(io.RawIOBase):
+    """A file that is being uploaded, with our errors. Only its library can send a part again."""
 
+    def __init__(
+        self,
+        file: IO[bytes],
+        guarded: Callable[[Callable[[], Any]], Any],
+        finish: Callable[[], None],
+    ) -> None:
+        self._file, self._guarded, self._finish = file, guarded, finish
 
-class _RangedFile(io.RawIOBase):
-    """Reads ahead by more and more, for as long as the reads follow one another."""
-
-    def __init__(self, location: RemoteLocation, stamp: Stamp) -> None:
-        self._location, self.stamp = location, stamp
-        self._position = self._held_start = 0
-        self._held = b""
-
-    def readable(self) -> bool:
+    def writable(self) -> bool:
         return True
 
-    def seekable(self) -> bool:
-        return True
+    def write(self, data: Any) -> int:
+        self._guarded(lambda: self._file.write(data))
+        return memoryview(data).nbytes
 
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self.stamp.size)[whence]
-        return self._position
+    def tell(self) -> int:
+        return self._file.tell()
 
-    def readinto(self, buffer: Any) -> int:
-        inside = self._position - self._held_start
-        if not 0 <= inside < len(self._held):
-            if self._position >= self.stamp.size:
-                return 0
-            ahead = 4 * len(self._held) if inside == len(self._held) else 0
-            size = min(max(len(buffer), ahead, _FIRST_READ_BYTES), _LARGEST_READ_BYTES)
-            stop = min(self._position + size, self.stamp.size)
-            held = self._location.fetch(self._position, stop, self.stamp)
-            if self._held:
-                self._location.check_unchanged(self.stamp)
-            self._held, self._held_start, inside = held, self._position, 0
-        data = memoryview(self._held)[inside : inside + len(buffer)]
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            try:
+                self._finish()
+            finally:
+                self._guarded(self._file.close)

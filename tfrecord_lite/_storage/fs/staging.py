@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+from typing import TYPE_CHECKING
 
 from .local import Location
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock as FileLock
+
 LOCK = "lock"
-# Some network file systems have no locks, and writing must still work there.
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def unique_name() -> str:
@@ -20,58 +22,55 @@ def unique_name() -> str:
 class Staging:
     """Makes the folder and takes its lock, or raises if another writer has it.
 
-    A local lock is the kernel's, and ends with the process however that dies. An object store has
-    no locks. There the newest writer's token wins, and an earlier writer fails at its commit.
+    A local lock is the kernel's, and ends with the process however that dies. Object stores and
+    some network file systems have no locks. There the newest writer's token wins, and an earlier
+    writer fails at its commit.
     """
 
     def __init__(self, folder: Location, output: Location) -> None:
+        output.check_writable()
         self.folder, self._output = folder, output
         self._lock_file = folder.child(LOCK)
         self._token = unique_name().encode()
         self._made: list[str] = []
-        self._process = os.getpid()
-        if folder.is_remote:
-            self._lock_file.write_bytes(self._token)
-            return
+        self._process, self._is_released = os.getpid(), False
         try:
-            self._lock_locally()
+            self._lock = None if folder.is_remote else self._local_lock()
+            if self._lock is None:
+                self._lock_file.write_bytes(self._token)
         except BaseException:
             self._remove_empty_folders()
             raise
-        self._is_released = False
 
-    def _lock_locally(self) -> None:
+    def _local_lock(self) -> FileLock | None:
+        """Take the lock, or return None if the file system has none."""
         import filelock  # Late: it is slow to import.
 
         path = self.folder.path
-        while not os.path.lexists(path):
+        while not os.path.lexists(path) and path not in self._made:  # A drive may be missing too.
             self._made.append(path)
             path = os.path.dirname(path)
-        with contextlib.suppress(
-            FileExistsError
-        ):  # Even with `exist_ok`, if it is removed at once.
+        # Even with `exist_ok`, it raises this if the folder is removed at once.
+        with contextlib.suppress(FileExistsError):
             os.makedirs(self.folder.path)
         # A soft lock is only a file, which would outlive a writer that is killed.
-        self._lock = filelock.FileLock(
-            self._lock_file.path, thread_local=False, fallback_to_soft=False
-        )
+        lock = filelock.FileLock(self._lock_file.path, thread_local=False, fallback_to_soft=False)
         try:
-            self._lock.acquire(blocking=False)
+            lock.acquire(blocking=False)
         except (filelock.Timeout, FileNotFoundError):  # Its holder may be removing the folder.
             raise OSError(
                 errno.EBUSY, "another writer is at work here", str(self._output)
             ) from None
-        except OSError as error:
-            if error.errno not in _NO_LOCKS:
-                raise
+        except (OSError, NotImplementedError):
+            return None  # Each has its own errno for that. A real fault stops the token too.
+        return lock
 
     def _is_held(self) -> bool:
-        if self._process != os.getpid():  # A forked child must not clear up its parent's files.
+        # A forked child must not clear up its parent's files.
+        if self._process != os.getpid() or self._is_released:
             return False
-        if not self.folder.is_remote:
-            return not self._is_released
         try:
-            return self._lock_file.read_start(64) == self._token
+            return self._lock is not None or self._lock_file.read_start(64) == self._token
         except FileNotFoundError:
             return False
 
@@ -96,13 +95,17 @@ class Staging:
             self._lock_file.remove()
             if self.folder.is_remote and not keep_files:
                 self.folder.remove_tree()
+        except PermissionError:
+            if self.folder.is_remote or os.name == "posix":
+                raise
+            # A staged file is still open, as after Ctrl-C. The next write clears it away.
         finally:
             self._unlock()
             self._remove_empty_folders()
 
     def _unlock(self) -> None:
-        if not self.folder.is_remote:
-            self._is_released = True
+        self._is_released = True
+        if self._lock is not None:
             self._lock.release()
 
     def _remove_empty_folders(self) -> None:

@@ -21,7 +21,7 @@ from ..._hints import Audience, either, option, worded_for
 from ..._limits import Size, restoring_limits, set_limits, whole_number
 from ..._storage.fs.local import Location, PathLike, StorageOptions
 from ..._storage.fs.remote import locate
-from ..._storage.names import is_harmless_name, is_plain_name, names_one_file
+from ..._storage.names import folded, is_harmless_name, is_plain_name, names_one_file
 from ..._write.output import Output
 from ...sources._images import ImageSize
 from ..export.export import SUFFIXES
@@ -233,7 +233,7 @@ def convert(
                 {"workers": executor, "resume": resume, "progress": progress},
             )
             if dry_run:
-                Output(str(target), **output_options)  # It checks them, and touches nothing.
+                Output(target.given, **output_options)  # It checks them, and touches nothing.
                 features = with_dimensions(conversion.features())
                 check_names(_listed(split_by) or (), features)
                 return Schema(features)
@@ -272,6 +272,8 @@ def _check_order_options(
         usable = all(
             is_plain_name(n) and is_harmless_name(n) and not names_one_file(n) for n in shares
         )
+        if len(set(map(folded, shares))) < len(shares):
+            raise ValueError(f"{split} has names that differ only in case, as no folders may")
         if names_one_file(out.name) or not usable:
             raise ValueError(
                 f"{split} writes folders: it needs a folder to write to, and plain names"

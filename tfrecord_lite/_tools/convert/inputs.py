@@ -17,7 +17,7 @@ from ..._dataset.dataset import Dataset
 from ..._dataset.internals import Internals
 from ..._errors import SchemaError, hinting_at
 from ..._hints import either, option
-from ..._storage.fs.local import StorageOptions, is_pattern
+from ..._storage.fs.local import StorageOptions
 from ..._storage.fs.remote import locate
 from ..._storage.names import is_hidden, natural_order
 from ..._write.lazy_columns import reopenable
@@ -148,13 +148,13 @@ def _inputs_of(item: Any, storage: StorageOptions, options: Mapping[str, Any]) -
 def _expanded(path: str, storage: StorageOptions) -> list[str]:
     """Expand a glob. One over TFRecords is left to `Dataset`, which checks the manifests."""
     location = locate(path, storage)
-    if not is_pattern(path) or location.stamp() is not None or location.is_folder():
+    if not location.has_pattern or location.stamp() is not None or location.is_folder():
         return [path]
-    matches = sorted(location.glob(), key=lambda match: natural_order(match.shown))
+    matches = sorted(location.glob(), key=lambda match: natural_order(match.given))
     visible = [match for match in matches if not is_hidden(match.name)]
     if not visible or kind_of_source(visible[0]) is SourceKind.RECORDS:
         return [path]
-    return [str(match) for match in visible]
+    return [match.given for match in visible]
 
 
 def _check_options(

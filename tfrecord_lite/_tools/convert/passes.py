@@ -17,6 +17,7 @@ from ..._dataset.dataset import Dataset
 from ..._dataset.internals import Internals
 from ..._dataset.shuffle import permuted
 from ..._errors import SchemaError, warn
+from ..._secrets import without_secrets
 from ..._storage.fs.local import Location
 from ..._storage.names import FOLDER_MANIFEST
 from ..._write.commit import Commit, check_free, committing_together
@@ -48,13 +49,13 @@ class Conversion:
     def in_order(self) -> Dataset:
         """Write the rows as they come, after a pass for any statistics."""
         if not self.run_options["resume"]:
-            check_free(Output(str(self.out), **self.output_options))
+            check_free(Output(self.out.given, **self.output_options))
         recipe = self.recipe
         if self.to_measure:
             self.features()  # A wrong name should fail before the long pass.
             recipe = self._recipe_with(self._moments(self._named().applied_to(self.source)))
         source = recipe.applied_to(self.source)
-        return write(str(self.out), source, **self.output_options, **self.run_options)
+        return write(self.out.given, source, **self.output_options, **self.run_options)
 
     def reordered(
         self,
@@ -70,7 +71,7 @@ class Conversion:
         is a `dataset`, it may need no scratch copy.
         """
         outs = [self.out.child(name) for name in split] or [self.out]
-        outputs = [Output(str(out), **self.output_options) for out in outs]
+        outputs = [Output(out.given, **self.output_options) for out in outs]
         first, second = self._in_two_steps()
         as_it_is = dataset if first == Recipe() else None
         with (
@@ -88,7 +89,7 @@ class Conversion:
                 prepare_source(commit, second.applied_to(as_source(part)), workers, progress)
         if split:
             self._warn_of_other_parts(split)
-        return [Dataset(str(o.location), storage_options=o.storage_options) for o in outputs]
+        return [Dataset(o.location.given, storage_options=o.storage_options) for o in outputs]
 
     def _warn_of_other_parts(self, written: Container[str]) -> None:
         listing = self.out.listing()
@@ -155,6 +156,6 @@ class Conversion:
                     path, source, storage_options=commit.output.storage_options, **self.run_options
                 )
             except SchemaError as error:
-                error.path = str(self.out) if error.path == path else error.path
+                error.path = str(self.out) if error.path == without_secrets(path) else error.path
                 raise
             yield copy

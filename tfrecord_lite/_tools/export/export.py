@@ -135,7 +135,7 @@ def format_of(path: PathLike, format: str | None) -> str:
     ):
         return format
     if format == TFDS:
-        raise ValueError(f"TFDS is a folder, and {os.fspath(path)} names a file")
+        raise ValueError(f"TFDS is a folder, and {locate(path)} names a file")
     if format is None and suffix not in WRITERS:
         out = either("the path", "--out")
         raise ValueError(
@@ -146,5 +146,5 @@ def format_of(path: PathLike, format: str | None) -> str:
             f"{option('format')} must be one of {', '.join([*WRITERS, TFDS])}, not {format!r}"
         )
     if format and (suffix == "gz" or WRITERS.get(suffix, WRITERS[format]) is not WRITERS[format]):
-        raise ValueError(f"{option('format', format)} does not fit the name {os.fspath(path)}")
+        raise ValueError(f"{option('format', format)} does not fit the name {locate(path)}")
     return format or suffix

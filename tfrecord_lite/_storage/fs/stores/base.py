@@ -1,0 +1,170 @@
+"""A store as fsspec documents one, and those that wrap another."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posixpath
+import shutil
+import threading
+import time
+from typing import IO, Any, cast
+
+from ..local import Stamp
+
+_VERSION_KEYS = ("ETag", "etag", "blob_id", "xet_hash")
+_TIME_KEYS = ("LastModified", "last_modified", "mtime", "created")
+_COPY_SECONDS = 3600
+
+
+class Store:
+    is_kept = False  # Whether we must hold on to it, since fsspec does not.
+    resends_parts = True  # Otherwise a file is kept on disk until it is whole, and then `put`.
+
+    def __init__(self, filesystem: Any) -> None:
+        self.fs = filesystem
+
+    @property
+    def is_concurrent(self) -> bool:
+        """Whether threads share its connections. Otherwise each would log in for itself."""
+        return bool(self.fs.async_impl)
+
+    @property
+    def has_folders(self) -> bool:
+        """False for an object store, which has only names with slashes in them."""
+        return not hasattr(self.fs, "split_path")
+
+    def reconnect(self) -> None:
+        if not self.is_concurrent:
+            type(self.fs).clear_instance_cache()
+
+    def forget(self, path: str) -> None:
+        """Clear fsspec's listings, since another process may have written."""
+        self.fs.invalidate_cache()
+
+    def info(self, path: str) -> dict[str, Any]:
+        self.forget(path)
+        return dict(self.fs.info(path))
+
+    def is_folder(self, path: str) -> bool:
+        return bool(self.info(path)["type"] == "directory")  # fsspec's `isdir` hides any failure.
+
+    def stamp(self, path: str) -> Stamp:
+        info = self.info(path)
+        if info.get("size") is None and info["type"] != "directory":
+            raise NotImplementedError("the server does not give the file's size")
+        changed: Any = next((info[key] for key in _TIME_KEYS if info.get(key)), 0)
+        seconds = changed.timestamp() if hasattr(changed, "timestamp") else changed
+        version = next((info[key] for key in _VERSION_KEYS if info.get(key)), changed)
+        return Stamp(
+            info["size"] or 0, seconds if isinstance(seconds, float) else 0.0, str(version)
+        )
+
+    def listing(self, path: str) -> dict[str, bool]:
+        self.forget(path)
+        return {
+            posixpath.basename(entry["name"].rstrip("/")): entry["type"] == "directory"
+            for entry in self.fs.ls(path, detail=True)
+            if entry["name"].strip("/") != path.strip("/")
+        }
+
+    def fetch(self, path: str, start: int, stop: int, stamp: Stamp) -> tuple[bytes, Stamp | None]:
+        """Return some bytes, and the stamp of the file that they are from if the answer tells."""
+        data = self.fs.cat_file(path, start=start, end=stop)
+        return data[start:stop] if len(data) == stamp.size else data, None
+
+    def why_not_writable(self, path: str) -> str | None:
+        can_rename = self._has_own("cp_file") or self._has_own("_cp_file") or self._has_own("mv")
+        return None if can_rename else "this store cannot rename or copy a file, as a commit must"
+
+    def _has_own(self, method: str) -> bool:
+        owners = (kind for kind in type(self.fs).__mro__ if method in vars(kind))
+        return any(kind.__module__ not in ("fsspec.spec", "fsspec.asyn") for kind in owners)
+
+    def create(self, path: str) -> IO[bytes]:
+        if self.has_folders:
+            self.fs.makedirs(posixpath.dirname(path), exist_ok=True)
+        return cast(IO[bytes], self.fs.open(path, "wb"))
+
+    def put(self, path: str, file: IO[bytes]) -> None:
+        file.seek(0)
+        with self.create(path) as upload:
+            shutil.copyfileobj(file, upload)
+
+    def rename(self, path: str, target: str) -> None:
+        """Make the target appear, whole or not at all. The old name may be left to `remove`."""
+        self.forget(path)
+        if not (self._has_own("cp_file") or self._has_own("_cp_file")):
+            self.fs.mv(path, target)
+            return
+        size = self.stamp(path).size
+        self.fs.cp_file(path, target)
+        deadline, pause = time.monotonic() + _COPY_SECONDS, 0.02
+        while not self._is_copied(target, size):
+            if time.monotonic() > deadline:
+                raise TimeoutError("the store has not finished a copy in an hour")
+            time.sleep(pause := min(2 * pause, 2))
+
+    def _is_copied(self, target: str, size: int) -> bool:
+        """Tell whether a copy is done. A store may go on with one after the call has returned."""
+        with contextlib.suppress(FileNotFoundError):
+            return self.stamp(target).size == size
+        return False
+
+    def remove(self, path: str) -> None:
+        self.fs.rm_file(path)
+
+    def remove_folder(self, path: str) -> None:
+        if self.has_folders:
+            self.forget(path)
+            self.fs.rmdir(path)
+
+
+class Cached(Store):
+    """`simplecache::` and the like, which would go on giving the bytes that we have replaced."""
+
+    def create(self, path: str) -> IO[bytes]:
+        self._drop(path)
+        return super().create(path)
+
+    def why_not_writable(self, path: str) -> str | None:
+        return Store(self.fs.fs).why_not_writable(path)
+
+    def rename(self, path: str, target: str) -> None:
+        Store(self.fs.fs).rename(path, target)
+        self._drop(target)
+
+    def remove(self, path: str) -> None:
+        self.fs.fs.rm_file(path)
+
+    def _drop(self, path: str) -> None:
+        if cached := self.fs._check_file(path):  # `pop_from_cache` misses a simple cache's files.
+            os.remove(cached if isinstance(cached, str) else cached[1])
+
+
+class Archive(Store):
+    """The members of a zip or a tar. fsspec reads the whole directory for each new instance."""
+
+    is_concurrent, is_kept = False, True
+
+    def __init__(self, filesystem: Any) -> None:
+        super().__init__(filesystem)
+        self._lock = threading.Lock()
+        self._last: tuple[str, IO[bytes]] | None = None
+
+    def forget(self, path: str) -> None:
+        """Do nothing: the archive stays open, and so as it was."""
+
+    def info(self, path: str) -> dict[str, Any]:
+        return super().info(path) if path.strip("/") else {"type": "directory", "size": 0}
+
+    def fetch(self, path: str, start: int, stop: int, stamp: Stamp) -> tuple[bytes, Stamp | None]:
+        """Keep the member open, since a compressed one is inflated from its start."""
+        with self._lock:
+            if self._last is None or self._last[0] != path:
+                self._last = path, self.fs.open(path, "rb")
+            self._last[1].seek(start)
+            return self._last[1].read(stop - start), stamp
+
+    def why_not_writable(self, path: str) -> str | None:
+        return "an archive cannot be written to. Write a folder, and pack it"
