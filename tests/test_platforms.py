@@ -65,6 +65,9 @@ def test_a_file_that_is_named_in_another_case_keeps_its_schema(tmp_path):
     assert tfr.Dataset(tmp_path / "data.tfrecord").schema == written.schema
     again = tfr.write(tmp_path / "data.tfrecord", {"id": np.int8([2])}, overwrite=True)
     assert (again.schema["id"].dtype, len(os.listdir(tmp_path))) == ("int8", 2)
+    tfr.convert({"id": [1]}, tmp_path / "parts", split={"Train": 1})
+    with pytest.raises(ValueError, match="Train is there"):
+        tfr.convert({"id": [2]}, tmp_path / "parts", split={"train": 1}, overwrite=True)
 
 
 def test_globs_have_one_rule(tmp_path):

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import TypeVar
 
 from ._hints import THIS_FEATURE, Hint, hint
-from ._secrets import without_secrets
+from ._secrets import shown_url
 
 _Error = TypeVar("_Error", bound="TFRecordError")
 
@@ -47,7 +47,7 @@ class TFRecordError(ValueError):
         hint: Hint | str | None = None,
     ) -> None:
         super().__init__(cause)
-        self.path = without_secrets(path) if isinstance(path, str) else path
+        self.path = shown_url(path) if isinstance(path, str) else path
         self.record = record
         self.offset = offset
         self.feature = feature
@@ -148,7 +148,7 @@ def located(
     and stays as it is.
     """
     if error.path is None:
-        error.path = path and without_secrets(path)
+        error.path = path and shown_url(path)
         if record is not None:
             error.record = record
         if error.feature is None:

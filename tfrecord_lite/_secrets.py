@@ -7,7 +7,8 @@ import re
 HIDDEN = "***"
 _PASSWORD = re.compile(r"(://[^/\s:@]*:)([^/\s]+)(?=@)")
 _WEB_TOKEN = re.compile(r"(https?://)([^/\s:@]+)(?=@)", re.IGNORECASE)
-_WEB_QUERY = re.compile(r"""(https?://[^?\s]*\?)([^\s"']*[^\s"':,.)])""", re.IGNORECASE)
+_WEB_QUERY = re.compile(r"""(https?://[^?\s]*\?)(\S*[^\s"':,.)])""", re.IGNORECASE)
+_WHOLE_QUERY = re.compile(r"(https?://[^?]*\?).+", re.IGNORECASE | re.DOTALL)
 
 
 def secrets_in(text: str) -> list[str]:
@@ -21,3 +22,8 @@ def without_secrets(text: str) -> str:
     for pattern in (_WEB_QUERY, _PASSWORD, _WEB_TOKEN) if "://" in text else ():
         text = pattern.sub(rf"\g<1>{HIDDEN}", text)
     return text
+
+
+def shown_url(url: str) -> str:
+    """Hide the secrets of one path or URL, whose query may have been typed with spaces."""
+    return without_secrets(_WHOLE_QUERY.sub(rf"\g<1>{HIDDEN}", url))

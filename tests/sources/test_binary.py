@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import h5py
@@ -203,3 +204,12 @@ def test_deep_and_damaged_images(tmp_path, convert, picture):
         (tmp_path / "in/b.png").write_bytes(damaged)
         with pytest.raises(tfr.DecodeError, match="b.png"):
             convert(sources.images(tmp_path / "in", **options))
+
+
+def test_a_npy_file_that_is_replaced_is_not_read_as_the_old_one(tmp_path):
+    np.save(path := tmp_path / "a.npy", np.zeros(9, "i8"))
+    os.utime(path, (1, 1))
+    source = sources.npy(path)
+    np.save(path, np.ones(9, "i8"))
+    with pytest.raises(tfr.TFRecordError, match="a.npy.*changed after it was opened"):
+        tfr.write(tmp_path / "out", source)

@@ -1,11 +1,13 @@
 """What a URL keeps and hides, what a server's answers mean, and how much is asked of it."""
 
 import os
+import shutil
 import sys
 import threading
 import traceback
 import types
 import uuid
+import zipfile
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ import tfrecord_lite as tfr
 from benchmarks.web_server import WebServer
 from tests.helpers import foreign_file, ids
 from tests.servers import Proxy, ftp_server
+from tfrecord_lite._storage.fs.remote import locate
 from tfrecord_lite._storage.fs.url import Url
 
 fsspec = pytest.importorskip("fsspec")
@@ -66,6 +69,12 @@ def test_one_object_opens_with_no_right_to_list(s3, bucket, options, store, tmp_
         assert tfr.Dataset(f"{bucket}/a.tfrecord", **access)[0] == {"id": 1}
         with pytest.raises(PermissionError, match="403"):
             tfr.Dataset(f"{bucket}/folder", **access)
+        for name in ("ours", "one.tfrecord"):
+            written = tfr.write(f"{bucket}/{name}", {"s": ["a"]}, storage_options=options)
+            keys = {f"/{key}" for key in s3.find(bucket)}
+            proxy.fault = lambda request, keys=keys: None if request.target in keys else 403
+            for path in (f"{bucket}/{name}", written.files[0]):
+                assert list(tfr.Dataset(path, **access)) == [{"s": "a"}]
 
 
 @pytest.mark.parametrize("status", [401, 403, 429, 503])
@@ -80,7 +89,7 @@ def test_only_a_404_means_not_there(server, tmp_path, status, name):
 
 def test_secrets_are_never_shown(server, tmp_path, run):
     dataset = tfr.write(tmp_path / "d", {"id": range(9)})
-    url = server.url.replace("://", "://me:hunter2@") + "/d?token=hunter2"
+    url = server.url.replace("://", "://me:hunter2@") + "/d?name='a b'&token=hunter2"
     remote = tfr.Dataset(url)
     shown = [repr(remote), remote._repr_html_(), str(tfr.describe(url)), run(["inspect", url]).out]
     run(["convert", url, "-o", "copy", "--standardize", "id"])
@@ -91,6 +100,7 @@ def test_secrets_are_never_shown(server, tmp_path, run):
     shown += run(["count", url, "--storage-option", "hunter2"], 2)
     shown += run(["count", url, "--storage-option", "wrong=hunter2"], 2)
     with ftp_server(tmp_path) as ftp:
+        shown += run(["index", f"{ftp.url}/copy"])
         for status, path in [
             (None, url),
             (403, url),
@@ -191,3 +201,41 @@ def test_a_shuffle_fetches_each_gzip_member_once(server, tmp_path):
     (file,) = tfr.write(tmp_path, {"id": np.arange(2000), "x": noise}, compression="gzip").files
     assert sorted(ids(tfr.Dataset(server.url).batches(99, shuffle=True))) == list(range(2000))
     assert sum(server.sent) < 1.01 * os.path.getsize(file)
+
+
+def test_a_cache_lets_go_of_a_broken_download(server, tmp_path, monkeypatch):
+    foreign_file(tmp_path / "a", [{"id": n} for n in range(99)])
+    answer, cut = server.answer, []
+
+    def cut_once(request, handler):
+        status, headers, body = answer(request, handler)
+        if request.method == "GET" and len(body) > 999 and not cut:
+            cut.append(setattr(handler, "close_connection", True))
+            return status, headers | {"Content-Length": str(len(body))}, body[:999]
+        return status, headers, body
+
+    monkeypatch.setattr(server, "answer", cut_once)
+    assert (len(list(tfr.read_records(f"simplecache::{server.url}/a"))), len(cut)) == (99, 1)
+
+
+def test_a_silent_server_is_given_up(server, monkeypatch):
+    monkeypatch.setattr("tfrecord_lite._storage.fs.stores.web._SILENT_SECONDS", 0.05)
+    server.latency = 2
+    with pytest.raises(OSError, match="Timeout"):
+        tfr.Dataset(f"{server.url}/a")
+
+
+def test_an_archive_from_a_server_that_ignores_ranges(server, tmp_path):
+    tfr.write(tmp_path / "d", {"id": [1]})
+    server.ranges = False
+    shutil.make_archive(tmp_path / "a", "zip", tmp_path, "d")
+    assert list(tfr.Dataset(f"zip://d::simplecache::{server.url}/a.zip")) == [{"id": 1}]
+
+
+def test_a_changed_member_of_an_archive_is_another_source(tmp_path):
+    def fingerprint(content):
+        with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+            archive.writestr(zipfile.ZipInfo("x"), content)
+        return locate(f"zip://x::{tmp_path}/a.zip").fingerprint()
+
+    assert fingerprint("a") == fingerprint("a") != fingerprint("b")

@@ -192,3 +192,7 @@ def test_shards_that_a_worker_kept_to_itself_are_not_committed():
     with pytest.raises(FileNotFoundError, match="must share"):
         tfr.convert("id.npy", "memory://kept", workers=2, shard_records=1, overwrite=True)
     assert plain(tfr.Dataset("memory://kept")) == [{"id": 7}]
+
+
+def test_text_with_a_missing_value_is_a_column(tmp_path):
+    assert tfr.convert({"n": [None, "a"]}, tmp_path / "out").to_numpy()["n"].tolist() == [None, "a"]

@@ -8,6 +8,7 @@ import typer
 
 import tfrecord_lite as tfr
 
+from .._secrets import shown_url
 from .._tools.check import report_lines
 from .options import AsJson, Limit, Out, Overwrite, Paths, Split, Storage, access, open_dataset
 from .terminal import show, show_json
@@ -54,4 +55,4 @@ def repair(
 def index(paths: Paths, split: Split = None, storage: Storage = None, limit: Limit = None) -> None:
     """Write a DALI index beside each file, and print its path."""
     for written in tfr.index(open_dataset(paths, split, storage, limit)):
-        show(written)
+        show(shown_url(written))

@@ -41,8 +41,9 @@ def _raise_if_closed(error: OSError) -> None:
 
 def use_utf8_unless_on_a_terminal() -> None:
     """Make what is piped or saved the same everywhere. Windows would use its code page and CRLF."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
 
 
 class ClosedPipe(Exception):

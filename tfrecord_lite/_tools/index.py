@@ -32,6 +32,7 @@ def index(
     """
     files = Internals(as_dataset(paths, split, storage_options)).files
     for shard in files.shards:
+        shard.location.check_writable()
         if compression := shard.compression():
             raise TFRecordError(
                 f"an index needs an uncompressed file, and this is {compression}.",

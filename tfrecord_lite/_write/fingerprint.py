@@ -217,7 +217,7 @@ def _members(owner: Any) -> dict[str, Any]:
     return {
         name: member
         for name, member in vars(owner).items()
-        if name != "_abc_impl"
+        if name not in ("_abc_impl", "__annotate__", "__annotate_func__")
         if not name.startswith("__") or isinstance(member, types.FunctionType)
     }
 

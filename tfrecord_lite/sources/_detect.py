@@ -16,7 +16,7 @@ from .._columns.source.in_memory import as_source
 from .._dataset.dataset import Dataset
 from .._dataset.tfds.folder import INFO_FILE
 from .._errors import TFRecordError, warn
-from .._secrets import without_secrets
+from .._secrets import shown_url
 from .._storage.compression import detect_compression
 from .._storage.fs.file_types import SNIFF_BYTES, FileType, fix_for, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
@@ -97,7 +97,7 @@ def open(path: PathLike, **options: Any) -> Source:
     kind = kind_of_source(locate(path, options.get("storage_options")), options)
     if unused := [n for n, value in options.items() if value and not applies(n, kind)]:
         cause = f"{', '.join(unused)} cannot apply to {kind.value}"
-        warn(UserWarning(f"{without_secrets(os.fspath(path))}: {cause}."))
+        warn(UserWarning(f"{shown_url(os.fspath(path))}: {cause}."))
     return open_as(kind, path, options)
 
 

@@ -189,21 +189,22 @@ class Discovery:
         return self._folder_manifests[folder.path]
 
     def _one_file(self, file: Location, listing: dict[str, bool] | None) -> Shard:
-        folder, manifest = file.parent, None
-        try:
-            if listing is None or not listing.keys().isdisjoint(manifest_names(file.name)):
-                manifest = self._unless_damaged(lambda: manifest_of_file(file))
-            manifest = manifest or self._manifest_in(folder)
-        except PermissionError as error:
-            # A signed URL, or a bucket that may not be listed, is refused even what is not there.
-            if not file.is_remote or listing is not None:
-                raise
-            if str(folder) not in self._closed_folders:
-                cause = (
-                    f"{error.strerror} to a manifest, if there is one, so the schema is inferred"
-                )
-                warn(UserWarning(f"{file}: {cause}."))
+        folder, manifest, refusal = file.parent, None, None
+        readers = [partial(self._manifest_in, folder)]
+        if listing is None or not listing.keys().isdisjoint(manifest_names(file.name)):
+            readers.insert(0, partial(self._unless_damaged, partial(manifest_of_file, file)))
+        for read in readers:
+            try:
+                manifest = manifest or read()
+            except PermissionError as error:
+                # With a signed URL or no right to list, even what is not there is refused.
+                if not file.is_remote or listing is not None:
+                    raise
+                refusal = error
+        if refusal and not manifest and str(folder) not in self._closed_folders:
             self._closed_folders.add(str(folder))
+            cause = f"{refusal.strerror} to a manifest, if there is one, so the schema is inferred"
+            warn(UserWarning(f"{file}: {cause}."))
         name = manifest and manifest.name_of(file)
         return Shard(folder, name or file.name, manifest if name else None).at(file)
 
@@ -249,7 +250,13 @@ class Discovery:
         self, folder: Location, is_chosen: Callable[[str], bool], *, check_numbers: bool = True
     ) -> Iterator[Shard]:
         """Yield the shards of a folder whose names are chosen, checked against its manifest."""
-        manifest, listing = self._manifest_in(folder), folder.listing()
+        manifest = self._manifest_in(folder)
+        try:
+            listing = folder.listing()
+        except PermissionError:
+            if manifest is None or not folder.is_remote:
+                raise
+            listing = {}
         own = {*manifest.by_name, *(manifest.replaced or ())} if manifest else set()
         for entry in manifest.shards if manifest else ():
             if not is_chosen(entry.name):

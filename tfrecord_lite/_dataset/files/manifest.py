@@ -299,8 +299,15 @@ def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
 def manifest_of_file(file: Location) -> Manifest | None:
     """Return the manifest that was written for this one file."""
     usual, spare = manifest_names(file.name)
+    refusal = None
     for name in (spare, usual):
-        manifest = read_manifest(file.parent.child(name))
+        try:
+            manifest = read_manifest(file.parent.child(name))
+        except PermissionError as error:  # A store may say that of a name that is not there.
+            refusal = error
+            continue
         if manifest is not None and list(manifest.by_name) == [manifest.name_of(file)]:
             return manifest
+    if refusal:
+        raise refusal
     return None

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from ..._codec.buffers import Array, offsets_of, view_of
-from ..._secrets import secrets_in, without_secrets
+from ..._secrets import secrets_in, shown_url
 from .local import Location, PathLike, Stamp, StorageOptions, is_pattern
 from .ranged_file import RangedFile
 from .retrying import attempt
@@ -100,7 +100,7 @@ class RemoteLocation(Location):
         self.given = self.path = str(url)
 
     def __str__(self) -> str:
-        return without_secrets(self.given)
+        return shown_url(self.given)
 
     def _ask(self, doing: str, request: Callable[[Store, str], _Result]) -> _Result:
         connection, url = self._connection, self._url
@@ -145,21 +145,19 @@ class RemoteLocation(Location):
         return is_pattern(url.path.partition("/")[2] if url.has_host else url.path)
 
     def fingerprint(self) -> str:
-        return repr((str(self), self.stamp()))  # A URL that is signed anew is the same file.
+        stamp = self.stamp()
+        if stamp and stamp.identity == "0":  # Nothing would show a change, so nothing matches it.
+            return os.urandom(16).hex()
+        return repr((str(self), stamp))  # A URL that is signed anew is the same file.
 
     def is_folder(self) -> bool:
-        if self._url.is_web:
-            return self._is_web_folder()
-        return bool(self._find("looking for it", lambda store, path: store.is_folder(path)))
-
-    def _is_web_folder(self) -> bool:
-        """A web server has no folders, but ours and TFDS's have a known file."""
+        """Ask the store. Where it has no folders or may not be listed, look for a known file."""
         refusal = None
         try:
             info = self._find("looking for it", lambda store, path: store.info(path))
-            if info and info["type"] == "file":
-                return False
-        except PermissionError as error:  # As a bucket says of a folder.
+            if not self._url.is_web or (info and info["type"] == "file"):
+                return info is not None and info["type"] == "directory"
+        except PermissionError as error:
             refusal = error
         for file in map(self.child, _FOLDER_SIGNS):
             try:

@@ -20,7 +20,6 @@ _Result = TypeVar("_Result")
 RETRY_SECONDS = (0.1, 0.5, 2.0)
 _LONGEST_PAUSE = 30
 _FTP_AS_HTTP = {"530": 401, "532": 401, "550": 404}
-_MISTAKES = (TypeError, ValueError, NotImplementedError)
 
 
 def attempt(
@@ -75,7 +74,9 @@ def _final(
     kinds = "".join(type(cause).__name__ for cause in causes)
     if re.search("Credentials|Authentication", kinds):
         return PermissionError(errno.EACCES, words, shown)
-    if isinstance(causes[0], _MISTAKES) or "ParamValidation" in kinds:
+    if isinstance(causes[0], NotImplementedError):
+        return OSError(f"{shown}: {doing} cannot be done: {words.partition(': ')[2]}")
+    if isinstance(causes[0], TypeError | ValueError) or "ParamValidation" in kinds:
         return ValueError(f"{shown}: the URL or a storage option is wrong: {words}")
     return None
 

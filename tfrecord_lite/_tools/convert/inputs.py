@@ -110,7 +110,9 @@ def _grouped(given: Any) -> dict[str, list[Any]]:
     """Return the inputs of each name. Unnamed ones go under the empty name."""
 
     def holds_inputs(value: object) -> bool:
-        return isinstance(value, list | tuple) and any(map(_is_input, value))
+        is_list = isinstance(value, list | tuple)
+        items: Any = value
+        return is_list and any(map(_is_input, items)) and not any(item is None for item in items)
 
     def is_text_column(value: object) -> bool:
         return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)

@@ -17,9 +17,9 @@ from ..._dataset.dataset import Dataset
 from ..._dataset.internals import Internals
 from ..._dataset.shuffle import permuted
 from ..._errors import SchemaError, warn
-from ..._secrets import without_secrets
+from ..._secrets import shown_url
 from ..._storage.fs.local import Location
-from ..._storage.names import FOLDER_MANIFEST
+from ..._storage.names import FOLDER_MANIFEST, folded
 from ..._write.commit import Commit, check_free, committing_together
 from ..._write.output import Output
 from ..._write.write import prepare_source, write
@@ -71,6 +71,10 @@ class Conversion:
         is a `dataset`, it may need no scratch copy.
         """
         outs = [self.out.child(name) for name in split] or [self.out]
+        for other in self.out.listing().keys() - split.keys() if split else ():
+            for name in (name for name in split if folded(name) == folded(other)):
+                if self.out.child(name).stamp() == self.out.child(other).stamp():
+                    raise ValueError(f"{self.out.child(other)} is there, and is {name!r} too here")
         outputs = [Output(out.given, **self.output_options) for out in outs]
         first, second = self._in_two_steps()
         as_it_is = dataset if first == Recipe() else None
@@ -156,6 +160,6 @@ class Conversion:
                     path, source, storage_options=commit.output.storage_options, **self.run_options
                 )
             except SchemaError as error:
-                error.path = str(self.out) if error.path == without_secrets(path) else error.path
+                error.path = str(self.out) if error.path == shown_url(path) else error.path
                 raise
             yield copy

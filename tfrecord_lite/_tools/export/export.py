@@ -18,6 +18,7 @@ from ..._hints import either, option
 from ..._storage.atomic_file import whole_or_nothing
 from ..._storage.fs.local import Location, PathLike, StorageOptions
 from ..._storage.fs.remote import locate
+from ..._storage.fs.url import Url, is_url
 from ..._storage.names import names_one_file
 from ..._write.output import Output
 from ..opening import as_dataset, splits_at
@@ -127,12 +128,9 @@ def splits_to_export(
 
 def format_of(path: PathLike, format: str | None) -> str:
     """Return `TFDS` or a key of `WRITERS`. Refuse a format that the suffix contradicts."""
-    suffix = os.path.splitext(path)[1].lower().removeprefix(".")
-    if (
-        format == TFDS
-        and suffix not in (*WRITERS, "gz")
-        and not names_one_file(os.path.basename(path))
-    ):
+    name = Url.parse(text).name if is_url(text := os.fsdecode(path)) else os.path.basename(text)
+    suffix = os.path.splitext(name)[1].lower().removeprefix(".")
+    if format == TFDS and suffix not in (*WRITERS, "gz") and not names_one_file(name):
         return format
     if format == TFDS:
         raise ValueError(f"TFDS is a folder, and {locate(path)} names a file")

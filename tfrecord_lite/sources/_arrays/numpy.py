@@ -144,6 +144,7 @@ class _NpyArray(StoredArray):
         self, location: Location, archive: _Archive | None = None, member: str = ""
     ) -> None:
         self.location, self._archive, self._member = location, archive, member
+        self._version: object = None
         with _as_format_error(location), self._open() as file:
             shape, fortran, dtype = _read_header(file)
             self._offset = file.tell()
@@ -157,7 +158,16 @@ class _NpyArray(StoredArray):
             self.seek_rows = shape[0]  # A member is read from its start.
 
     def _open(self) -> IO[bytes]:
-        return self._archive.zip().open(self._member) if self._archive else self.location.open()
+        if self._archive:
+            return self._archive.zip().open(self._member)
+        file = self.location.open()
+        stamp = self.location.stamp_of(file)
+        version = stamp if self.location.is_remote else stamp[:2]  # Inodes may differ by machine.
+        self._version = self._version or version
+        if version != self._version:
+            file.close()
+            raise TFRecordError("the file changed after it was opened.", path=str(self.location))
+        return file
 
     def is_plain_and_small(self) -> bool:
         return not self.dtype.hasobject and self.dtype.itemsize <= MOST_METADATA_BYTES
@@ -192,10 +202,14 @@ class _NpyArray(StoredArray):
         with _as_format_error(self.location):
             if not self._is_mapped and not self._fortran:
                 return self._read_on(self.held.get("file", self._open), start, stop)
-            file = self.location.path if self._is_mapped else self.held.get("copy", self._copy).file
             # Mapped anew for each slice, so that the pages do not pile up in this process.
             order: Any = "F" if self._fortran else "C"
-            mapped = np.memmap(file, self.dtype, "r", self._offset, self.shape, order)
+            with contextlib.ExitStack() as stack:
+                if self._is_mapped:
+                    file: Any = stack.enter_context(self._open())
+                else:
+                    file = self.held.get("copy", self._copy).file
+                mapped = np.memmap(file, self.dtype, "r", self._offset, self.shape, order)
             return np.asarray(mapped[start:stop])
 
     def _read_on(self, file: IO[bytes], start: int, stop: int) -> Array:

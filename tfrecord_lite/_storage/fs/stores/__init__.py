@@ -38,4 +38,6 @@ def connect(url: Url, options: Mapping[str, Any]) -> tuple[Store, str]:
         own = {key: value for key, value in options.items() if key not in ("http", "https")}
         return Web(fsspec.filesystem(url.scheme, **options[url.scheme] | own)), text
     filesystem, path = fsspec.core.url_to_fs(text, **options)
+    if url.scheme in ("ftp", "sftp"):  # fsspec would end the path at a `?` or a `#`.
+        path = "/" + url.path.partition("/")[2]
     return (Cached if url.caches else _BY_PROTOCOL.get(url.scheme, Store))(filesystem), path

@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 
 from ..local import Stamp
 
-_VERSION_KEYS = ("ETag", "etag", "blob_id", "xet_hash")
+_VERSION_KEYS = ("ETag", "etag", "blob_id", "xet_hash", "CRC")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "created")
 _COPY_SECONDS = 3600
 
@@ -52,7 +52,7 @@ class Store:
     def stamp(self, path: str) -> Stamp:
         info = self.info(path)
         if info.get("size") is None and info["type"] != "directory":
-            raise NotImplementedError("the server does not give the file's size")
+            raise NotImplementedError("the server does not give its size. Download it first")
         changed: Any = next((info[key] for key in _TIME_KEYS if info.get(key)), 0)
         seconds = changed.timestamp() if hasattr(changed, "timestamp") else changed
         version = next((info[key] for key in _VERSION_KEYS if info.get(key)), changed)
@@ -126,6 +126,16 @@ class Cached(Store):
     def create(self, path: str) -> IO[bytes]:
         self._drop(path)
         return super().create(path)
+
+    def fetch(self, path: str, start: int, stop: int, stamp: Stamp) -> tuple[bytes, Stamp | None]:
+        try:
+            data, found = super().fetch(path, start, stop, stamp)
+        except Exception:
+            self._drop(path)  # It keeps a download that broke off, as if it were whole.
+            raise
+        if len(data) != stop - start:
+            self._drop(path)
+        return data, found
 
     def why_not_writable(self, path: str) -> str | None:
         return Store(self.fs.fs).why_not_writable(path)

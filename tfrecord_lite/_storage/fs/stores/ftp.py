@@ -60,6 +60,13 @@ class Ftp(Store):
         file.seek(0)
         self.fs.ftp.storbinary(f"STOR {path}", file, _BLOCK_BYTES)
 
+    def rename(self, path: str, target: str) -> None:
+        self.info(path)  # So that the "550" below cannot mean that it is not there.
+        try:
+            self.fs.ftp.rename(path, target)
+        except ftplib.error_perm as error:
+            raise PermissionError(f"renaming: {error}") from None
+
     def _make_folder(self, path: str) -> None:
         with contextlib.suppress(ftplib.error_perm, FileNotFoundError):
             if path == "/" or self.is_folder(path):

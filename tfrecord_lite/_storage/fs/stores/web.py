@@ -16,7 +16,7 @@ from .base import Store
 
 _Result = TypeVar("_Result")
 
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES, _SILENT_SECONDS = 2**20, 30
 _gives_ranges: set[str] = set()  # Hosts.
 _first_request = threading.Lock()
 
@@ -28,7 +28,9 @@ class Web(Store):
         async def described(response: Any) -> dict[str, Any]:
             return _described(response)
 
-        with contextlib.suppress(Exception):
+        from aiohttp import ClientResponseError, ServerDisconnectedError
+
+        with contextlib.suppress(ClientResponseError, ServerDisconnectedError):
             if (info := self._request("HEAD", path, {}, described))["size"] is not None:
                 return info
         # A signature may be for GET alone.
@@ -77,9 +79,13 @@ class Web(Store):
         headers: Mapping[str, str],
         read: Callable[[Any], Awaitable[_Result]],
     ) -> _Result:
+        from aiohttp import ClientTimeout
         from fsspec.asyn import sync
 
-        options = {"allow_redirects": True, **self.fs.kwargs}
+        # aiohttp's own limit is on the whole: too long for a silence, and too short for a download.
+        patience = ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
+        timeout = self.fs.client_kwargs.get("timeout", patience)
+        options = {"allow_redirects": True, "timeout": timeout, **self.fs.kwargs}
         options["headers"] = {
             **options.get("headers", {}),
             **headers,
