@@ -280,6 +280,8 @@ class Commit:
         try:
             _finish_renames(pending, final_file, self.durable)
         except PermissionError as error:  # On Windows, a reader has opened an old shard just now.
+            if pending.location.is_remote:
+                raise
             cause = (
                 "The new data is committed. Until the next write, only tfrecord_lite can read it"
             )

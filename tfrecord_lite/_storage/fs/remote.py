@@ -263,10 +263,13 @@ class RemoteLocation(Location):
 
     def rename(self, target: Location) -> None:
         """Move it, or copy it and then remove it. The target appears whole or not at all."""
-        url = cast(RemoteLocation, target)._url
+        new = cast(RemoteLocation, target)
         self._ask(
-            "renaming", lambda store, path: store.rename(path, self._connection.store(url)[1])
+            "renaming", lambda store, path: store.rename(path, new._connection.store(new._url)[1])
         )
+        new._ask(
+            "renaming", lambda store, path: store.drop_copy(path)
+        )  # Each may have its own cache.
         self.remove()
 
     def remove(self) -> None:

@@ -111,6 +111,9 @@ class Store:
             return self.stamp(target).size == size
         return False
 
+    def drop_copy(self, path: str) -> None:
+        """Let go of any cached bytes of a file."""
+
     def remove(self, path: str) -> None:
         self.fs.rm_file(path)
 
@@ -124,17 +127,17 @@ class Cached(Store):
     """`simplecache::` and the like, which would go on giving the bytes that we have replaced."""
 
     def create(self, path: str) -> IO[bytes]:
-        self._drop(path)
+        self.drop_copy(path)
         return super().create(path)
 
     def fetch(self, path: str, start: int, stop: int, stamp: Stamp) -> tuple[bytes, Stamp | None]:
         try:
             data, found = super().fetch(path, start, stop, stamp)
         except Exception:
-            self._drop(path)  # It keeps a download that broke off, as if it were whole.
+            self.drop_copy(path)  # It keeps a download that broke off, as if it were whole.
             raise
         if len(data) != stop - start:
-            self._drop(path)
+            self.drop_copy(path)
         return data, found
 
     def why_not_writable(self, path: str) -> str | None:
@@ -142,12 +145,11 @@ class Cached(Store):
 
     def rename(self, path: str, target: str) -> None:
         Store(self.fs.fs).rename(path, target)
-        self._drop(target)
 
     def remove(self, path: str) -> None:
         self.fs.fs.rm_file(path)
 
-    def _drop(self, path: str) -> None:
+    def drop_copy(self, path: str) -> None:
         if cached := self.fs._check_file(path):  # `pop_from_cache` misses a simple cache's files.
             os.remove(cached if isinstance(cached, str) else cached[1])
 
