@@ -154,6 +154,7 @@ class RemoteLocation(Location):
         """Ask the store. Where it has no folders or may not be listed, look for a known file."""
         refusal = None
         try:
+            # fsspec's `isdir` would hide any failure.
             info = self._find("looking for it", lambda store, path: store.info(path))
             if not self._url.is_web or (info and info["type"] == "file"):
                 return info is not None and info["type"] == "directory"
@@ -267,9 +268,8 @@ class RemoteLocation(Location):
         self._ask(
             "renaming", lambda store, path: store.rename(path, new._connection.store(new._url)[1])
         )
-        new._ask(
-            "renaming", lambda store, path: store.drop_copy(path)
-        )  # Each may have its own cache.
+        # Each path may have a cache of its own.
+        new._ask("renaming", lambda store, path: store.drop_copy(path))
         self.remove()
 
     def remove(self) -> None:

@@ -46,9 +46,6 @@ class Store:
         self.forget(path)
         return dict(self.fs.info(path))
 
-    def is_folder(self, path: str) -> bool:
-        return bool(self.info(path)["type"] == "directory")  # fsspec's `isdir` hides any failure.
-
     def stamp(self, path: str) -> Stamp:
         info = self.info(path)
         if info.get("size") is None and info["type"] != "directory":
@@ -74,8 +71,11 @@ class Store:
         return data[start:stop] if len(data) == stamp.size else data, None
 
     def why_not_writable(self, path: str) -> str | None:
-        can_rename = self._has_own("cp_file") or self._has_own("_cp_file") or self._has_own("mv")
+        can_rename = self._can_copy() or self._has_own("mv")
         return None if can_rename else "this store cannot rename or copy a file, as a commit must"
+
+    def _can_copy(self) -> bool:
+        return self._has_own("cp_file") or self._has_own("_cp_file")
 
     def _has_own(self, method: str) -> bool:
         owners = (kind for kind in type(self.fs).__mro__ if method in vars(kind))
@@ -94,7 +94,7 @@ class Store:
     def rename(self, path: str, target: str) -> None:
         """Make the target appear, whole or not at all. The old name may be left to `remove`."""
         self.forget(path)
-        if not (self._has_own("cp_file") or self._has_own("_cp_file")):
+        if not self._can_copy():
             self.fs.mv(path, target)
             return
         size = self.stamp(path).size

@@ -32,8 +32,11 @@ class Ftp(Store):
             "etag": f"{facts.get('unique')} {facts.get('modify')}",
         }
 
+    def _is_folder(self, path: str) -> bool:
+        return bool(self.info(path)["type"] == "directory")
+
     def listing(self, path: str) -> dict[str, bool]:
-        if not self.is_folder(path):
+        if not self._is_folder(path):
             return {}
         try:
             kinds = {name: facts["type"].lower() for name, facts in self.fs.ftp.mlsd(path)}
@@ -69,7 +72,7 @@ class Ftp(Store):
 
     def _make_folder(self, path: str) -> None:
         with contextlib.suppress(ftplib.error_perm, FileNotFoundError):
-            if path == "/" or self.is_folder(path):
+            if path == "/" or self._is_folder(path):
                 return
         self._make_folder(posixpath.dirname(path))
         try:
