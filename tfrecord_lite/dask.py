@@ -31,6 +31,8 @@ __all__ = ["to_arrays", "to_dataframe", "write"]
 
 _PACKAGE = "'dask[array,dataframe,distributed]'"
 _PART_BYTES = 2**27
+# Dask would otherwise turn bytes and array cells into their printed forms.
+_KEEP_OBJECTS = {"dataframe.convert-string": False}
 
 _dask = require("dask", "tfrecord_lite.dask", _PACKAGE)
 
@@ -110,8 +112,7 @@ def to_dataframe(ds: Dataset) -> Any:
     dataframe = require("dask.dataframe", "to_dataframe", _PACKAGE)
     empty, parts = _parts(ds)
     divisions = [*(part.start for part in parts), max(len(ds) - 1, 0)]
-    # Dask would otherwise turn bytes and array cells into their printed forms.
-    with _dask.config.set({"dataframe.convert-string": False}):
+    with _dask.config.set(_KEEP_OBJECTS):
         frames = [_dask.delayed(_Part.frame)(part) for part in parts]
         return dataframe.from_delayed(frames, empty.frame(), divisions, verify_meta=False)
 
@@ -191,7 +192,8 @@ class _Opaque:
 
 def _partitions(data: Any) -> list[Any]:
     if hasattr(data, "npartitions") and hasattr(data, "columns"):
-        return list(data.to_delayed())
+        with _dask.config.set(_KEEP_OBJECTS):
+            return list(data.to_delayed())
     array = require("dask.array", "Writing Dask arrays", _PACKAGE)
     if not isinstance(data, Mapping) or not data:
         raise TypeError(

@@ -46,8 +46,9 @@ def values_of(array: Any, path: tuple[int, ...]) -> Items:
         rows = items.reshape(len(array) - array.null_count, kind.list_size, *items.shape[1:])
         if math.prod(rows.shape[1:]) or not array.null_count:  # An empty row has nothing to mask.
             return with_gaps(rows, gaps)
-    lengths = array.value_lengths()
-    lengths = lengths.fill_null(0) if array.null_count else lengths
+    # A list view has `value_lengths` only in later releases.
+    lengths = array.sizes if hasattr(array, "sizes") else array.value_lengths()
+    lengths = compute.if_else(array.is_null(), 0, lengths) if array.null_count else lengths
     return ragged_of(items, offsets_of(lengths.to_numpy()), gaps if array.null_count else None)
 
 
