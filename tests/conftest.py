@@ -1,12 +1,19 @@
+import compileall
 import copy
+import functools
+import gc
 import os
 import uuid
 
 import pytest
+import typer
 from hypothesis import HealthCheck, settings
 
 import tfrecord_lite as tfr
+from tests.servers import S3
 from tfrecord_lite._cli import main
+
+pytest_plugins = ["tests.marks"]
 
 settings.register_profile(
     "seeded",
@@ -18,6 +25,20 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Typer would build every command anew for each line, which takes longer than running most.
+typer.main.get_command = functools.cache(typer.main.get_command)
+
+
+def pytest_sessionstart(session):
+    """Compile the package once. With PYTHONDONTWRITEBYTECODE, each new process would do it."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(os.path.dirname(tfr.__file__), quiet=2)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would go through all the modules and tests.
+    gc.set_threshold(20_000)
+
 
 @pytest.fixture(autouse=True)
 def restore_limits():
@@ -25,16 +46,6 @@ def restore_limits():
     yield
     for name in before.__slots__:
         setattr(tfr.limits, name, getattr(before, name))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """Where all the extras are installed, a test that is skipped for lack of one has failed."""
-    report = yield
-    strict = os.environ.get("TFRECORD_LITE_ALL_EXTRAS")
-    if strict and report.skipped and "could not import" in str(report.longrepr):
-        report.outcome = "failed"
-    return report
 
 
 @pytest.fixture
@@ -58,23 +69,19 @@ def quick_retries(monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def store():
     """An object store that runs on loopback."""
     pytest.importorskip("s3fs")
-    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, S3() as server:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("NO_PROXY", "127.0.0.1")
-        server.start()
         yield server
-        server.stop()
 
 
 @pytest.fixture
 def options(store):
-    url = f"http://127.0.0.1:{store.get_host_and_port()[1]}"
-    return {"key": "test", "secret": "test", "endpoint_url": url}
+    return {"key": "test", "secret": "test", "endpoint_url": store.url}
 
 
 @pytest.fixture
@@ -90,6 +97,20 @@ def bucket(s3):
     return f"s3://{name}"
 
 
-def pytest_collection_modifyitems(items):
-    """The tests with TensorFlow go last, because forking after it is imported is not safe."""
-    items.sort(key=lambda item: item.path.parent.name == "tensorflow")
+@pytest.fixture(scope="session")
+def tf():
+    """TensorFlow, with a second CPU that can stand in for another device."""
+    tensorflow = pytest.importorskip("tensorflow")
+    two = [tensorflow.config.LogicalDeviceConfiguration()] * 2
+    tensorflow.config.set_logical_device_configuration(
+        tensorflow.config.list_physical_devices("CPU")[0], two
+    )
+    gc.freeze()
+    return tensorflow
+
+
+@pytest.fixture(scope="session")
+def to_dataset(tf):
+    from tfrecord_lite.tensorflow import to_dataset
+
+    return to_dataset

@@ -1,18 +1,14 @@
-"""Check the docstrings of one public module: `python -m tests.docstrings tfrecord_lite.torch`.
-
-Each framework needs a process of its own, so `test_docs.py` runs this once for each module.
-"""
+"""Check that the docstrings of a public module name each parameter, and run their examples."""
 
 import doctest
 import importlib
 import importlib.util
 import inspect
-import os
 import re
-import sys
 import tempfile
 
 import numpy as np
+import pytest
 
 import tfrecord_lite as tfr
 
@@ -42,14 +38,16 @@ def failures(name, text):
     if any(word in text and not importlib.util.find_spec(NEEDS[word]) for word in NEEDS):
         return 0
     test = doctest.DocTestParser().get_doctest(text, {"np": np, "tfr": tfr}, name, None, None)
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        failed = doctest.DocTestRunner().run(test).failed
-        os.chdir(os.pardir)
-    return failed
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        return doctest.DocTestRunner(verbose=False).run(test).failed
 
 
-def problems(module):
+def problems(name):
+    return list(_problems(importlib.import_module(name)))
+
+
+def _problems(module):
     if failures(module.__name__, module.__doc__):
         yield f"{module.__name__}: an example fails"
     for name, value in public_callables(module):
@@ -60,7 +58,3 @@ def problems(module):
             yield f"{name} does not document {missing}"
         elif failures(name, text):
             yield f"{name}: an example fails"
-
-
-if __name__ == "__main__":
-    sys.exit("\n".join(problems(importlib.import_module(sys.argv[1]))) or 0)

@@ -1,5 +1,6 @@
 """Independent references for the tests: a plain framer, and the protobuf runtime."""
 
+import importlib.util
 import json
 import os
 import struct
@@ -97,7 +98,7 @@ def tree(folder):
 
 
 def ids(batches):
-    return [int(number) for batch in batches for number in batch["id"]]
+    return [int(number) for batch in batches for number in np.asarray(batch["id"])]
 
 
 def python(*arguments, **options):
@@ -134,3 +135,9 @@ def small_chunks(monkeypatch, rows):
     for module in ("in_memory", "rows", "arrow"):
         monkeypatch.setattr(f"tfrecord_lite._columns.source.{module}.MOST_CHUNK_ROWS", rows)
     monkeypatch.setattr("tfrecord_lite.sources._jsonl._MOST_ROWS", rows)
+
+
+def require(package):
+    """Skip a test whose package is missing, without importing it into this process."""
+    if not importlib.util.find_spec(package):
+        pytest.skip(f"could not import {package!r}")

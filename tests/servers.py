@@ -33,6 +33,35 @@ class Proxy(WebServer):
             return response.status, kept, body
 
 
+class S3(WebServer):
+    """moto's S3. Its own server takes twice as long, with a new connection for each request."""
+
+    def __init__(self):
+        self._app = pytest.importorskip("moto.server").create_backend_app("s3")
+        self._app.debug, self._lock = False, threading.Lock()
+        self._answers = {}  # To the reads since the last change, most of which are made again.
+        super().__init__(".")
+
+    def answer(self, request, handler):
+        with self._lock:
+            if request.method not in ("GET", "HEAD"):
+                self._answers.clear()
+                return self._ask_moto(request, handler)
+            key = request, handler.headers["If-Match"]
+            if key not in self._answers:
+                self._answers[key] = self._ask_moto(request, handler)
+            return self._answers[key]
+
+    def _ask_moto(self, request, handler):
+        from werkzeug.test import EnvironBuilder, run_wsgi_app
+
+        path, _, query = request.target.partition("?")
+        given = {"method": request.method, "headers": handler.headers.items(), "data": handler.body}
+        environ = EnvironBuilder(path, self.url, query, **given).get_environ()
+        body, status, headers = run_wsgi_app(self._app, environ, buffered=True)
+        return int(status[:3]), {k.title(): v for k, v in headers}, b"".join(body)
+
+
 @contextlib.contextmanager
 def ftp_server(folder):
     """Yield a server with the user `me`, whose `fault` may answer a command with an error."""

@@ -45,6 +45,7 @@ def test_an_old_script_runs_and_replaces_what_was_there(tmp_path):
     assert gzip.decompress(path.read_bytes()) == framed(*tf.compat.v1.io.tf_record_iterator(path))
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("ending", ["", "del writer", "raise KeyError"])
 def test_a_writer_that_is_never_closed_ends_up_complete(tmp_path, ending):
     start = "import sys; from tfrecord_lite import compat as tf"

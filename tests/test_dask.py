@@ -9,6 +9,8 @@ import tfrecord_lite as tfr
 from tests.helpers import foreign_file, ids, plain, python, tree
 from tfrecord_lite import sources
 
+pytestmark = pytest.mark.framework
+
 
 @pytest.fixture(scope="module")
 def client():

@@ -1,6 +1,8 @@
-"""The examples, in processes that cannot import TensorFlow."""
+"""The examples. Those that only write run in processes that cannot import TensorFlow."""
 
 import re
+import runpy
+import sys
 
 import h5py
 import numpy as np
@@ -10,6 +12,8 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import ROOT, python
 from tfrecord_lite import Feature
+
+pytestmark = pytest.mark.docs
 
 WITHOUT_TENSORFLOW = (
     "import runpy, sys; sys.modules['tensorflow'] = None; sys.argv.pop(0); "
@@ -82,9 +86,20 @@ def test_robot_episodes(tmp_path):
                 )
 
 
-@pytest.mark.parametrize("framework", ["keras", "torch"])
-def test_a_model_learns_from_a_tfds_folder(tmp_path, framework):
-    pytest.importorskip("tensorflow" if framework == "keras" else "torch")
+@pytest.mark.framework
+def test_torch_learns_from_a_tfds_folder(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
+    check_learns("torch", tmp_path, monkeypatch, capsys)
+
+
+def test_keras_learns_from_a_tfds_folder(tf, tmp_path, monkeypatch, capsys):
+    try:
+        check_learns("keras", tmp_path, monkeypatch, capsys)
+    finally:
+        tf.random.set_seed(None)
+
+
+def check_learns(framework, tmp_path, monkeypatch, capsys):
     from tests.images import encoded
 
     random, parts = np.random.default_rng(0), {}
@@ -99,9 +114,10 @@ def test_a_model_learns_from_a_tfds_folder(tmp_path, framework):
         parts[split] = tfr.write(tmp_path / split, columns, metadata={"class_names": list("rgb")})
     tfr.export(parts, tmp_path / "colours/1.0.0", format="tfds")
     for folder in (ROOT / "examples/toy_images", tmp_path / "colours"):
-        result = python(ROOT / "examples" / f"train_images_{framework}.py", folder)
-        assert result.returncode == 0, result.stderr
-        losses = [float(loss) for loss in re.findall(r" loss: (\S+)", result.stdout)]
+        monkeypatch.setattr(sys, "argv", ["train", str(folder)])
+        runpy.run_path(str(ROOT / "examples" / f"train_images_{framework}.py"), run_name="__main__")
+        printed = capsys.readouterr().out
+        losses = [float(loss) for loss in re.findall(r" loss: (\S+)", printed)]
         assert losses[-1] < losses[0]
     assert losses[-1] < losses[0] / 4
-    assert "test accuracy: 1.00" in result.stdout
+    assert "test accuracy: 1.00" in printed

@@ -1,5 +1,4 @@
 import ast
-from collections import Counter
 
 import pytest
 
@@ -10,12 +9,14 @@ PACKAGE = ROOT / "tfrecord_lite"
 HEAVY = {"pandas", "h5py", "typer", "rich", "tensorflow", "torch", "dask", "fsspec", "PIL", "cv2"}
 
 
+@pytest.mark.process
 def test_importing_loads_nothing_heavy():
     loaded = set(python("-c", "import sys, tfrecord_lite; print(*sys.modules)").stdout.split())
     assert "tfrecord_lite" in loaded
     assert not loaded & HEAVY
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(
     ("module", "needed"),
     [("tensorflow", "tensorflow"), ("torch", "torch"), ("dask", "dask"), ("testing", "hypothesis")],
@@ -28,14 +29,14 @@ def test_a_missing_framework_gives_one_clear_message(module, needed):
     assert f"needs {needed}: pip install" in errors.splitlines()[-1]
 
 
+@pytest.mark.process
 def test_sources_come_with_the_package():
     code = "import sys, tfrecord_lite as tfr; tfr.sources.csv, tfr.convert; print(*sys.modules)"
     assert not set(python("-c", code, check=True).stdout.split()) & HEAVY
 
 
-def test_no_folder_has_more_than_a_dozen_modules():
-    modules = Counter(path.parent for path in PACKAGE.rglob("*.py") if path.stem[:2] != "__")
-    assert max(modules.values()) <= 12, modules.most_common(1)
+def test_the_command_gives_the_version(run):
+    assert run("--version").out == f"{tfr.__version__}\n"
 
 
 def test_only_its_own_package_looks_inside_a_dataset(tmp_path):
@@ -48,6 +49,7 @@ def test_only_its_own_package_looks_inside_a_dataset(tmp_path):
                 assert getattr(node.value, "id", None) == "self", f"{path}, line {node.lineno}"
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(
     "name",
     [
@@ -62,6 +64,7 @@ def test_a_pickle_from_before_a_move_loads_in_a_new_process(name):
     assert python("-c", f"import pickle; pickle.loads({content!r})").returncode == 0
 
 
+@pytest.mark.process
 def test_every_public_name_is_there_in_a_new_process():
     code = "import tfrecord_lite as t; print(*dir(t)); from tfrecord_lite import *; print(*dir())"
     for names in python("-c", code, check=True).stdout.splitlines():

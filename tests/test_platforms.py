@@ -156,11 +156,13 @@ except TypeError as error:
 """
 
 
+@pytest.mark.process
 def test_a_lambda_needs_no_fork(tmp_path):
     result = python("-c", WITHOUT_FORK, tmp_path / "out")
     assert result.stdout.startswith("[20, 22, 24, 26]\ntransform cannot be sent"), result.stderr
 
 
+@pytest.mark.process
 def test_piped_output_is_utf8_and_globs_reach_us(tmp_path):
     dataset = tfr.write(tmp_path / "d", {"größe": ["é", "日本", "c"]}, shard_records=1)
 

@@ -10,7 +10,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import ids, plain, processes
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+pytestmark = [pytest.mark.framework, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
 
 
 @pytest.fixture

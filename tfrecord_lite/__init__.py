@@ -69,7 +69,7 @@ else:
 
 _register_old_modules()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CorruptRecordError",

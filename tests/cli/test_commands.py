@@ -133,6 +133,7 @@ def test_verify_and_repair(run):
     assert "max_record_bytes" in run("count bad.tfrecord --limit record_bytes=5", 1).err
 
 
+@pytest.mark.process
 def test_a_closed_pipe_is_no_error(tmp_path):
     tfr.write(tmp_path, {"id": np.arange(100_000)})
     command = [sys.executable, "-m", "tfrecord_lite", "head", tmp_path, "-n", "100000"]

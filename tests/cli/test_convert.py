@@ -86,6 +86,7 @@ def test_split_and_shuffle_write_what_the_views_give(run):
     assert sorted(os.listdir()) == ["all.npz", "id.npy", "mixed", "split", "whole", "x.npy"]
 
 
+@pytest.mark.process
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_workers_and_resume(run):
     run("convert x=x.npy -o one --scale x=2 --shard-records 10")

@@ -239,6 +239,7 @@ def test_what_a_text_export_cannot_bring_back_is_named(run):
     assert plain(tfr.Dataset("back")) == [{n: row[n] for n in columns} for row in plain(dataset)]
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("room", [0, 2000, 300_000])
 @pytest.mark.parametrize("suffix", ["h5", "npz", "parquet", "csv", "jsonl"])
 def test_a_full_disk(run, suffix, room):
@@ -252,7 +253,8 @@ def test_a_full_disk(run, suffix, room):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
-    done = python("-m", "tfrecord_lite", "export", "d", "-o", f"d.{suffix}", preexec_fn=limit_files)
+    command = ["-B", "-m", "tfrecord_lite", "export", "d", "-o", f"d.{suffix}"]
+    done = python(*command, preexec_fn=limit_files)  # Without -B it would leave cut bytecode.
     assert (done.returncode, len(done.stderr.splitlines()), os.listdir()) == (1, 1, ["d"]), (
         done.stderr
     )

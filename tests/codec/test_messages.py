@@ -4,6 +4,7 @@ from google.protobuf import descriptor_pb2
 from tests.helpers import ROOT, python
 
 
+@pytest.mark.process
 def test_the_shipped_descriptors_match_the_proto_files(tmp_path):
     pytest.importorskip("grpc_tools")
     built = tmp_path / "descriptors.pb"
@@ -15,6 +16,7 @@ def test_the_shipped_descriptors_match_the_proto_files(tmp_path):
     assert parse(built.read_bytes()) == parse(shipped.read_bytes())
 
 
+@pytest.mark.process
 def test_nothing_enters_the_default_pool():
     result = python(
         "-c",

@@ -218,6 +218,7 @@ def test_a_transform_gets_what_no_array_holds_as_objects():
     assert plain(dataset.to_numpy()) == {"x": [1, 2], "y": [str(2**53 + 1), "0.5"]}
 
 
+@pytest.mark.process
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("how", ["replaced", "in memory", "unflushed", "map"])
 def test_workers_read_the_open_file_and_not_its_name(how):
@@ -244,6 +245,7 @@ def test_workers_read_the_open_file_and_not_its_name(how):
     assert dataset.to_numpy()["x"].tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.process
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_an_h5py_view_goes_to_workers():
     with h5py.File("a.h5", "w") as file:

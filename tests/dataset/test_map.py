@@ -39,6 +39,7 @@ def test_a_function_that_changes_nothing_changes_nothing(tmp_path_factory, schem
         assert plain(list(mapped.batches(3))) == plain(list(dataset.batches(3)))
 
 
+@pytest.mark.process
 def test_a_mapped_dataset_is_a_whole_one(dataset, tmp_path):
     mapped = dataset.map(lambda b: b | {"third": b["id"] / 3, "pad": b["tokens"].padded(length=2)})
     assert mapped.schema == {
@@ -87,6 +88,7 @@ def test_random_values_are_fixed_by_seed_epoch_and_place(dataset, shuffle):
     assert len({value for each in ranks for batch in each for value in batch}) == 50
 
 
+@pytest.mark.process
 def test_a_rows_random_values_go_by_its_position(dataset, tmp_path):
     twice = dataset.select([*range(50)] * 2).map(noisy, random=True)
     mapped = twice.map(lambda b, random: b | {"more": random.random(len(b["id"]))}, random=True)

@@ -97,6 +97,7 @@ def test_shards_partition_exactly_and_views_compose(dataset):
         dataset.select([0.5])
 
 
+@pytest.mark.process
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_pickles_threads_and_forks(dataset):
     view = dataset.split([0.5, 0.5])[0]
@@ -143,6 +144,7 @@ def test_large_records_are_found_by_their_headers(tmp_path, monkeypatch):
     assert list(dataset[::-1]) == rows[::-1]
 
 
+@pytest.mark.process
 def test_thousands_of_files_under_a_low_limit(tmp_path):
     pytest.importorskip("resource", reason="Windows has no such limit to lower")
     for number in range(2000):
@@ -156,6 +158,7 @@ def test_thousands_of_files_under_a_low_limit(tmp_path):
     assert python("-c", code, tmp_path).stdout == "2000\n"
 
 
+@pytest.mark.framework
 def test_a_real_dataloader_and_grain_take_a_dataset(tmp_path):
     torch, grain = pytest.importorskip("torch"), pytest.importorskip("grain")
     dataset = tfr.write(tmp_path, {"id": ALL}, shard_records=300)

@@ -36,6 +36,10 @@ PARTLY = {
 }
 
 
+def marked(ways):
+    return [pytest.param(w, marks=[pytest.mark.process] * ("workers" in w)) for w in ways]
+
+
 def written(path, noise, compression=None):
     """Two shards of 200 kB whose size is the same whatever the noise."""
     columns = {"id": np.arange(2 * COUNT) % COUNT + 128, "noise": noise}
@@ -48,7 +52,7 @@ def noise():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("way", {**WHOLE, **PARTLY})
+@pytest.mark.parametrize("way", marked({**WHOLE, **PARTLY}))
 @pytest.mark.parametrize("compression", COMPRESSIONS)
 @pytest.mark.parametrize("from_first_release", [False, True])
 def test_a_swapped_shard(tmp_path, noise, way, compression, from_first_release):
@@ -64,7 +68,7 @@ def test_a_swapped_shard(tmp_path, noise, way, compression, from_first_release):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("way", WHOLE)
+@pytest.mark.parametrize("way", marked(WHOLE))
 def test_one_other_record_in_the_middle_shows_to_a_reader_of_all(tmp_path, noise, way):
     dataset = written(tmp_path / "d", noise)
     noise[COUNT + COUNT // 2] ^= 1

@@ -93,6 +93,7 @@ def test_splits_in_a_store(s3, bucket, options, tmp_path):
         assert list(tfr.describe(f"{bucket}/{name}", storage_options=options)["splits"]) == splits
 
 
+@pytest.mark.store
 def test_splits_on_a_web_server(tmp_path):
     pytest.importorskip("fsspec")
     pytest.importorskip("aiohttp")

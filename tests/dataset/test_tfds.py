@@ -47,6 +47,7 @@ def test_the_samples_equal_what_tfds_decodes(name):
         assert found == list(map(flattened, rows))
 
 
+@pytest.mark.process
 def test_nothing_of_tensorflow_is_imported():
     code = (
         f"import sys, tfrecord_lite as t; list(t.Dataset({str(sample('toy_zoo'))!r}, split='all'));"

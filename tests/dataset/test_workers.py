@@ -25,7 +25,10 @@ from tfrecord_lite._cores import ahead, processes, slabs
 from tfrecord_lite._dataset.files import shard_set
 from tfrecord_lite._dataset.parallel import choice, run, tasks
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*fork:DeprecationWarning")
+pytestmark = [
+    pytest.mark.process,
+    pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*fork:DeprecationWarning"),
+]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc or /dev/shm")
 
 COUNT = 600

@@ -5,7 +5,6 @@ and never takes one away.
 """
 
 import importlib
-import importlib.util
 import inspect
 import sys
 
@@ -17,8 +16,7 @@ from tfrecord_lite import compat
 from tfrecord_lite._cli import app
 
 SNAPSHOT = DATA / "released" / "surface.txt"
-NEEDS = {"tensorflow": "tensorflow", "torch": "torch", "dask": "dask"}
-MODULES = ("sources", "testing", *NEEDS)
+PARTS = ("command", "tfr", "compat", "sources", "testing", "dask", "torch", "tensorflow")
 PROTOCOLS = (
     *("__len__", "__iter__", "__getitem__", "__getitems__"),
     *("__enter__", "__exit__", "__bool__"),
@@ -75,29 +73,23 @@ def flags():
         yield f"command {name} requires {len(required)}"
 
 
-def absent_modules():
-    return [name for name, needed in NEEDS.items() if not importlib.util.find_spec(needed)]
+def current(part):
+    if part == "command":
+        return set(flags())
+    module = tfr if part == "tfr" else importlib.import_module(f"tfrecord_lite.{part}")
+    found = (members(f"{part}.{name}", getattr(module, name)) for name in module.__all__)
+    return set().union(*found)
 
 
-def current():
-    lines = set(flags())
-    modules = {"tfr": tfr, "compat": compat} | {
-        name: importlib.import_module(f"tfrecord_lite.{name}")
-        for name in MODULES
-        if name not in absent_modules()
+def recorded(part=""):
+    return {
+        line for line in SNAPSHOT.read_text(encoding="utf-8").splitlines() if line.startswith(part)
     }
-    for prefix, module in modules.items():
-        for name in module.__all__:
-            lines.update(members(f"{prefix}.{name}", getattr(module, name)))
-    return lines
-
-
-def recorded():
-    return set(SNAPSHOT.read_text(encoding="utf-8").splitlines())
 
 
 if __name__ == "__main__":
+    lines = set().union(*map(current, PARTS))
     if "--add" in sys.argv:
-        SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(recorded() | current())))
+        SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(recorded() | lines)))
     else:
-        print(*sorted(current()), sep="\n")
+        print(*sorted(lines), sep="\n")

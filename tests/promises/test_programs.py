@@ -7,28 +7,38 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import DATA, ROOT, ids, load, plain, python
+from tests.helpers import DATA, ids, load, plain
 from tests.promises import surface
 from tfrecord_lite import Feature, Ragged, Schema
 
 RELEASED = DATA / "released"
 
 
-@pytest.fixture(scope="module")
-def current():
-    """From another process, because this one must not import TensorFlow before it forks."""
-    return set(python("-m", "tests.promises.surface", cwd=ROOT, check=True).stdout.splitlines())
+def check_surface(part):
+    current, promised = surface.current(part), surface.recorded(part)
+    assert sorted(promised - current) == [], "these were promised"
+    assert sorted(current - promised) == [], "these are new: see tests/promises/surface.py"
 
 
-def test_no_name_parameter_or_flag_is_gone(current):
-    absent = tuple(f"{name}." for name in surface.absent_modules())
-    promised = {line for line in surface.recorded() if not line.startswith(absent)}
-    assert len(promised) > 500
-    assert sorted(promised - current) == []
+@pytest.mark.parametrize("part", ["command", "tfr", "compat", "sources", "testing"])
+def test_the_names_parameters_and_flags_are_those_of_the_snapshot(part):
+    check_surface(part)
 
 
-def test_whatever_is_public_is_in_the_snapshot(current):
-    assert sorted(current - surface.recorded()) == [], "see tests/promises/surface.py"
+@pytest.mark.framework
+@pytest.mark.parametrize("part", ["dask", "torch"])
+def test_the_names_for_a_framework(part):
+    pytest.importorskip(part)
+    check_surface(part)
+
+
+def test_the_names_for_tensorflow(tf):
+    check_surface("tensorflow")
+
+
+def test_no_part_of_the_snapshot_goes_unchecked():
+    assert len(surface.recorded()) > 500
+    assert set().union(*map(surface.recorded, surface.PARTS)) == surface.recorded()
 
 
 def seeded_choices(name):

@@ -38,6 +38,7 @@ with netCDF4.Dataset("a.nc", "w") as file:
 """
 
 
+@pytest.mark.process
 def test_netcdf(run):
     if not importlib.util.find_spec("netCDF4"):
         pytest.skip("could not import netCDF4")
@@ -117,6 +118,7 @@ def test_a_member_of_an_npz_stops_a_conversion_only_if_it_is_chosen(run):
     assert "broken" in run("convert a.npz -o other --select x,broken", 1).err
 
 
+@pytest.mark.process
 def test_the_hint_for_a_plugin_filter_works(run):
     pytest.importorskip("hdf5plugin")
     code = "import h5py, hdf5plugin; h5py.File('a.h5', 'w').create_dataset("

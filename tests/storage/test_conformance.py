@@ -19,7 +19,7 @@ from tests.servers import Hub, Proxy, ftp_server
 from tfrecord_lite import Feature
 
 pytest.importorskip("fsspec")
-pytestmark = pytest.mark.usefixtures("quick_retries")
+pytestmark = [pytest.mark.store, pytest.mark.usefixtures("quick_retries")]
 
 STORES = [
     *("local", "file", "memory", "cached", "s3", "gs", "ftp"),
@@ -77,7 +77,7 @@ def place(request, kind, tmp_path):
             yield Store(lambda path: f"{roots[kind]}/{path}")
         elif kind == "s3":
             bucket, options, store = map(request.getfixturevalue, ("bucket", "options", "store"))
-            proxy = stack.enter_context(Proxy(store.get_host_and_port()[1]))
+            proxy = stack.enter_context(Proxy(store.server_port))
             # The library's own retries are turned off, so that ours are what is tested.
             once = {"config_kwargs": {"retries": {"max_attempts": 0}}, "endpoint_url": proxy.url}
             yield Store(lambda path: f"{bucket}/{path}", options | once, proxy)

@@ -12,6 +12,8 @@ import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, foreign_file, framed, ids, python
 from tfrecord_lite import sources
 
+pytestmark = pytest.mark.store
+
 
 @pytest.mark.parametrize("compression", COMPRESSIONS)
 def test_write_read_and_overwrite(s3, bucket, options, compression):

@@ -20,7 +20,7 @@ from tfrecord_lite._storage.fs.remote import locate
 from tfrecord_lite._storage.fs.url import Url
 
 fsspec = pytest.importorskip("fsspec")
-pytestmark = pytest.mark.usefixtures("quick_retries")
+pytestmark = [pytest.mark.store, pytest.mark.usefixtures("quick_retries")]
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_a_url_that_is_signed_for_one_file_and_for_get(server, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*schema is inferred")
 def test_one_object_opens_with_no_right_to_list(s3, bucket, options, store, tmp_path):
     s3.put(str(foreign_file(tmp_path / "a", [{"id": 1}])), f"{bucket}/a.tfrecord")
-    with Proxy(store.get_host_and_port()[1]) as proxy:
+    with Proxy(store.server_port) as proxy:
         proxy.fault = lambda request: None if request.target.endswith("/a.tfrecord") else 403
         access = {"storage_options": options | {"endpoint_url": proxy.url}}
         assert tfr.Dataset(f"{bucket}/a.tfrecord", **access)[0] == {"id": 1}

@@ -27,6 +27,11 @@ GRID = np.arange(12, dtype=np.uint8).reshape(2, 2, 3)
 POINT = pa.struct([("x", pa.int8()), ("tags", pa.list_(pa.string()))])
 
 
+def needs_pyarrow(major):
+    if int(pa.__version__.partition(".")[0]) < major:
+        pytest.skip(f"could not import pyarrow {major}")
+
+
 def write(data, **options):
     return tfr.write(next(NAMES), data, **options)
 
@@ -58,6 +63,7 @@ def same(cells, kind, feature):
     return lambda: pa.array(cells, kind()), {"x": (feature, cells)}
 
 
+SINCE = {"uuid": 18, "bool8": 18, "json": 19}  # The release of pyarrow that added the type.
 WAYS = {"table": lambda table: table, "stream": stream, "parquet": parquet}
 TYPES = {
     "int": same([2**62 + 1, None], pa.int64, optional("int64")),
@@ -72,6 +78,10 @@ TYPES = {
     "list": same([[1], None, []], lambda: pa.list_(pa.int8()), optional("int8", (None,))),
     "list view": same(
         [[1, 2], [3, 4]], lambda: pa.list_view(pa.int32()), Feature("int32", (None,))
+    ),
+    "list view, null": (
+        lambda: pa.ListViewArray.from_arrays([0, 1], [2, 1], [1, 2], mask=pa.array([True, False])),
+        {"x": (optional("int64", (None,)), [None, [2]])},
     ),
     "empty lists": same([[], []], lambda: pa.large_list(pa.string()), Feature("str", (None,))),
     "fixed text": same([["a", "b"]], lambda: pa.list_(pa.string(), 2), Feature("str", (2,))),
@@ -153,6 +163,7 @@ TYPES = {
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("kind", TYPES)
 def test_each_type(kind, way):
+    needs_pyarrow(SINCE.get(kind, 0))
     make, expected = TYPES[kind]
     array = make()
     array = pa.concat_arrays([array, array]).slice(len(array))  # So that offsets count.
@@ -164,6 +175,7 @@ def test_each_type(kind, way):
 
 @pytest.mark.parametrize("kind", TYPES)
 def test_each_type_with_no_rows_and_on_workers(kind):
+    needs_pyarrow(SINCE.get(kind, 0))
     make, expected = TYPES[kind]
     table = pa.table({"x": make()})
     assert list(write(table[:0]).schema) == list(write(stream(table[:0])).schema) == list(expected)
@@ -222,8 +234,10 @@ def test_a_stream_is_read_once_and_as_it_comes(monkeypatch):
 @pytest.mark.parametrize("layout", ["plain", "dictionary", "view"])
 def test_chunks_stay_small_and_few(layout):
     cells = pa.array([b"a"] * 50_000 + [bytes(2**20)] * 64)
-    array = {"dictionary": cells.dictionary_encode(), "view": cells.cast(pa.binary_view())}
-    chunks = list(as_source(pa.table({"x": array.get(layout, cells)})).chunks())
+    array = cells.dictionary_encode() if layout == "dictionary" else cells
+    if layout == "view":
+        array = pa.array(cells.to_pylist(), pa.binary_view())
+    chunks = list(as_source(pa.table({"x": array})).chunks())
     assert max(sum(map(len, chunk["x"])) for chunk in chunks) <= 2**24
     assert sum(len(chunk["x"]) for chunk in chunks) == len(cells)
     assert len(chunks) < 40
@@ -236,6 +250,7 @@ def test_rows_share_the_texts_of_a_dictionary():
     assert plain(write(pa.table({"x": texts}))) == [{"x": each} for each in texts.to_pylist()]
 
 
+@pytest.mark.process
 def test_workers_get_only_their_rows():
     table = pa.table({"id": np.arange(100_000), "text": ["word"] * 100_000})
     assert len(pickle.dumps(as_source(table).part(500, 510))) < 5000

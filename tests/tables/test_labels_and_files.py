@@ -25,6 +25,7 @@ def files():
     Path("secret.bin").write_bytes(b"secret")
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("more", ["", "--workers 2 --shard-records 2", "--shuffle", "--resize 4x4"])
 def test_coco_from_its_csv(run, more):
     if "resize" in more:
@@ -74,6 +75,7 @@ def test_no_path_leaves_the_folder(files, name):
     assert not os.path.exists("out")
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("more", ["", "--workers 2 --shard-records 1"])
 def test_a_missing_file_names_its_row_and_the_run_can_resume(files, run, more):
     Path("t.csv").write_text("id\n0\n1\n2\n3\n")

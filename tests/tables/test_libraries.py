@@ -33,6 +33,7 @@ def ours():
     return tfr.write("ours", COLUMNS, shard_records=2, compression="gzip")
 
 
+@pytest.mark.process
 def test_polars(ours):
     pl = pytest.importorskip("polars")
     frame = pl.DataFrame(ours)
@@ -106,6 +107,7 @@ def pets(datasets):
 CLASSES = {"label": ["dog", "cat"], "boxes/kind": ["ear", "eye"]}
 
 
+@pytest.mark.framework
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_hugging_face_dataset(pets, workers):
@@ -117,6 +119,7 @@ def test_a_hugging_face_dataset(pets, workers):
     assert tfr.convert(pets, "small", resize=(1, 2))[0]["image"].shape == (1, 2, 3)
 
 
+@pytest.mark.framework
 def test_its_rows_are_as_they_were_for_a_transform_a_format_or_pixels(pets):
     def widths(batch):
         return {"width": [image.width for image in batch["image"]], "label": batch["label"]}
@@ -130,6 +133,7 @@ def test_its_rows_are_as_they_were_for_a_transform_a_format_or_pixels(pets):
     assert list(tfr.write("d", pets.with_format(None, ["label"])).schema) == ["label"]
 
 
+@pytest.mark.framework
 def test_images_that_are_only_paths(datasets, pets):
     paths = datasets.Dataset.from_dict({"image": [os.path.abspath("1.jpg")], "n": [1]})
     paths = paths.cast_column("image", datasets.Image())
@@ -138,6 +142,7 @@ def test_images_that_are_only_paths(datasets, pets):
         tfr.write("b", paths.data.table)
 
 
+@pytest.mark.framework
 def test_hugging_faces_parquet(datasets, pets):
     os.makedirs("repo/data")
     Path("repo/README.md").write_text("# Pets")
@@ -152,6 +157,7 @@ def test_hugging_faces_parquet(datasets, pets):
         assert len(tfr.convert("repo", "both")) == 4
 
 
+@pytest.mark.framework
 def test_to_hugging_face(datasets, pets):
     ours = tfr.write("out", pets)
     tfr.export(ours, "out.parquet")
@@ -164,6 +170,7 @@ def test_to_hugging_face(datasets, pets):
         assert image == pytest.importorskip("PIL.Image").open(io.BytesIO(ours[1]["image"]))
 
 
+@pytest.mark.framework
 def test_their_other_forms(datasets, pets):
     assert tfr.write("a", pets.to_iterable_dataset()).class_names == CLASSES
     splits = datasets.DatasetDict(train=pets, test=pets)

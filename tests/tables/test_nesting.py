@@ -229,6 +229,7 @@ HIT = np.dtype([("x", "f4"), ("at", [("row", "i2")])])
 EVENT = np.dtype([("id", "i4"), ("first", HIT), ("pair", HIT, (2,))])
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("way", ["h5", "open h5", "h5 being written", "npy", "npz", "memory"])
 def test_nested_compounds(way):
     events = np.zeros(3, EVENT)

@@ -18,6 +18,7 @@ def put(path, metadata=None, **columns):
     pq.write_table(pa.table(columns, metadata=metadata), path, row_group_size=2)
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("options", [{}, {"workers": 2, "shard_records": 3}, {"shard_records": 1}])
 def test_as_spark_writes_it(options):
     put("t/year=9/zip=007/part-0.snappy.parquet", id=[0, 1, 2])
@@ -36,6 +37,7 @@ def test_as_spark_writes_it(options):
     assert plain(tfr.convert("t", "years", select="year", **options).to_numpy())["year"][3] == 10
 
 
+@pytest.mark.framework
 def test_as_dask_writes_it():
     dask_frame = pytest.importorskip("dask.dataframe")
     frame = pd.DataFrame({"id": range(24), "kind": ["a", "b"] * 12}, index=[5] * 24)

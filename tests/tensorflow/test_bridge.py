@@ -164,13 +164,6 @@ def test_placement(to_dataset, dataset, engine):
             to_dataset(dataset, 8, device=device)
 
 
-def test_placement_on_a_gpu(tf, to_dataset, dataset):
-    if not tf.config.list_logical_devices("GPU"):
-        pytest.skip("there is no GPU")
-    batch = next(iter(to_dataset(dataset, 8)))
-    assert (batch["x"].backing_device[-5:], batch["s"].numpy()[0]) == ("GPU:0", "é".encode())
-
-
 def test_feature_spec_and_parser(tf, dataset):
     from tfrecord_lite.tensorflow import feature_spec, parser
 

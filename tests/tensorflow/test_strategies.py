@@ -1,4 +1,7 @@
-"""The bridge under Keras and under distribution strategies. A second CPU stands in for a GPU."""
+"""The bridge under Keras and under distribution strategies. A second CPU stands in for a GPU.
+
+The pretend GPU of `gpu/` cannot, since these models compute.
+"""
 
 import contextlib
 import json

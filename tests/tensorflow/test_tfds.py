@@ -57,7 +57,11 @@ def as_bytes(value):
 
 
 def by_us(dataset):
-    return [{n: (dtype_of(v), as_bytes(plain(v))) for n, v in row.items()} for row in dataset]
+    def described(value):
+        dtype = dtype_of(value)
+        return dtype, as_bytes(plain(value)) if dtype == "string" else plain(value)
+
+    return [{name: described(value) for name, value in row.items()} for row in dataset]
 
 
 @pytest.mark.skipif(CORPUS is None, reason="TFRECORD_LITE_CORPUS is not set")

@@ -167,6 +167,7 @@ def test_a_hint_is_worded_for_its_caller(run):
     assert len(tfr.convert("t.csv", "out", cast={"x": "str"})) == 4
 
 
+@pytest.mark.process
 def test_a_worker_s_hint_is_worded_for_the_caller_too(run):
     np.save("x.npy", np.full(4, 0.1))
     assert "Use --cast x=float64" in run("convert x.npy -o a --workers 2 --shard-records 1").err
@@ -186,6 +187,7 @@ def test_a_hint_uses_the_name_that_the_option_needs(given, rename, name):
     assert tfr.convert(given, "out", rename=rename, cast={name: "str"}).schema[name].dtype == "str"
 
 
+@pytest.mark.process
 def test_shards_that_a_worker_kept_to_itself_are_not_committed():
     pytest.importorskip("fsspec")
     tfr.write("memory://kept", {"id": [7]}, overwrite=True)

@@ -51,7 +51,7 @@ def reference(files, **options):
 
 
 @pytest.mark.parametrize("kind", KINDS[:-1])
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.process)])
 def test_pixels_are_those_of_decode_images(kind, workers):
     given, options, name, _ = source(kind, FILES)
     options |= {"overwrite": True, "workers": workers, "shard_records": 4}

@@ -160,6 +160,7 @@ def test_a_copy_reads_no_shard_again_for_each_task(count, shuffled):
     assert ids(copy.batches(999)) == order.tolist()
 
 
+@pytest.mark.process
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("compression", ["gzip", "zlib"])
 def test_a_reordered_copy_inflates_once(count, compression):

@@ -35,6 +35,7 @@ def seen_at(path, **options):
     return ids(tfr.Dataset(path, **options).batches(4))
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("compression", COMPRESSIONS)
 def test_old_shards_stay_as_they_are_and_readers_go_on(compression):
     old = append("d", OLD, compression=compression, shard_records=2, metadata={"v": 1})
@@ -126,6 +127,7 @@ def test_a_dataset_of_the_first_release(name):
     assert '"format_version": 1' in Path("d/_manifest.json").read_text()
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("fault", ["death", "full", "interrupt"])
 @pytest.mark.parametrize("resume", [False, True])
 def test_a_fault_at_each_step(fault, resume, monkeypatch):
@@ -156,7 +158,19 @@ def store_steps():
     return [(ObjectStore, name) for name in ("put", "create", "rename", "remove")]
 
 
-def test_a_death_at_each_request_to_a_store(bucket, options):
+@pytest.fixture
+def with_old(s3, bucket):
+    """Puts the old dataset in a folder of the store, in a twentieth of the requests of a write."""
+    append("old", OLD)
+
+    def with_old(name):
+        s3.pipe({f"{bucket}/{name}/{file}": content for file, content in tree("old").items()})
+        return f"{bucket}/{name}"
+
+    return with_old
+
+
+def test_a_death_at_each_request_to_a_store(with_old, options):
     def die(*arguments, **keywords):
         for owner, name in store_steps():
             patch.setattr(owner, name, die)
@@ -164,7 +178,7 @@ def test_a_death_at_each_request_to_a_store(bucket, options):
 
     outcomes = []
     for number in itertools.count():
-        append(url := f"{bucket}/{number}", OLD, storage_options=options)
+        url = with_old(number)
         with pytest.MonkeyPatch.context() as patch:
             strike_at(patch, number, die, after=False, steps=store_steps())
             try:
@@ -179,11 +193,11 @@ def test_a_death_at_each_request_to_a_store(bucket, options):
     assert (outcomes[0], outcomes[-1]) == (OLD, OLD + NEW)
 
 
-def test_a_second_appender_at_each_request_to_a_store(bucket, options):
+def test_a_second_appender_at_each_request_to_a_store(with_old, options):
     """A store has no lock. Whoever returns has its records there, and whoever raises has not."""
     results = set()
     for number in itertools.count():
-        append(url := f"{bucket}/{number}", OLD, storage_options=options)
+        url = with_old(number)
         other, expected = functools.partial(append, url, LAST, storage_options=options), OLD + LAST
         with pytest.MonkeyPatch.context() as patch:
             calls = strike_at(
@@ -236,6 +250,7 @@ print(0)
 """
 
 
+@pytest.mark.process
 def test_appenders_in_several_processes():
     if os.name == "nt":
         pytest.skip("Windows replaces no manifest that another process is reading")

@@ -27,6 +27,7 @@ def seen_at(path):
         return None
 
 
+@pytest.mark.process
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("fault", ["death", "full", "interrupt"])
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -68,6 +69,7 @@ tfr.write(sys.argv[1], rows(), shard_records=100, overwrite=True)
 """
 
 
+@pytest.mark.process
 def test_a_real_kill_and_a_second_writer(tmp_path):
     tfr.write(tmp_path, {"id": OLD})
     before = tree(tmp_path)

@@ -23,6 +23,7 @@ def hdf5(tmp_path):
     return tmp_path / "in.h5"
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(
     "options", [{"shard_records": 30}, {"shard_bytes": 4000, "compression": "gzip"}]
 )
@@ -44,6 +45,7 @@ def test_the_bytes_are_the_same_for_any_workers(tmp_path, hdf5, options):
     assert tree(tmp_path / "copy1") == tree(tmp_path / "copy2")
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("streamed", [False, True])
 def test_the_work_is_done_in_other_processes(tmp_path, streamed):
     rows = [{"id": n} for n in range(COUNT)]
@@ -58,6 +60,7 @@ def test_the_work_is_done_in_other_processes(tmp_path, streamed):
     assert os.getpid() not in dataset.to_numpy()["process"]
 
 
+@pytest.mark.process
 def test_workers_map_a_memory_map_for_themselves(tmp_path):
     np.save(tmp_path / "id.npy", np.arange(100_000))
     mapped = np.load(tmp_path / "id.npy", mmap_mode="r")
@@ -75,6 +78,7 @@ def test_workers_map_a_memory_map_for_themselves(tmp_path):
     assert ids(view.batches(9)) == [5, 6, 7, 8]
 
 
+@pytest.mark.process
 def test_a_workers_error_arrives_with_its_cause(tmp_path):
     values = [1] * 150 + [300] + [1] * 49
     with pytest.raises(tfr.SchemaError, match="record 150, feature 'x': 300 is outside"):
@@ -115,6 +119,7 @@ tfr.write(out, sources.hdf5(source), transform=transform, shard_records=20, comp
 """
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_killed_conversion_resumes_to_the_same_bytes(tmp_path, hdf5, workers):
     python("-c", CONVERT, hdf5, tmp_path / "whole", -1, 1, "fresh", check=True)

@@ -40,6 +40,7 @@ def resplit(folder, flags=""):
     )
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(
     ("fault", "compression"), [("death", "gzip"), ("full", "none"), ("interrupt", "none")]
 )
@@ -67,18 +68,17 @@ def test_a_fault_at_each_step_of_a_split_over_its_own_source(run, fault, compres
     assert (outcomes[0], outcomes[-1]) == (old, new)
 
 
-def failing_at(number, fault, server):
+def failing_at(number, fault, answer):
     """A store that refuses its changes from that one on, or makes that one and loses the reply."""
     changes = itertools.count()
 
-    def failing(request, start_response):
-        count = -1 if request["REQUEST_METHOD"] in ("GET", "HEAD") else next(changes)
+    def failing(request, handler):
+        count = -1 if request.method in ("GET", "HEAD") else next(changes)
         if count < number or (count > number and fault == "lost reply"):
-            return server(request, start_response)
+            return answer(request, handler)
         if fault == "lost reply":
-            list(server(request, lambda *reply: None))
-        start_response("403 Forbidden", [("Content-Length", "0"), ("Connection", "close")])
-        return []
+            answer(request, handler)
+        return 403, {}, b""
 
     return failing, changes
 
@@ -94,9 +94,9 @@ def test_a_fault_at_each_request_to_a_store(run, store, s3, bucket, options, fau
     for number in itertools.count():
         folder = f"{bucket}/at{number}"
         s3.pipe({f"{folder}/{name}": content for name, content in tree("old").items()})
-        failing, changes = failing_at(number, fault, store._server.app)
+        failing, changes = failing_at(number, fault, store.answer)
         with pytest.MonkeyPatch.context() as patch, contextlib.suppress(PermissionError):
-            patch.setattr(store._server, "app", failing)
+            patch.setattr(store, "answer", failing)
             convert(resplit(folder, flags))
         outcomes.append(parts_at(folder, storage_options=options))
         assert outcomes[-1] in (old, new)
@@ -161,6 +161,7 @@ def test_a_dataset_with_a_damaged_manifest_can_be_replaced(tmp_path):
     assert len(tree(tmp_path)) == 2
 
 
+@pytest.mark.store
 @pytest.mark.parametrize("remote", [False, True])
 @pytest.mark.parametrize("name", ["run[1]", "run*"])
 def test_a_name_is_no_pattern(request, tmp_path, name, remote):

@@ -103,6 +103,7 @@ def test_the_same_transform_made_anew_is_resumed(resume, name):
     assert resume(*[lambda: {"transform": MAKERS[name](1)}] * 2) == [3]
 
 
+@pytest.mark.process
 def test_a_fingerprint_is_the_same_in_every_process():
     code = (
         "from tfrecord_lite._write.fingerprint import fingerprint; import re, pathlib, numpy\n"
@@ -120,6 +121,7 @@ print(fingerprint(f, thorough=True))
 """
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(
     "line",
     ["from pkg import sub", "import pkg.sub as sub", "import pkg.sub", "from pkg.sub import K"],
@@ -136,6 +138,7 @@ def test_a_module_that_the_transform_imports_counts(tmp_path, line):
     assert (found[0] == found[1] != found[2], len(found[2])) == (True, 65)
 
 
+@pytest.mark.framework
 def test_a_torch_model_is_known_by_its_weights():
     pytest.importorskip("torch")
     code = "import torch; torch.manual_seed({}); f = torch.nn.Linear(2, 2).forward"

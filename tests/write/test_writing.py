@@ -41,6 +41,7 @@ def test_every_kind_of_data_gives_the_same_bytes(tmp_path):
     ]
 
 
+@pytest.mark.process
 def test_the_same_bytes_in_every_process(tmp_path):
     code = "import sys, tfrecord_lite as t; "
     code += "t.write(sys.argv[1], {k: [1] for k in 'zebra'}, compression='gzip')"

@@ -19,6 +19,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
+from .. import __version__
 from .._errors import TFRecordError
 from .._hints import Audience, worded_for
 from . import checking, convert, export, reading
@@ -78,9 +79,7 @@ for _command, _examples in _COMMANDS.items():
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(version("tfrecord-lite"))
+        print(__version__)
         raise typer.Exit
 
 
