@@ -13,6 +13,7 @@ import tfrecord_lite as tfr
 from tests.servers import S3
 from tfrecord_lite._cli import main
 
+pytest.register_assert_rewrite("tests.model")
 pytest_plugins = ["tests.marks"]
 
 settings.register_profile(

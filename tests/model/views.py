@@ -34,7 +34,7 @@ class Pair(NamedTuple):
 
 def sliced(random, pair):
     start, stop = (random.choice([None, random.randint(-n, n)]) for n in [len(pair.rows)] * 2)
-    some = slice(start, stop, random.choice([None, None, 2, -1, -3]))
+    some = slice(start, stop, random.choice([None, 2, -1, -3]))
     return pair.having(pair.dataset[some], pair.rows[some])
 
 
@@ -102,12 +102,12 @@ def decoded(random, pair):
     return Pair(pair.dataset.decode_images("image", **random.choice(choices)), rows, True)
 
 
-VIEWS = [sliced, selected, masked, sharded, filtered, split]
+VIEWS = [sliced, sliced, selected, masked, sharded, filtered, split]
 STEPS = [mapped, mapped, pickled, decoded, decoded, decoded]
 
 
 def derived(random, pair, changes=(*VIEWS, *STEPS)):
     for change in random.choices(changes, k=random.randint(0, 3)):
-        print(change.__name__)
         pair = change(random, pair)
+        print(f"  {change.__name__}, to the ids {[row['id'] for row in pair.rows]!s:.200}")
     return pair

@@ -78,7 +78,7 @@ def test_keras_keeps_the_prefetch(dataset):
         def train_step(self, batch):
             if tf.executing_eagerly():
                 devices.append(device_of(batch[0]))
-            return {}
+            return {"loss": 0.0}
 
     with tf.device("CPU:0"):  # The pretend GPU computes nothing.
         model = Watching()
