@@ -154,3 +154,12 @@ def test_small_frames_of_every_length_are_found_without_the_loop(lead):
     data = Spans.of([framed(*records)])
     bounds = framing._bounds_of_small_frames(data.data, 16 + lead, int(data.ends[0]))
     assert (np.diff(bounds) - 16).tolist() == list(range(2, 2000))
+
+
+@pytest.mark.parametrize("verify", [False, True])
+@pytest.mark.parametrize("size", [2**16, 2**16 + 300, 3_000_041, 2**24 + 5])
+@pytest.mark.parametrize("before", [b"abcd", b"abcde"])
+def test_a_long_record_among_short_ones(tmp_path, verify, size, before):
+    records = [b"a", b"bc", before, b"x" * size, b"d"] + [b"e" * (n % 99) for n in range(3000)]
+    (tmp_path / "a").write_bytes(framed(*records))
+    assert list(tfr.read_records(tmp_path / "a", verify=verify)) == records

@@ -140,7 +140,8 @@ def _bounds_of_small_frames(data: Array, start: int, stop: int) -> Array:
         places = places[sound]
         lengths = _short_lengths(data, places)
     bounds = np.append(start, places + lengths + FRAME_OVERHEAD)
-    chained = (bounds[:-1] == places) & (bounds[1:] <= stop)
+    is_short = (data[2:].take(places) | data[3:].take(places)) == 0  # Four zeros do not show it.
+    chained = (bounds[:-1] == places) & (bounds[1:] <= stop) & is_short
     return bounds if chained.all() else bounds[: chained.argmin() + 1]
 
 
