@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 
+from .evicted import BATCH, RECORDS, summary
 from .images import CASES
 from .measure import CORES, Peer, call_alone, compare
 from .reading import memory, reading
@@ -23,6 +25,7 @@ _CORPUS_FILES = {
     "tetrominoes": "google-deepmind__deepmind-research__tetrominoes_mini.tfrecords",
 }
 _CORPUS_BYTES = 40e6
+_RACE_SECONDS = 8
 
 
 def corpus(options: argparse.Namespace, folder: str) -> None:
@@ -105,8 +108,80 @@ def tables(options: argparse.Namespace, folder: str) -> None:
 
 
 def stores(options: argparse.Namespace, folder: str) -> None:
-    header = ["", "Requests", "Bytes ÷ the files'", "Seconds", "Seconds from disk"]
+    header = [
+        "",
+        "Requests",
+        "Bytes ÷ the files'",
+        "Seconds",
+        "Seconds from disk",
+        "MB before the first batch",
+        "Classes",
+    ]
     show("A store with 30 ms of latency", header, call_alone("stores", "measure", folder))
+
+
+def evicted(options: argparse.Namespace, folder: str) -> None:
+    def rows(kind: str) -> Iterator[list[object]]:
+        own, links, gzip = (f"{folder}/{name}" for name in ("own", "links", "gzip"))
+        size = call_alone("evicted", "write", own, kind, options.scale)
+        call_alone("evicted", "as_other_tools", own, links)
+        blocks = {"shuffle": "blocks"}
+        raced = {  # In turns, for some seconds each.
+            "in order": ("with_lite", own, {}, _RACE_SECONDS),
+            '`"blocks"`': ("with_lite", own, blocks, _RACE_SECONDS),
+            "tf.data": ("with_tensorflow", own, kind, _RACE_SECONDS),
+            '`"blocks"`, no table': ("with_lite", links, blocks, _RACE_SECONDS),
+        }
+        runs = [
+            [call_alone("evicted", *case) for case in raced.values()] for _ in range(options.rounds)
+        ]
+        for name, own_runs in zip(raced, zip(*runs, strict=True), strict=True):
+            yield [f"{kind}, {name}", *summary(own_runs)]
+        late = {"start": round(RECORDS[kind] * options.scale * 0.9) // BATCH}
+        for name, arguments, needed in [
+            ("`True`", (own, {"shuffle": True}, _RACE_SECONDS), None),
+            ("a whole epoch", (own, blocks), size),
+            ("a whole epoch, no table", (links, blocks), size),
+            ("one of eight ranks", (own, blocks | {"rank": 3, "world_size": 8}), size / 8),
+            ("the last tenth", (own, blocks | late), size / 10),
+            ("ten times the records", (own, blocks, 2 * _RACE_SECONDS, 10), None),
+        ]:
+            yield [
+                f"{kind}, {name}",
+                *summary([call_alone("evicted", "with_lite", *arguments)], needed),
+            ]
+        shutil.rmtree(own)
+        shutil.rmtree(links)
+        size = call_alone("evicted", "write", gzip, kind, options.scale / 5, "gzip")
+        call_alone("evicted", "as_other_tools", gzip, links)
+        for name, path in [("gzip", gzip), ("gzip, no table", links)]:
+            run = call_alone("evicted", "with_lite", path, blocks)
+            yield [f"{kind}, {name}", *summary([run], size)]
+        shutil.rmtree(gzip)
+        shutil.rmtree(links)
+
+    header = [
+        "",
+        "First batch, s",
+        "MB read by then",
+        "µs a record",
+        "Bytes ÷ needed",
+        "Classes",
+        "Peak MB",
+    ]
+    show("Not in the page cache", header, (row for kind in RECORDS for row in rows(kind)))
+
+    def plan(record_bytes: int) -> list[str]:
+        call_alone("evicted", "write_manifest", f"{folder}/plan", record_bytes)
+        return list(call_alone("evicted", "plan", f"{folder}/plan", record_bytes))
+
+    header = ["Bytes a record", "Seconds", "Peak MB", "The table, MB"]
+    show("Planning an epoch of a billion records", header, map(plan, (470, 10_000)))
+
+
+def accuracy(options: argparse.Namespace, folder: str) -> None:
+    header = ["Shards", "`True`", '`"blocks"`', "tf.data", "In order"]
+    show("Accuracy, %", header, call_alone("accuracy", "measure", folder))
 
 
 def cliffs(options: argparse.Namespace, folder: str) -> None:
@@ -140,7 +215,7 @@ _PARTS = {
     part.__name__: part
     for part in (
         *(reading, writing, memory, corpus, episodes, images),
-        *(tables, stores, cliffs, scaling, conversions),
+        *(tables, evicted, accuracy, stores, cliffs, scaling, conversions),
     )
 }
 

@@ -16,5 +16,5 @@ for name in ("first", "second"):
     columns = {"corpus": corpus, "seq_len": lengths}  # int64, which is checked and cast.
     tfr.write(folder / f"{name}.tfrecord", columns, schema=schema, overwrite=True)
 
-for batch in tfr.Dataset(folder / "*.tfrecord").batches(4, shuffle=True, seed=0):
+for batch in tfr.Dataset(folder / "*.tfrecord").batches(4, shuffle="blocks", seed=0):
     print(batch["corpus"].shape, batch["corpus"].dtype, batch["seq_len"])

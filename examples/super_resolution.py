@@ -27,5 +27,5 @@ names = {"shard_records": 1, "shard_name": "{name}.tfrecord"}
 dataset = tfr.write(folder / "pairs", pairs, schema=floats, overwrite=True, **names)
 
 for epoch in range(2):
-    for batch in dataset.batches(10, shuffle=True, seed=0, epoch=epoch):
+    for batch in dataset.batches(10, shuffle="blocks", seed=0, epoch=epoch):
         print(batch["hr"].shape, batch["lr"].shape, batch["name"][0].encode())

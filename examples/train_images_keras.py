@@ -18,7 +18,8 @@ def batches(split):
     stored = tfr.Dataset(sys.argv[1], split=split, columns=["image", "label"])
     pixels = stored.decode_images(size=(32, 32), color="rgb")
     pixels = pixels.map(augment, random=True) if split == "train" else pixels
-    return to_dataset(pixels, 16, x="image", y="label", shuffle=split == "train")
+    shuffle = "blocks" if split == "train" else False
+    return to_dataset(pixels, 16, x="image", y="label", shuffle=shuffle)
 
 
 held_out = "validation" if "validation" in tfr.describe(sys.argv[1])["splits"] else "test"

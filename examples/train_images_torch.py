@@ -21,7 +21,7 @@ def pixels(split):
 
 
 held_out = "validation" if "validation" in tfr.describe(sys.argv[1])["splits"] else "test"
-train = BatchDataset(pixels("train").map(augment, random=True), 16, shuffle=True)
+train = BatchDataset(pixels("train").map(augment, random=True), 16, shuffle="blocks")
 test = BatchDataset(pixels(held_out), 16)
 
 torch.manual_seed(0)

@@ -34,6 +34,6 @@ if __name__ == "__main__":
         tfr.Dataset(Path(sys.argv[1], "waves", p)) for p in ("train", "val", "test")
     )
     model = build_model(train.schema["bathy"].shape)
-    batches = pipeline(train, shuffle=True, seed=0)
+    batches = pipeline(train, shuffle="blocks", seed=0)
     model.fit(batches, validation_data=pipeline(val), epochs=20, verbose=2)
     print("test loss:", model.evaluate(pipeline(test), verbose=0))

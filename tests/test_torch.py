@@ -9,6 +9,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.helpers import ids, plain, processes
+from tests.layouts import COUNT, written
 
 pytestmark = [pytest.mark.framework, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
 
@@ -69,11 +70,12 @@ def noisy(batch, random):
     return batch | {"noise": random.random(len(batch["id"]))}
 
 
-def test_ranks_and_workers_give_the_batches_of_the_dataset(tmp_path, module):
+@pytest.mark.parametrize("shuffle", [True, "blocks"])
+def test_ranks_and_workers_give_the_batches_of_the_dataset(tmp_path, module, shuffle):
     from torch.utils.data import DataLoader
 
     dataset = tfr.write(tmp_path, {"id": np.arange(61)}).map(noisy, random=True)
-    options = {"shuffle": True, "seed": 3, "rank": 1, "world_size": 2, "equal_batches": True}
+    options = {"shuffle": shuffle, "seed": 3, "rank": 1, "world_size": 2, "equal_batches": True}
     batches = module.BatchDataset(dataset, 10, **options)
     batches.set_epoch(2)
     expected = sorted(b["noise"].tolist() for b in dataset.batches(10, epoch=2, **options))
@@ -136,6 +138,41 @@ def test_a_state_brings_its_epoch_reads_nothing_twice_and_must_fit(tmp_path, mod
             module.BatchDataset(dataset, 10, shuffle=True, **options).load_state_dict(
                 first.state_dict()
             )
+
+
+@pytest.mark.filterwarnings("ignore:.*set_vital", "ignore:.*few large ones")
+@pytest.mark.parametrize("layout", ["plain", "gzip", "foreign", "foreign gzip"])
+def test_blocks_are_divided_among_ranks_and_workers_and_resume(tmp_path, module, layout):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader")
+    dataset, seen = tfr.Dataset(written(tmp_path, layout), columns=["id"]), []
+    tfr.limits.window_bytes = 80_000
+
+    def loader(rank):
+        batches = module.BatchDataset(dataset, 230, shuffle="blocks", rank=rank, world_size=2)
+        return stateful.StatefulDataLoader(batches, batch_size=None, num_workers=2)
+
+    for rank in range(2):
+        batches = iter(first := loader(rank))
+        seen += ids(itertools.islice(batches, 3))
+        state, rest = first.state_dict(), list(batches)
+        seen += ids(rest)
+        assert 3 + len(rest) == len(first)
+    (second := loader(1)).load_state_dict(state)
+    assert (ids(second), sorted(seen)) == (ids(rest), list(range(COUNT)))
+
+
+def test_a_state_knows_what_decides_the_order_of_blocks(tmp_path, module):
+    def batches():
+        return module.BatchDataset(tfr.Dataset(tmp_path), 10, shuffle="blocks")
+
+    written(tmp_path, "foreign")
+    state = batches().state_dict()
+    tfr.index(tmp_path)
+    with pytest.raises(ValueError, match="this state has blocks=0"):
+        batches().load_state_dict(state)
+    state, tfr.limits.window_bytes = batches().state_dict(), 2**26
+    with pytest.raises(ValueError, match="this state has window_bytes="):
+        batches().load_state_dict(state)
 
 
 def described(value):

@@ -102,6 +102,7 @@ def same_for_any_workers(make, *arguments, **options):
     [
         {},
         {"shuffle": True, "seed": 1, "epoch": 2},
+        {"shuffle": "blocks", "seed": 1, "start": 2, "rank": 1, "world_size": 2},
         {"start": 3, "drop_remainder": True},
         {"shuffle": True, "seed": 1, "start": 2, "rank": 1, "world_size": 3},
     ],
@@ -157,6 +158,16 @@ def test_the_same_errors_after_the_same_rows(paths, how, on_corrupt):
         same_for_any_workers(datasets.pop, 16, shuffle=True, seed=3)
 
 
+@pytest.mark.parametrize("on_corrupt", ["raise", "skip"])
+def test_the_same_damage_in_a_shuffle_by_blocks(paths, on_corrupt):
+    tfr.limits.window_bytes = 20_000
+    datasets = [opened(paths, on_corrupt=on_corrupt) for _ in range(3)]
+    assert all(dataset.schema for dataset in datasets)
+    damage(paths, "bit")
+    seen = same_for_any_workers(datasets.pop, 16, shuffle="blocks", seed=3)
+    assert (seen[-1][0] is tfr.CorruptRecordError) == (on_corrupt == "raise")
+
+
 def test_a_shard_that_differs_only_in_its_middle(tmp_path):
     values = np.zeros((COUNT, 100), "f4")
     dataset = tfr.write(tmp_path / "a", {"x": values}, shard_records=300)
@@ -179,7 +190,9 @@ def test_a_record_that_does_not_fit_the_schema_or_a_limit(tmp_path):
 
 def test_a_store(bucket, options):
     dataset = tfr.write(f"{bucket}/d", columns("own"), shard_records=170, storage_options=options)
-    for shuffle in (False, True):
+    with pytest.warns(UserWarning, match="slow on a store"):
+        next(dataset.batches(50, shuffle=True, workers=2))
+    for shuffle in (False, True, "blocks"):
         assert len(same_for_any_workers(lambda: dataset, 50, shuffle=shuffle, seed=0)) == 12
 
 
@@ -193,7 +206,7 @@ def test_a_map_gets_the_same_batches_and_random_values(paths):
         count = len(batch["id"])
         return batch | {"noise": random.random(count), "size": np.full(count, count)}
 
-    for shuffle in (False, True):
+    for shuffle in (False, True, "blocks"):
         mapped = opened(paths).map(noisy, random=True)
         same_for_any_workers(lambda mapped=mapped: mapped, 32, shuffle=shuffle, seed=5, start=1)
 

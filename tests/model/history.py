@@ -49,7 +49,7 @@ class History:
         return self.random.choice(self._workers)
 
     def shuffle(self):
-        return self.flag(0.7)
+        return self.random.choice([False, True, "blocks"])
 
     def layout(self):
         records = self.random.choice([None, 1000] if self.is_large else [None, 3, 16])

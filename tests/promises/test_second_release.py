@@ -12,7 +12,6 @@ from tests.promises.second_release import LAYOUTS, ROWS, SCHEMA
 
 FOLDER = DATA / "released_2"
 SEEDS = load("released_2/seeds.json")
-pytestmark = pytest.mark.filterwarnings("ignore:.*shuffle=.blocks.")
 
 
 @pytest.mark.parametrize("name", ["appended", "gzip", "indexed.tfrecord"])

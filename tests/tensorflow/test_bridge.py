@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
 from tests.helpers import ROOT, flipped, foreign_file, ids, plain
+from tests.layouts import COUNT, written
 from tests.test_examples import run_example
 from tfrecord_lite import Feature, testing
 
@@ -88,6 +89,26 @@ def test_shapes_length_and_order(tf, to_dataset, dataset, engine):
     assert repeated.cardinality() == tf.data.INFINITE_CARDINALITY
     twice = ids(repeated.take(4))
     assert (sorted(twice[50:]), twice[:50] != twice[50:]) == (list(range(50)), True)
+
+
+@pytest.mark.filterwarnings("ignore:.*few large ones")
+@pytest.mark.parametrize("layout", ["plain", "foreign gzip"])
+def test_blocks(to_dataset, tmp_path, layout):
+    dataset = tfr.Dataset(written(tmp_path, layout), columns=["id"])
+    tfr.limits.window_bytes = 80_000
+    options = {"shuffle": "blocks", "seed": 1}
+    pipeline = to_dataset(dataset, 70, **options)
+    for epoch in range(2):
+        assert ids(pipeline) == ids(dataset.batches(70, epoch=epoch, **options))
+    native = ids(to_dataset(dataset, 70, engine="native", **options))
+    assert sorted(native) == list(range(COUNT))
+    # The buffer holds a window, which is a tenth of the records, and all the files feed it.
+    assert ({n // 300 for n in native[:70]}, max(n % 300 for n in native[:70]) < 60) == (
+        set(range(10)),
+        True,
+    )
+    with pytest.raises(ValueError, match="shuffle must be"):
+        to_dataset(dataset, 70, shuffle="block")
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -13,6 +13,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.helpers import foreign_file, ids, tree
+from tests.layouts import bytes_read, stored_bytes
 from tfrecord_lite import Feature, sources
 from tfrecord_lite._columns.source.any_data import as_source
 from tfrecord_lite._columns.source.chunks import chunk_bytes
@@ -173,6 +174,21 @@ def test_a_reordered_copy_inflates_once(count, compression):
     assert ids(copy.batches(999)) == order.tolist()
     tfr.write("by workers", view, shard_records=100, workers=2)
     assert tree("copy") == tree("by workers")
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": ["x"]}, {"split": {"a": 0.5, "b": 0.5}}])
+def test_a_shuffled_copy_reads_each_byte_a_few_times_at_any_size(count, monkeypatch, options):
+    tfr.limits.window_bytes, passes = 2**16, []
+    for rows in (12_000, 48_000):
+        dataset = tfr.write(f"in{rows}", {"id": np.arange(rows), "x": np.arange(rows, dtype="f4")})
+        with bytes_read(monkeypatch) as read:
+            copy = tfr.convert(dataset, f"out{rows}", shuffle=True, seed=4, **options)
+        passes.append(sum(read) / stored_bytes(dataset))
+    assert passes[1] < min(1.1 * passes[0], 12)
+    part = dataset.split([0.5, 0.5], seed=4)[1] if "split" in options else dataset
+    expected = ids(part.batches(999, shuffle=True, seed=4))
+    assert ids((copy["b"] if "split" in options else copy).batches(999)) == expected
+    assert not list(Path().rglob("*.staging"))
 
 
 @pytest.mark.parametrize("suffix", ["h5", "npz", "csv", "jsonl"])

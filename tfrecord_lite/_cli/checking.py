@@ -53,6 +53,6 @@ def repair(
 
 
 def index(paths: Paths, split: Split = None, storage: Storage = None, limit: Limit = None) -> None:
-    """Write a DALI index beside each file, and print its path."""
+    """Scan files once, so that counts and shuffles need not."""
     for written in tfr.index(open_dataset(paths, split, storage, limit)):
         show(shown_url(written))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -28,6 +28,17 @@ def _library() -> Callable[..., int]:
 def crc(data: Any, running: int = 0) -> int:
     """Return the CRC32C of a buffer, continuing from `running`."""
     return _library()(data, running)
+
+
+def joined_crc(crcs: Sequence[int], sizes: Sequence[int]) -> int:
+    """Return the CRC of some strings end to end, from the CRC and the size of each.
+
+    A CRC is linear, so what the earlier ones add to a string's is what they would add to zeros'.
+    """
+    total, zeros = 0, memoryview(bytes(max(sizes, default=0)))
+    for own, size in zip(crcs, sizes, strict=True):
+        total = own ^ crc(zeros[:size], total) ^ crc(zeros[:size])
+    return total
 
 
 def masked_crc(data: Any) -> int:

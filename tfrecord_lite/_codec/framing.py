@@ -34,6 +34,7 @@ FRAME_OVERHEAD = HEADER_BYTES + FOOTER_BYTES
 _SMALL_FRAME = 512  # Under this size, looking at every byte beats a Python step for each frame.
 _WORTH_A_SEARCH = 2**15
 _PAIRS_AT_ONCE = 2**17  # Keeps the temporaries in the processor's cache.
+_CACHED_BYTES, _WORTH_CUTTING, _FEWEST_IN_A_RUN = 2**19, 2**24, 1000
 
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")
@@ -171,13 +172,22 @@ def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:
 
 def check_frames(frames: Spans, *, payloads: bool = True) -> Array:
     """Return which of these frames, lying end to end, pass their checksums."""
-    if not len(frames) or (payloads and _all_sound(frames)):
+    if not len(frames) or (payloads and all(map(_all_sound, _cached_runs(frames)))):
         return np.ones(len(frames), bool)
     stored = load_words(frames.data, frames.starts - 4, "<u4")
     sound: Array = stored == masked_length_crcs(frames.lengths)
     if payloads:
         sound &= footers(frames) == masked_crcs(frames)
     return sound
+
+
+def _cached_runs(frames: Spans) -> list[Spans]:
+    """Cut a whole window into runs that stay in the processor's cache for several passes."""
+    size = int(frames.ends[-1] - frames.starts[0])
+    if size < _WORTH_CUTTING:
+        return [frames]
+    step = max(len(frames) * _CACHED_BYTES // size, _FEWEST_IN_A_RUN)
+    return [frames[first : first + step] for first in range(0, len(frames), step)]
 
 
 def _all_sound(frames: Spans) -> bool:

@@ -35,6 +35,11 @@ def chained_ahead(
             each.stop()
 
 
+def one_ahead(stream: Iterator[_Item]) -> Generator[_Item]:
+    """Yield the items, while a thread makes the next one."""
+    return chained_ahead([stream], 1, lambda item: _LATER_BYTES)
+
+
 class _Ahead(Generic[_Item]):
     def __init__(self, stream: Iterator[_Item], size_of: Callable[[_Item], int]) -> None:
         self._size_of, self._changed = size_of, threading.Condition()

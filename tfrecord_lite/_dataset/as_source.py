@@ -18,12 +18,16 @@ from .._columns.feature import Feature
 from .._columns.forms import Columns, as_columns
 from .._columns.source.base import Source
 from .._errors import DecodeError
+from .._limits import limits
 from .decoding import Decoding
 from .files.metadata import metadata_to_write
-from .files.shard_set import Piece, ShardSet
-from .random_access import RandomReader, as_numbers, window_records
+from .files.pieces import Piece
+from .files.shard_set import ShardSet
+from .random_access import RandomReader, as_numbers, is_swept, window_records, windows
 from .steps.base import Turn
 from .view import View
+
+_MOST_SWEEPS, _MOST_INFLATIONS = 4, 2  # More cost more than a copy.
 
 
 class DatasetSource(Source):
@@ -33,9 +37,9 @@ class DatasetSource(Source):
         self._view, self._given = view, decoding
         self._metadata = decoding.metadata(view.files)
         self._is_scattered = not view.is_ascending()
-        self._is_part = False
+        self._is_part = self._is_copy = False
         self._first = 0  # A part's position in the whole, on which random steps depend.
-        self._held: list[Piece] | None = None  # Its records, if they were read with a neighbour's.
+        self._held: Iterable[Piece] | None = None  # Its records, if they are read elsewhere.
         # Each part of a compressed stream would have to inflate all that comes before it.
         salvaging_all = view.files.options.salvage and view.selection is None
         if not salvaging_all and view.files.is_seekable():
@@ -159,22 +163,36 @@ class DatasetSource(Source):
             part._given = self._decoding
         return part
 
-    def needs_plain_copy(self) -> bool:
-        """Tell whether this order would inflate the same data for window after window."""
-        return (
-            self._is_scattered
-            and self._view.files.is_compressed
-            and len(self._view.numbers) > 2 * self._window_records
-        )
+    def needs_sorted_runs(self) -> bool:
+        """Tell whether this order would go through the same data for window after window."""
+        files = self._view.files
+        if not self._is_scattered or self._is_copy:
+            return False
+        most_sweeps = _MOST_INFLATIONS if files.is_compressed else _MOST_SWEEPS
+        return is_swept(files) and len(self._view.numbers) > most_sweeps * self._window_records
 
-    def frames_in_file_order(self) -> Iterator[Spans]:
-        return self._with(View(self._view.files, np.unique(self._view.numbers))).frames()
+    def sorted_runs(self) -> tuple[Iterator[Spans], Array]:
+        """Return frames to be copied, and the place of each row in that copy.
 
-    def read_from(self, copy: ShardSet) -> DatasetSource:
-        """Return the same rows, to be read from files that hold its `frames_in_file_order`."""
-        positions = np.unique(self._view.numbers, return_inverse=True)[1]
-        moved = self._with(View(copy, positions))
-        moved.length, moved._is_part = self.length, False
+        This is the first half of an external merge sort. The files are read once, and each window
+        of them is put in the order of the rows. Any run of rows is then one range of each window.
+        """
+        files, numbers = self._view.files, as_numbers(self._view.numbers)
+        rows = np.argsort(numbers)
+        sizes = [len(run) for run in windows(files, numbers[rows], limits.window_bytes)]
+        runs = np.split(rows, np.cumsum(sizes[:-1], dtype=np.int64))
+        for run in runs:
+            run.sort()
+        places = np.empty_like(rows)
+        places[rows] = np.arange(len(rows))
+        whole = self._with(self._view)
+        whole._held = RandomReader(files, len(rows)).pieces(numbers[run] for run in runs)
+        return whole.frames(), places
+
+    def read_from(self, copy: ShardSet, places: Array) -> DatasetSource:
+        """Return the same rows, to be read from a copy of its `sorted_runs`."""
+        moved = self._with(View(copy, places))
+        moved.length, moved._is_part, moved._is_copy = self.length, False, True
         return moved
 
     def fingerprint(self) -> object:

@@ -1,4 +1,4 @@
-"""One epoch's batches: which rows of its order a rank takes, and reading a run of them."""
+"""An `Epoch`'s batches: its records, decoded here or on workers, and grouped."""
 
 from __future__ import annotations
 
@@ -7,51 +7,23 @@ from collections.abc import Iterator
 from .._columns.decode.assemble import Decoded
 from .._columns.decode.rebatch import rebatch
 from .._columns.forms import Columns
-from .._limits import whole_number
 from .decoding import Decoding
+from .epoch import Epoch
 from .steps.base import Turn
 from .view import View
 
 
-def check_rank(rank: int, world_size: int) -> None:
-    if whole_number(rank, "rank", least=0) >= whole_number(world_size, "world_size", least=1):
-        raise ValueError(f"rank must be less than world_size, {world_size}, not {rank}")
-
-
-def checked_workers(workers: int | None) -> int | None:
-    return None if workers is None else whole_number(workers, "workers", least=1)
-
-
-def rank_rows(
-    total: int, size: int, rank: int, world_size: int, *, equal_batches: bool, drop_remainder: bool
-) -> range:
-    """Return the run of an epoch's order that one rank delivers, in batches of `size`."""
-    rows = range(total * rank // world_size, total * (rank + 1) // world_size)
-    counted = total // world_size if equal_batches else len(rows)  # The least that any rank has.
-    return rows[: size * (counted // size if drop_remainder else -(-counted // size))]
-
-
-def read_batches(
-    view: View,
-    decoding: Decoding,
-    rows: slice,
-    turn: Turn,
-    *,
-    shuffle: bool,
-    drop_remainder: bool = False,
-) -> Iterator[Columns]:
-    """Read some `rows` of the order that `turn`'s seed and epoch give, in batches of its size."""
-    size = turn.batch_size
-    assert size is not None
+def read_batches(view: View, decoding: Decoding, epoch: Epoch) -> Iterator[Columns]:
     first_record = 0 if view.selection is None else int(next(iter(view.selection), 0))
-    turn = turn._replace(first=rows.start, view=first_record)
-    if (turn.cores or 1) > 1:
+    first = view.rows_of(epoch).start
+    turn = Turn(first, epoch.size, epoch.seed, epoch.number, first_record, epoch.workers)
+    if (epoch.workers or 1) > 1:
         from .parallel.run import decode_on_workers  # Late: multiprocessing is slow to import.
 
-        blocks = decode_on_workers(view, decoding, rows, turn, shuffle=shuffle)
+        blocks = decode_on_workers(view, decoding, epoch, turn)
     else:
-        blocks = decoding.decode(view.epoch_pieces(rows, turn, shuffle=shuffle), turn)
-    return in_batches(view, blocks, size, drop_remainder=drop_remainder)
+        blocks = decoding.decode(view.epoch_pieces(epoch), turn)
+    return in_batches(view, blocks, epoch.size, drop_remainder=epoch.drop_remainder)
 
 
 def in_batches(

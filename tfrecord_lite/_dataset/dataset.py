@@ -24,8 +24,9 @@ from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .as_source import DatasetSource
-from .batching import check_rank, checked_workers, in_batches, rank_rows, read_batches
+from .batching import in_batches, read_batches
 from .choosing import group_numbers, passing
+from .epoch import Epoch
 from .files.discovery import Paths
 from .files.metadata import merged_metadata
 from .opening import open_records, warn_if_tfds_is_unread
@@ -140,14 +141,9 @@ class Dataset:
                 f"a Dataset's index is a record number, not {type(index).__name__}. "
                 "Use select() for several records, and columns= for features."
             )
-        numbers, files, position = self._view.numbers, self._view.files, operator.index(index)
-        if not -len(numbers) <= position < len(numbers):
-            raise IndexError(f"there is no record {position} among {len(numbers)}")
-        shard, record = files.find(int(numbers[position]))
-        payload = self._cache.read(shard, record, files.options)
-        return self._decoding.decode_row(
-            payload, str(shard.location), record, position % len(numbers)
-        )
+        shard, record, position = self._view.find(operator.index(index))
+        payload = self._cache.read(shard, record, self._view.files.options)
+        return self._decoding.decode_row(payload, str(shard.location), record, position)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
         """Read several rows at once, as PyTorch's DataLoader asks for them."""
@@ -160,7 +156,7 @@ class Dataset:
         self,
         size: int,
         *,
-        shuffle: bool = False,
+        shuffle: bool | str = False,
         seed: int | None = None,
         epoch: int = 0,
         start: int = 0,
@@ -174,13 +170,15 @@ class Dataset:
 
         Args:
             size: The rows in each batch but the last.
-            shuffle: Read in a random order.
+            shuffle: Read in a random order. `"blocks"` takes runs of records from the whole
+                dataset and mixes them in a window, and is fast at any size. True is a permutation,
+                for plain local files that stay in memory.
             seed: With `epoch`, fixes that order and the values of a random `map`. If it is None,
                 each call has new ones.
             epoch: Gives another order for the same seed.
             start: Leave out this many batches, without reading them.
             drop_remainder: Leave out a last batch that is short.
-            rank: This process's number. It gets its own run of the epoch's order.
+            rank: This process's number. It gets its own share of the epoch's records.
             world_size: The number of processes, which all pass the same `seed` and `epoch`.
             equal_batches: Give every rank as many batches, by leaving out fewer than `world_size`
                 records (or batches, with `drop_remainder`).
@@ -195,25 +193,19 @@ class Dataset:
             >>> [batch["id"].tolist() for batch in ds.batches(2, rank=1, world_size=2)]
             [[2, 3], [4]]
         """
-        size = whole_number(size, "size", least=1)
-        rows = slice(size * whole_number(start, "start", least=0), None)
-        check_rank(rank, world_size)
-        if seed is not None:
-            seed = whole_number(seed, "seed", least=0)
-        elif shuffle and start:
-            raise ValueError("start= resumes a shuffle only if seed= fixes its order")
-        elif shuffle and world_size > 1:
-            raise ValueError("ranks can divide a shuffle only if seed= gives them the same order")
-        if world_size > 1:
-            options = {"equal_batches": equal_batches, "drop_remainder": drop_remainder}
-            own = rank_rows(len(self), size, rank, world_size, **options)[rows]
-            rows = slice(own.start, own.stop)
-        turn = Turn(
-            0, size, seed, whole_number(epoch, "epoch", least=0), cores=checked_workers(workers)
+        wanted = Epoch(
+            size,
+            shuffle=shuffle,
+            seed=seed,
+            number=epoch,
+            start=start,
+            drop_remainder=drop_remainder,
+            rank=rank,
+            world_size=world_size,
+            equal_batches=equal_batches,
+            workers=workers,
         )
-        return read_batches(
-            self._view, self._decoding, rows, turn, shuffle=shuffle, drop_remainder=drop_remainder
-        )
+        return read_batches(self._view, self._decoding, wanted)
 
     def to_numpy(self) -> Columns:
         """Read all the records as one batch.

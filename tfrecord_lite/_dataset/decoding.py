@@ -18,7 +18,8 @@ from .._columns.schema import Schema, checked_features
 from .._errors import SchemaError, TFRecordError, located, with_hint
 from .._hints import either, hint
 from .files.metadata import without_class_names
-from .files.shard_set import Piece, ShardSet, merge_small
+from .files.pieces import Piece, merge_small
+from .files.shard_set import ShardSet
 from .find_schema import FoundSchema, find_schema
 from .steps.base import Step, Turn
 from .steps.chain import Chain, Place, Placed

@@ -11,12 +11,15 @@ from .._columns.feature import Feature
 from .._columns.forms import Columns
 from .as_source import DatasetSource
 from .batching import read_batches
+from .blocks.advice import warn_of_costly_permutation, warn_of_few_streams
+from .blocks.mixing import block_facts
 from .dataset import Dataset
 from .decoding import Decoding
+from .epoch import Epoch
 from .files.shard_set import ShardSet
 from .find_schema import FoundSchema
 from .random_access import Selection
-from .steps.base import Step, Turn
+from .steps.base import Step
 
 _Result = TypeVar("_Result")
 
@@ -79,9 +82,20 @@ class Internals:
         decoding = self._decoding if columns is None else self._decoding.with_columns(columns)
         return decoding.chunks(self._view.pieces())
 
-    def batches(self, rows: slice, turn: Turn, *, shuffle: bool) -> Iterator[Columns]:
-        """Read some `rows` of the order that `turn`'s seed and epoch give."""
-        return read_batches(self._view, self._decoding, rows, turn, shuffle=shuffle)
+    def batches(self, epoch: Epoch) -> Iterator[Columns]:
+        return read_batches(self._view, self._decoding, epoch)
+
+    def prepare(self, epoch: Epoch) -> None:
+        """Find out and warn of now what epochs would, each on another thread or process."""
+        if epoch.shuffle is True:
+            warn_of_costly_permutation(self.files, self.selection)
+        elif epoch.shuffle and not self.order_facts(epoch)["blocks"]:
+            warn_of_few_streams(self.files)
+        _ = len(self._dataset), self._dataset.schema
+
+    def order_facts(self, epoch: Epoch) -> dict[str, int]:
+        """Return what decides a shuffle by blocks, other than the epoch and the records' number."""
+        return block_facts(self.files) if epoch.shuffle == "blocks" else {}
 
     def then(self, step: Step) -> Dataset:
         return self._dataset._then(step)

@@ -19,11 +19,13 @@ from .._codec.spans import Spans
 from .._cores.threads import core_count, for_each_number
 from .._errors import CorruptRecordError
 from .._limits import limits
-from .._storage.damage import Checks, ReadOptions, check_frame
+from .._storage.damage import Checks, Damage, ReadOptions, check_frame, error_for
 from .._storage.frame_reader import Block, block_bytes_for
 from .._storage.offsets import Offsets, read_frames
-from .files.shard import Members, Shard
-from .files.shard_set import Piece, ShardSet
+from .files.blocks import BlockMap, fetch, unpack
+from .files.pieces import Piece
+from .files.shard import Shard
+from .files.shard_set import ShardSet
 from .tally import Tally
 
 _BOOKKEEPING_BYTES = 64  # The arrays that describe a window take this much for each record.
@@ -39,6 +41,16 @@ def as_numbers(selection: Selection) -> Array:
     if isinstance(selection, range):
         return np.arange(selection.start, selection.stop, selection.step, dtype=np.int64)
     return selection
+
+
+def count_below(numbers: Selection, bounds: Array) -> Array:
+    """Return how many of these sorted numbers lie below each bound."""
+    if not isinstance(numbers, range):
+        return np.searchsorted(numbers, bounds)
+    step = numbers.step if len(numbers) > 1 else 1
+    counts: Array = bounds + (step - 1 - numbers.start)
+    counts //= step
+    return counts.clip(0, len(numbers), out=counts)
 
 
 def windows(files: ShardSet, selection: Selection, size: int) -> Iterator[Array]:
@@ -62,15 +74,18 @@ def window_records(files: ShardSet) -> int:
     return min(limits.window_bytes // largest, 2**_POSITION_BITS)
 
 
+def is_swept(files: ShardSet) -> bool:
+    """Tell whether scattered records are read with all that lies between them."""
+    return files.is_remote or files.is_compressed or bool(files.frame_sizes.min() < _SMALL_FRAME)
+
+
 def window_bytes(files: ShardSet, selection: Selection) -> int:
     """Choose a window's size.
 
     A large one pays only where it saves reads: a small one stays in cache.
     """
     sample = as_numbers(selection[:4096])
-    costly_reads = files.is_compressed or any(
-        shard.location.is_remote for shard in files.shards[:1]
-    )
+    costly_reads = files.is_compressed or files.is_remote
     many_reads = files.frame_sizes.min() < _SMALL_FRAME or len(files.shards) > _MANY_SHARDS
     scattered = many_reads and (np.diff(sample) < 0).any()
     block_bytes = min(block_bytes_for(files.frame_sizes.mean()), limits.window_bytes)
@@ -103,11 +118,13 @@ class _Cursor:
         self.shard, self._options, self._threads = shard, options, threads
         self._blocks: Iterator[Block] = iter(())
         self.block: Block | None = None
+        table = shard.members(options)
+        self._members = None if table is None else BlockMap.of([table])
         self._inflated: dict[int, list[Block]] = {}  # Members, by number.
 
     def block_with(self, records: Array) -> Block:
         """Return the block of the first of these sorted records. The rest are wanted next."""
-        members, block, record = self.shard.members(self._options), self.block, int(records[0])
+        members, block, record = self._members, self.block, int(records[0])
         if block and block.record <= record < block.record + len(block.frames):
             return block
         if members is not None:
@@ -120,7 +137,7 @@ class _Cursor:
                 return block
         raise CorruptRecordError(_MOVED, path=str(self.shard.location), record=record)
 
-    def _member_with(self, members: Members, records: Array) -> list[Block]:
+    def _member_with(self, members: BlockMap, records: Array) -> list[Block]:
         index = int(members.record_bounds.searchsorted(records[0], "right")) - 1
         if index not in self._inflated:
             shard, options, wanted = self.shard, self._options, [index]
@@ -128,14 +145,24 @@ class _Cursor:
                 numbers = members.record_bounds.searchsorted(records, "right") - 1
                 count = _MEMBERS_AT_ONCE if shard.location.is_remote else 4 * self._threads
                 wanted = np.unique(numbers)[: min(count, _MEMBERS_AT_ONCE)].tolist()
-            stored, self._inflated = shard.fetch_members(members, wanted, options), {}
+            _, extents = members.locate(np.array(wanted, np.int64))
+            bounds = offsets_of(np.array([extent.size for extent in extents]))
+            stored, self._inflated = new_buffer(int(bounds[-1])), {}
+            with shard.open_confirmed(options) as file:
+                fetch(shard, file, extents, stored)
 
-            def inflate(number: int) -> None:
-                each = wanted[number]
-                self._inflated[each] = list(shard.read_member(members, each, stored[each], options))
+            def inflate(n: int) -> None:
+                items = unpack(shard, extents[n], stored[bounds[n] :], options)
+                self._inflated[wanted[n]] = list(map(_unless_damage, items))
 
             for_each_number(inflate, len(wanted), threads=self._threads)
         return self._inflated[index]
+
+
+def _unless_damage(item: Block | Damage) -> Block:
+    if isinstance(item, Damage):
+        raise error_for(item)
+    return item
 
 
 def _numbered_blocks(shard: Shard, options: ReadOptions) -> Iterator[Block]:
@@ -202,11 +229,7 @@ class RandomReader:
         return [list(self._cut(frames[a:b], numbers[a:b])) for a, b in pairwise(bounds)]
 
     def _cut(self, frames: Spans, numbers: Array) -> Iterator[Piece]:
-        size = int(frames.lengths.sum())
-        count = -(-len(frames) // max(round(size / block_bytes_for(size / len(frames))), 1))
-        for first in range(0, len(frames), count):
-            some = slice(first, first + count)
-            yield Piece(frames[some], partial(self._place, numbers[some]))
+        return Piece(frames, partial(self._place, numbers)).in_blocks()
 
     def _place(self, numbers: Array, index: int) -> tuple[str, int]:
         return self._files.place(int(numbers[index]))
@@ -214,6 +237,7 @@ class RandomReader:
     def _read_window(self, numbers: Array) -> Spans:
         files, (numbers, order) = self._files, in_file_order(numbers)
         wanted = files.by_shard(numbers)
+        files.find_offsets(index for index, _ in wanted)
         size = sum(len(records) * int(files.frame_sizes[index]) for index, records in wanted)
         gathered = _Gathered(int(size * 1.02))
         for index, records in wanted:
@@ -250,7 +274,7 @@ class RandomReader:
             frames = framing.whole_frames(block.frames[records[:count] - block.record])
             frames.copy_to(gathered.reserve(frames.lengths), offsets_of(frames.lengths)[:-1])
             last, records = records[count - 1], records[count:]
-        if last + 1 < self._files.contents[index].records and not shard.members(self._options):
+        if last + 1 < self._files.contents[index].records and shard.members(self._options) is None:
             self._cursors[index] = cursor
             for stale in list(self._cursors)[:-3]:  # Each holds a block and an open file.
                 del self._cursors[stale]

@@ -1,54 +1,36 @@
-"""Shuffles and splits as arithmetic on record numbers, the same on every run and machine."""
+"""Permutations and splits as arithmetic on record numbers, the same on every run and machine."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from .._codec.buffers import Array, offsets_of
-from .._limits import limits, whole_number
-from .files.shard_set import ShardSet
-from .random_access import Selection, as_numbers, window_bytes, windows
+from .._limits import whole_number
+from .random_access import Selection, as_numbers
 
-_SHUFFLE, _SPLIT = 0, 1
+SHUFFLE, _SPLIT, BLOCKS, MIXING = range(4)  # Each purpose has random numbers of its own.
 
 
-def _generator(purpose: int, seed: int | None, epoch: int = 0) -> np.random.RandomState:
+def generator_for(
+    purpose: int, seed: int | None, epoch: int = 0, *keys: int
+) -> np.random.RandomState:
     """Seed a RandomState, whose stream NumPy has frozen. A Generator's may change."""
     if seed is None:
         return np.random.RandomState()
     seed = whole_number(seed, "seed", least=0)
     words = [seed >> shift & 0xFFFFFFFF for shift in range(0, seed.bit_length() + 1, 32)]
-    return np.random.RandomState([purpose, epoch & 0xFFFFFFFF, epoch >> 32, *words])
+    halves = [half for key in (epoch, *keys) for half in (key & 0xFFFFFFFF, key >> 32)]
+    return np.random.RandomState([purpose, *halves, *words])
 
 
 def permuted(selection: Selection, seed: int | None, epoch: int = 0) -> Array:
     numbers = np.array(as_numbers(selection), np.int64)
-    _generator(_SHUFFLE, seed, epoch).shuffle(numbers)
+    generator_for(SHUFFLE, seed, epoch).shuffle(numbers)
     return numbers
-
-
-def shuffled_runs(
-    files: ShardSet, selection: Selection, seed: int | None, epoch: int, rows: slice
-) -> Iterator[Array]:
-    """Yield some `rows` of the shuffled numbers, in windows that are cheap to read."""
-    if not files.is_compressed:
-        numbers = permuted(selection, seed, epoch)[rows]
-        yield from windows(files, numbers, window_bytes(files, numbers))
-        return
-    # Files and gzip members go in a random order, and records are mixed within a window.
-    generator, numbers = _generator(_SHUFFLE, seed, epoch), np.sort(as_numbers(selection))
-    cuts = np.searchsorted(numbers, files.unit_bounds())
-    units = generator.permutation(len(cuts) - 1).tolist()
-    numbers = np.concatenate([numbers[:0], *(numbers[cuts[u] : cuts[u + 1]] for u in units)])
-    start, stop, _ = rows.indices(len(numbers))
-    for window in windows(files, numbers, limits.window_bytes):
-        if len(wanted := generator.permutation(window)[max(start, 0) : max(stop, 0)]):
-            yield wanted
-        start, stop = start - len(window), stop - len(window)
 
 
 def split_sizes(count: int, fractions: Sequence[float]) -> list[int]:
@@ -75,7 +57,7 @@ def split_positions(
 ) -> list[Array]:
     """Divide `range(count)` at random into sorted parts. `groups` numbers each record's group."""
     cuts = offsets_of(np.array(split_sizes(count, fractions)))
-    generator = _generator(_SPLIT, whole_number(seed, "seed", least=0))
+    generator = generator_for(_SPLIT, whole_number(seed, "seed", least=0))
     if groups is None:
         order = generator.permutation(count)
         return [np.sort(order[start:stop]) for start, stop in pairwise(cuts)]

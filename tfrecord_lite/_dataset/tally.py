@@ -7,6 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._codec.buffers import Array
+from .._codec.checksum import crc, joined_crc
+from .._codec.framing import FOOTER_BYTES
+from .._storage.damage import Checks, Damage
+from .files.blocks import BlockMap
 from .files.shard_set import ShardSet
 
 
@@ -52,3 +56,30 @@ class Tally:
             index, footers = self._complete[-1]
             self._files.shards[index].check_footers(footers, self._files.options)
             self._complete.pop()
+
+
+class BlockTally:
+    """The same for a pass by blocks, which needs only a checksum of each block's footers."""
+
+    def __init__(self, files: ShardSet, blocks: BlockMap) -> None:
+        self._files, self._blocks = files, blocks
+        self._checksums = np.zeros(blocks.shard_bounds[-1], np.uint32)
+        self._unread = np.diff(blocks.shard_bounds)
+        self._complete: list[int] = []
+
+    def add(self, shard: int, block: int, footers: Array) -> None:
+        self._checksums[block] = crc(footers)
+        self._unread[shard] -= 1
+        if not self._unread[shard] and self._files.options.checks is not Checks.NONE:
+            self._complete.append(shard)
+
+    def mismatches(self) -> list[Damage]:
+        """Check the shards that were completed since the last call."""
+        complete, self._complete = self._complete, []
+        return [self._files.shards[n].other_records() for n in complete if not self._matches(n)]
+
+    def _matches(self, shard: int) -> bool:
+        first, stop = self._blocks.shard_bounds[shard : shard + 2]
+        sizes = FOOTER_BYTES * np.diff(self._blocks.record_bounds[first : stop + 1])
+        entry, checksums = self._files.shards[shard].entry, self._checksums[first:stop]
+        return entry is None or joined_crc(checksums.tolist(), sizes.tolist()) == entry.checksum

@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 
 from .._codec.checksum import crc
+from .blocks.advice import warn_of_costly_permutation
+from .blocks.mixing import shuffled_by_blocks
+from .blocks.order import compressed_shuffle
+from .epoch import Epoch
+from .files.pieces import Piece, within
 from .files.shard import Shard
-from .files.shard_set import Piece, ShardSet
+from .files.shard_set import ShardSet
 from .random_access import RandomReader, Selection, as_numbers, window_bytes, windows
-from .shuffle import shuffled_runs
-from .steps.base import Turn
+from .shuffle import permuted
 
 EVERY_ROW = slice(0, None)
 
@@ -60,6 +64,20 @@ class View:
             return View(self.files, numbers.start + positions * numbers.step)
         return View(self.files, numbers[positions])
 
+    def find(self, position: int) -> tuple[Shard, int, int]:
+        """Return a record's shard, its number there, and its position from the start."""
+        files, before = self.files, 0
+        if position >= 0 and self.selection is None and not files.look_up_counts():
+            for shard in files.shards:  # Those after it need not be scanned.
+                records = files.count([shard])[0].records
+                if position < before + records:
+                    return shard, position - before, position
+                before += records
+        numbers = self.numbers
+        if not -len(numbers) <= position < len(numbers):
+            raise IndexError(f"there is no record {position} among {len(numbers)}")
+        return *files.find(int(numbers[position])), position % len(numbers)
+
     def facts(self) -> list[str]:
         """Say how large it is, as far as that is cheap. Counting could take an hour."""
         files = self.files
@@ -77,13 +95,31 @@ class View:
             runs = windows(files, selection, window_bytes(files, selection))
             yield from RandomReader(files, len(selection), threads).pieces(runs)
 
-    def epoch_pieces(self, rows: slice, turn: Turn, *, shuffle: bool) -> Iterator[Piece]:
-        """Read some `rows` of the order that `turn`'s seed and epoch give."""
-        if not shuffle:  # The whole needs no count, which would take a pass over foreign files.
-            yield from (self if rows == EVERY_ROW else self.chosen(rows)).pieces(turn.cores)
-        elif len(self.numbers):
-            runs = shuffled_runs(self.files, self.numbers, turn.seed, turn.epoch, rows)
-            yield from RandomReader(self.files, len(self.numbers), turn.cores).pieces(runs)
+    def rows_of(self, epoch: Epoch) -> slice:
+        return epoch.rows(lambda: len(self.numbers))
+
+    def epoch_pieces(self, epoch: Epoch) -> Iterator[Piece]:
+        """Read an epoch's records in its order. Only `shuffle=True` needs their count for that."""
+        files, rows = self.files, self.rows_of(epoch)
+        if epoch.shuffle == "blocks":
+            yield from shuffled_by_blocks(files, self.selection, epoch)
+        elif epoch.shuffle:
+            yield from self._permuted_pieces(epoch, rows)
+        elif rows != EVERY_ROW and files.look_up_counts():
+            yield from self.chosen(rows).pieces(epoch.workers)
+        else:
+            yield from within(self.pieces(epoch.workers), rows)
+
+    def _permuted_pieces(self, epoch: Epoch, rows: slice) -> Iterator[Piece]:
+        warn_of_costly_permutation(files := self.files, self.selection)
+        if not len(self.numbers):
+            return
+        if files.is_compressed:
+            runs = compressed_shuffle(files, self.numbers, epoch, rows)
+        else:
+            numbers = permuted(self.numbers, epoch.seed, epoch.number)[rows]
+            runs = windows(files, numbers, window_bytes(files, numbers))
+        yield from RandomReader(files, len(self.numbers), epoch.workers).pieces(runs)
 
     def is_ascending(self) -> bool:
         if isinstance(self.selection, np.ndarray):

@@ -40,7 +40,10 @@ class Block(NamedTuple):
 
 
 class FrameReader:
-    """Iterates over blocks and damage. Without `salvage`, it stops at the first damage."""
+    """Iterates over blocks and damage. Without `salvage`, it stops at the first damage.
+
+    `at` is the number and the offset of the first record, if the file is a part of another.
+    """
 
     def __init__(
         self,
@@ -49,13 +52,14 @@ class FrameReader:
         options: ReadOptions,
         compression: str | None = "auto",
         block_bytes: int | None = None,
+        at: tuple[int, int] = (0, 0),
     ) -> None:
         self._stream = Stream(file, compression, salvage=options.salvage)
         self.compression = self._stream.compression
-        self._window = Window(self._stream, block_bytes or _SMALLEST_BLOCK)
+        self._window = Window(self._stream, block_bytes or _SMALLEST_BLOCK, at[1])
         self._adapts = block_bytes is None
         self._name, self._options = name, options
-        self._record = 0
+        self._record = at[0]
         self._echoes = Echoes(options.salvage and self.compression is not None)
 
     def __iter__(self) -> Iterator[Block | Damage]:

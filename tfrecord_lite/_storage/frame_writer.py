@@ -14,6 +14,7 @@ from .._codec.buffers import view_of
 from .._codec.checksum import crc
 from .._codec.framing import FRAME_OVERHEAD, footers, whole_frames
 from .._codec.spans import Spans
+from .block_table import TableMaker
 from .compression import WINDOW_BITS, Compression, fast_zlib
 
 MEMBER_BYTES = 2**20
@@ -34,6 +35,7 @@ class FrameWriter:
         self.records = self.raw_bytes = self.stored_bytes = self.checksum = 0
         self.frame_bytes: int | None = None  # The size of every frame, while all have one size.
         self.members: list[tuple[int, int]] = []  # The stored bytes and the records of each.
+        self.blocks = TableMaker()  # Of a plain file.
         self._head = self._tail = b""
         self._waiting = bytearray()
         self._waiting_records = 0
@@ -51,6 +53,7 @@ class FrameWriter:
         self.checksum = add_to_checksum(self.checksum, frames)
         whole, view = whole_frames(frames), view_of(frames.data)
         if self._compression is None:
+            self.blocks.add(sizes)
             self._put(view[whole.starts[0] : whole.ends[-1]])
             return
         while len(whole):

@@ -17,6 +17,7 @@ from .fs.local import Location, Stamp
 
 FOLDER_MANIFEST = "_manifest.json"
 FOLDER_STAGING = "_manifest.staging"
+FOLDER_TABLE = "_index.blocks"  # For the files that no manifest lists.
 PREPARED_MANIFEST = "prepared.json"  # In the staging folder.
 DECISION = re.compile(r"_commit-[0-9a-f]{16}\.staging")
 
@@ -72,6 +73,11 @@ def staging_name(name: str) -> str:
     return _plain_stem(name) + ".staging"
 
 
+def table_beside(manifest: Location) -> Location:
+    """Return the file that keeps the block tables of a manifest's shards."""
+    return manifest.parent.child(manifest.name.removesuffix(".json") + ".blocks")
+
+
 def index_name(name: str) -> str:
     """Name a file's index.
 
@@ -88,6 +94,7 @@ def forget_file(file: Location) -> None:
         manifest = file.parent.child(name)
         if manifest.stamp() is not None and own_name in manifest.read_start(2**12):
             manifest.remove()
+            table_beside(manifest).remove()
     file.parent.child(index_name(file.name)).remove()
 
 

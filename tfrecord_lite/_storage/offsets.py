@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from .._codec.spans import Spans
 from .._errors import CorruptionWarning, warn
 from .frame_reader import Block
 from .fs.local import Location, fill
-from .fs.staging import unique_name
 from .names import index_name, stamp_if_allowed
 
 # Reading through a gap is cheaper than another read, up to about this many bytes for each record.
@@ -68,24 +66,10 @@ def hop_through(file: IO[bytes], location: Location, most_bytes: int) -> Offsets
     return Offsets.between(np.array(bounds, np.int64)) if bounds[-1] == size else None
 
 
-def write_indexes(files: Iterable[tuple[Location, Offsets]]) -> list[Location]:
-    """Write DALI's line of `offset size` for each frame.
-
-    All the files are made before any appears.
-    """
-    indexes: list[tuple[Location, Location]] = []
-    try:
-        for file, (starts, stops) in files:
-            temporary = file.parent.child(f"_{unique_name()}")
-            indexes.append((temporary, file.parent.child(index_name(file.name))))
-            pairs = zip(starts.tolist(), (stops - starts).tolist(), strict=True)
-            temporary.write_bytes("".join(f"{start} {size}\n" for start, size in pairs).encode())
-        for temporary, index in indexes:
-            temporary.rename(index)
-    finally:
-        for temporary, _ in indexes:
-            temporary.remove()
-    return [index for _, index in indexes]
+def index_bytes(offsets: Offsets) -> bytes:
+    """Return DALI's index: a line of `offset size` for each frame."""
+    pairs = zip(offsets.starts.tolist(), offsets.lengths.tolist(), strict=True)
+    return "".join(f"{start} {size}\n" for start, size in pairs).encode()
 
 
 def read_index(file: Location) -> Offsets | None:

@@ -9,10 +9,10 @@ from .compression import Stream, StreamFault
 class Window:
     """The part of a stream that is in memory. Each refill is a new buffer: blocks keep the old."""
 
-    def __init__(self, stream: Stream, block_bytes: int) -> None:
+    def __init__(self, stream: Stream, block_bytes: int, offset: int = 0) -> None:
         self._stream, self.block_bytes = stream, block_bytes
         self.data = new_buffer(0)
-        self.position = self.size = self._start = 0
+        self.position, self.size, self._start = 0, 0, offset
         self.ended = False
         self.fault: StreamFault | None = None  # Why it ended, if not at the end of the file.
 

@@ -21,6 +21,7 @@ from .._columns.to_array import to_array
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Discovery, Paths
 from .._dataset.files.shard import Shard
+from .._dataset.files.shard_set import ShardSet
 from .._dataset.files.splits import Splits
 from .._dataset.internals import Internals
 from .._dataset.tfds.folder import FEATURES_FILE, TfdsFolder
@@ -135,7 +136,7 @@ def _split_sizes(splits: Splits, options: ReadOptions) -> dict[str, int | None]:
                 shards = Discovery(lambda damage: None, None).in_split(splits.folder, name)
         except FileNotFoundError:
             return None
-        return sum(shard.contents(options).records for shard in shards)
+        return int(ShardSet(shards, options).bounds[-1])
 
     return {name: size(name) for name in splits.files}
 

@@ -25,6 +25,8 @@ import errno
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
+
 from .._codec.spans import Spans
 from .._columns.feature import Feature
 from .._dataset.files.discovery import MISSING_SHARD
@@ -36,9 +38,11 @@ from .._dataset.files.manifest import (
     prepared_manifest,
     read_manifest,
 )
+from .._dataset.files.table_file import Indexed, read_table_file, table_file_bytes
 from .._errors import CorruptRecordError, SchemaError, TFRecordError, warn
 from .._limits import limits
 from .._storage.atomic_file import already_there
+from .._storage.block_table import DTYPE
 from .._storage.fs.local import Location
 from .._storage.fs.staging import Staging, unique_name
 from .._storage.names import (
@@ -49,6 +53,7 @@ from .._storage.names import (
     index_name,
     is_surely_shard,
     manifest_names,
+    table_beside,
 )
 from . import append
 from .output import Output
@@ -224,13 +229,13 @@ class Commit:
         return self._writers[-1]
 
     @contextlib.contextmanager
-    def scratch(self) -> Iterator[str]:
+    def scratch(self, name: str = "scratch") -> Iterator[str]:
         """Yield a path for a working copy, which is removed afterwards.
 
         It is in the staging folder, where there is room for it, a cluster's workers see it, and the
         next write clears it after a kill.
         """
-        folder = self.output.staging_folder.child("scratch.staging")
+        folder = self.output.staging_folder.child(f"{name}.staging")
         try:
             yield folder.given
         finally:
@@ -293,6 +298,7 @@ class Commit:
             replaced=sorted(self._old_shards),
             decided_by=self._decision.name if self._decision else None,
             side_files=staged_files,
+            staged_table=self._stage_table(shards, names),
         )
         prepared = PREPARED_MANIFEST if self._decision else None
         self._prepared = (
@@ -302,6 +308,18 @@ class Commit:
         )
         if self.durable:
             self.output.staging_folder.sync_folder()
+
+    def _stage_table(self, shards: list[StagedShard], names: list[str]) -> str | None:
+        """Stage the block tables of the new shards and of those that are kept, if any has one."""
+        tables = read_table_file(self._kept.table_file()) if self._kept else {}
+        for name, (entry, _, table) in zip(names, shards, strict=True):
+            if table:
+                tables[name] = Indexed.of(entry, np.frombuffer(table, DTYPE).reshape(-1, 2))
+        if not tables:
+            return None
+        file = self.output.staging_folder.child(unique_name())
+        file.write_bytes(table_file_bytes(tables), durable=self.durable)
+        return file.name
 
     def _install(self) -> None:
         """Do steps 2 and 3."""
@@ -426,6 +444,10 @@ def _finish_renames(pending: Manifest, final_file: Location, durable: bool) -> N
     folder.for_each(lambda name: folder.child(name).remove(), [*map(index_name, old), *twins])
     folder.for_each(lambda n: pending.staging.child(str(new[n])).rename(folder.child(n)), moving)
     folder.for_each(lambda name: folder.child(name).remove(), gone)
+    if pending.staged_table in staged:
+        pending.staging.child(str(pending.staged_table)).rename(table_beside(pending.location))
+    elif old and not pending.staged_table:
+        table_beside(pending.location).remove()
     if durable:
         folder.sync_folder()
     final_file.rename(pending.location)

@@ -16,6 +16,7 @@ from .._codec.spans import Spans
 from .._columns.decode.batch import Decoder
 from .._columns.feature import Feature
 from .._dataset.files.manifest import ShardEntry
+from .._dataset.files.table_file import needs_table
 from .._errors import SchemaError
 from .._storage.compression import Compression
 from .._storage.frame_writer import FrameWriter
@@ -78,6 +79,7 @@ class StagedShard(NamedTuple):
 
     entry: ShardEntry
     name_values: dict[str, Any]
+    table: bytes = b""  # Of its blocks, if it needs one.
 
 
 class ShardWriter:
@@ -151,7 +153,8 @@ class ShardWriter:
             frame_bytes=None if compressed else file_writer.frame_bytes,
             members=" ".join(f"{size}:{records}" for size, records in file_writer.members) or None,
         )
-        self._finished.append(StagedShard(entry, self._name_values))
+        table = file_writer.blocks.table().tobytes() if needs_table(entry) else b""
+        self._finished.append(StagedShard(entry, self._name_values, table))
 
     def finish(self, *, even_if_empty: bool = False) -> list[StagedShard]:
         if even_if_empty and not self._finished:

@@ -77,7 +77,7 @@ class Receipt(NamedTuple):
     rounded: dict[str, Hint]
 
     def to_bytes(self) -> bytes:
-        shards = [[shard.entry.to_json(), shard.name_values] for shard in self.shards]
+        shards = [[entry.to_json(), values, table.hex()] for entry, values, table in self.shards]
         features = {
             n: None if f is UNTYPED else feature_to_json(f) for n, f in self.features.items()
         }
@@ -88,7 +88,10 @@ class Receipt(NamedTuple):
         shards, features, rounded = json.loads(content)
         typed = features_from_json({name: each for name, each in features.items() if each})
         return Receipt(
-            [StagedShard(ShardEntry.from_json(entry), values) for entry, values in shards],
+            [
+                StagedShard(ShardEntry.from_json(entry), values, bytes.fromhex("".join(table)))
+                for entry, values, *table in shards  # An earlier release's have no table.
+            ],
             {name: typed.get(name, UNTYPED) for name in features},
             {name: Hint(*words) for name, words in rounded.items()},
         )

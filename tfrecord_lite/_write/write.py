@@ -25,13 +25,13 @@ from .._dataset.internals import Internals
 from .._errors import SchemaError, located, with_hint
 from .._hints import SCHEMA, hint
 from .._limits import Size, whole_number
+from .._progress import progress_bar
 from .._storage.fs.local import PathLike, StorageOptions
 from . import append as appending
 from . import resume as resuming
 from .commit import Commit, committing
 from .lazy_columns import reopenable
 from .output import Output
-from .progress import progress_bar
 from .shards import StagedShard
 from .tasks import Job, Receipt, Task, TaskGroup, Transform, rows_per_task
 from .workers import run_groups, run_stream
@@ -218,7 +218,7 @@ class _Write:
             total -= sum(min(starts.step, total - starts[number]) for number in done)
         with (
             progress_bar(progress, output.location.name, total) as advance,
-            _cheap_to_read(self._source, commit) as source,
+            cheap_to_read(self._source, commit) as source,
         ):
             one_task = len(starts) == 1 and isinstance(workers, int) and not done
             if source.length is None or one_task:
@@ -259,13 +259,15 @@ class _Write:
 
 
 @contextlib.contextmanager
-def _cheap_to_read(source: Source, commit: Commit) -> Iterator[Source]:
-    """Yield the source, from a plain scratch copy if it is compressed and reordered."""
-    if not isinstance(source, DatasetSource) or not source.needs_plain_copy():
+def cheap_to_read(source: Source, commit: Commit) -> Iterator[Source]:
+    """Yield the source, from a scratch copy if its records are wanted in a costly order."""
+    if not isinstance(source, DatasetSource) or not source.needs_sorted_runs():
         yield source
         return
     storage_options = commit.output.storage_options
-    with commit.scratch() as path:
+    frames, places = source.sorted_runs()
+    with commit.scratch("sorted") as path:
         with committing(Output(path, overwrite=True, storage_options=storage_options)) as scratch:
-            scratch.prepare_copy(source.frames_in_file_order(), None)
-        yield source.read_from(Internals(Dataset(path, storage_options=storage_options)).files)
+            scratch.prepare_copy(frames, None)
+        copy = Dataset(path, storage_options=storage_options)
+        yield source.read_from(Internals(copy).files, places)

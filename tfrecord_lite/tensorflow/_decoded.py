@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import tensorflow as tf
 
 from .._columns.forms import Columns, row_count
 from .._dataset.dataset import Dataset
+from .._dataset.epoch import Epoch
 from .._dataset.internals import Internals
 from ._arrays import array_types, to_arrays, to_tensors
 from ._calls import python_op
@@ -34,9 +36,9 @@ class _Stacks:
     to take every large array from the system anew. That doubles the time of decoding.
     """
 
-    def __init__(self, dataset: Dataset, size: int, height: int, **reading: Any) -> None:
-        self._dataset, self._size, self._rows = dataset, size, size * height
-        self._reading = reading
+    def __init__(self, dataset: Dataset, epoch: Epoch, height: int) -> None:
+        self._dataset, self._size, self._rows = dataset, epoch.size, epoch.size * height
+        self._in_stacks = replace(epoch, size=self._rows, drop_remainder=False)
         self._epochs = itertools.count()
         self._open: dict[tuple[int, int], Iterator[Columns]] = {}
 
@@ -56,7 +58,9 @@ class _Stacks:
     def _stacks_from(self, epoch: int, index: int) -> Iterator[Columns]:
         total, rows = len(self._dataset), self._rows
         start = min(index, total // rows)
-        blocks = self._dataset.batches(rows, epoch=epoch, start=start, **self._reading)
+        blocks = Internals(self._dataset).batches(
+            replace(self._in_stacks, number=epoch, start=start)
+        )
         for number, block in enumerate(blocks, start):
             count = row_count(block)
             if count < rows or (number + 1) * rows == total:
@@ -70,19 +74,19 @@ class _Stacks:
             yield {name: column[whole:] for name, column in block.items()}
 
 
-def decoded_batches(
-    dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool, workers: int | None
-) -> Any:
-    schema, steps = dict(dataset.schema), Internals(dataset).steps
+def decoded_batches(dataset: Dataset, epoch: Epoch) -> Any:
+    size, schema, steps = epoch.size, dict(dataset.schema), Internals(dataset).steps
+    Internals(dataset).prepare(epoch)
     batch_bytes = size * int(Internals(dataset).files.frame_sizes.max())
     height = max(min(_BLOCK_BYTES // batch_bytes, _BLOCK_ROWS // size), 1)
     if any(step.expands for step in steps):
         height = 1  # The records do not tell how large a batch is, and `map` takes one at a time.
-    if seed is None:  # Drawing one that is not needed would change TensorFlow's later values.
-        seed = seed_for_decoder() if shuffle or any(step.is_random for step in steps) else 0
-    stacks = _Stacks(dataset, size, height, shuffle=shuffle, seed=seed, workers=workers)
+    if epoch.seed is None:  # Drawing one that is not needed would change TensorFlow's later values.
+        is_random = epoch.shuffle or any(step.is_random for step in steps)
+        epoch = replace(epoch, seed=seed_for_decoder() if is_random else 0)
+    stacks = _Stacks(dataset, epoch, height)
     whole_batches, rest = divmod(len(dataset), size)
-    count = -(-whole_batches // height) + bool(rest and not drop)
+    count = -(-whole_batches // height) + bool(rest and not epoch.drop_remainder)
 
     def arrays(epoch: Any, index: Any) -> list[Any]:
         epoch = stacks.start_epoch() if index == 0 else epoch

@@ -10,35 +10,38 @@ import tensorflow as tf
 
 from .._columns.feature import Feature
 from .._columns.images.form import ImageForm
+from .._dataset.blocks.streamed import FILES_AT_ONCE
 from .._dataset.dataset import Dataset
+from .._dataset.epoch import Epoch
 from .._dataset.files.manifest import Manifest
 from .._dataset.files.shard import Shard
 from .._dataset.internals import Internals
 from .._dataset.random_access import as_numbers
 from .._dataset.steps.images import DecodeImages
 from .._errors import CorruptRecordError, without_place
+from .._limits import limits
 from .._storage.damage import Checks, ReadOptions
 from .._storage.frame_writer import END_BYTES
 from ._images import image_decoder
 from ._parsing import parser
 from ._seeds import shuffled
 
-_READ_BUFFER_BYTES = 2**22
+_READ_BUFFER_BYTES, _BLOCK_BYTES = 2**22, 2**19
 _SHUFFLE_BUFFER_BYTES = 2**30
 _FILTERED_AT_ONCE = 256
 _FILES_AT_ONCE = 16
 _REPLACED = b"it was replaced after it was opened. Open it again."
 
 
-def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None, drop: bool) -> Any:
+def native_batches(dataset: Dataset, epoch: Epoch) -> Any:
     inside, names = Internals(dataset), list(dataset.schema)
     files, (stored, decoders) = inside.files, _stored_and_decoders(dataset)
     parse = parser(stored)
     if files.options.salvage or files.options.checks is not Checks.ALL:
         raise ValueError("engine='native' always verifies, and cannot skip damage. Use 'decoded'.")
-    if any(shard.location.is_remote for shard in files.shards):
+    if files.is_remote:
         raise ValueError("engine='native' reads local files. Use 'decoded', or parser(schema).")
-    chosen, counts = _chosen(inside, shuffle), np.diff(files.bounds)
+    chosen, counts = _chosen(inside, bool(epoch.shuffle)), np.diff(files.bounds)
     used = (
         counts > 0 if chosen is None else np.diff(np.append(0, chosen.cumsum())[files.bounds]) > 0
     )
@@ -50,12 +53,15 @@ def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None,
         counts[used],
         *map(np.array, zip(*ends, strict=True)),
     )
+    at_once, buffer_bytes, read_bytes = _FILES_AT_ONCE, _SHUFFLE_BUFFER_BYTES, _READ_BUFFER_BYTES
+    if epoch.shuffle == "blocks":
+        at_once, buffer_bytes, read_bytes = FILES_AT_ONCE, limits.window_bytes, _BLOCK_BYTES
     mask = None if chosen is None else tf.constant(chosen)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def read(path: Any, compression: Any, first: Any, count: Any, *ends: Any) -> Any:
         path = _if_same_file(path, *ends)
-        records = tf.data.TFRecordDataset(path, compression, _READ_BUFFER_BYTES)
+        records = tf.data.TFRecordDataset(path, compression, read_bytes)
         # TensorFlow takes some cuts for the end of the file. The count turns them into errors.
         records = records.apply(tf.data.experimental.assert_cardinality(count))
         if mask is None:
@@ -69,10 +75,10 @@ def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None,
     sources = tf.data.Dataset.from_tensor_slices(described)
     if manifests := [each for each in files.manifests if each.location.stamp()]:
         sources = _none_unless_replaced(manifests, sources).concatenate(sources)
-    if shuffle:
-        buffer = min(len(dataset), max(_SHUFFLE_BUFFER_BYTES // int(files.frame_sizes.max()), 1))
-        records = shuffled(sources, int(used.sum()), seed).interleave(read, _FILES_AT_ONCE)
-        records = shuffled(records, buffer, seed)
+    if epoch.shuffle:
+        buffer = min(len(dataset), max(buffer_bytes // int(files.frame_sizes.max()), 1))
+        records = shuffled(sources, int(used.sum()), epoch.seed).interleave(read, at_once)
+        records = shuffled(records, buffer, epoch.seed)
     else:
         records = sources.flat_map(read)
 
@@ -81,7 +87,8 @@ def native_batches(dataset: Dataset, size: int, shuffle: bool, seed: int | None,
         parsed = parse(batch)
         return {n: decoders[n](parsed[n]) if n in decoders else parsed[n] for n in names}
 
-    return records.batch(size, drop_remainder=drop).map(parse_chosen, tf.data.AUTOTUNE)
+    batches = records.batch(epoch.size, drop_remainder=epoch.drop_remainder)
+    return batches.map(parse_chosen, tf.data.AUTOTUNE)
 
 
 def _stored_and_decoders(dataset: Dataset) -> tuple[dict[str, Feature], dict[str, Any]]:

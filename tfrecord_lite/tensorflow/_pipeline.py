@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from .._columns.misfits import check_names
-from .._dataset.batching import checked_workers
 from .._dataset.dataset import Dataset
+from .._dataset.epoch import Epoch
 from .._dataset.internals import Internals
 from .._dataset.steps.images import DecodeImages
 from .._errors import warn
@@ -33,7 +32,7 @@ def to_dataset(
     *,
     x: Any = None,
     y: Any = None,
-    shuffle: bool = False,
+    shuffle: bool | str = False,
     seed: int | None = None,
     repeat: bool = False,
     drop_remainder: bool = False,
@@ -52,7 +51,7 @@ def to_dataset(
         batch_size: The rows in each batch.
         x: A feature's name, or names nested in tuples and dicts. With `y` alone, all the rest.
         y: The labels, in the same form.
-        shuffle: Read in a new random order in each epoch.
+        shuffle: True or `"blocks"`, as in `Dataset.batches`. Each epoch has a new order.
         seed: Fixes those orders, and the values of a random `Dataset.map`. By default they follow
             TensorFlow's or Keras's global seed, but with several workers it is 0.
         repeat: Go on for ever.
@@ -71,18 +70,18 @@ def to_dataset(
         (3, TensorShape([None, 8, 8]))
     """
     size = whole_number(batch_size, "batch_size", least=1)
-    seed = None if seed is None else whole_number(seed, "seed", least=0)
+    if seed is None and is_one_of_several_workers():
+        seed = 0  # Each worker keeps a part of every batch, so all must have one order.
+    epoch = Epoch(size, shuffle, seed, drop_remainder=drop_remainder, workers=workers)
     if engine not in ("decoded", "native"):
         raise ValueError(f"engine must be 'decoded' or 'native', not {engine!r}")
-    if checked_workers(workers) and engine == "native":
+    if workers and engine == "native":
         raise ValueError("workers= is for engine='decoded'. TensorFlow's reader uses all cores.")
     if engine == "decoded" and isinstance(tf.distribute.get_strategy(), _REMOTE_STRATEGIES):
         raise ValueError(
             "this strategy runs the pipeline elsewhere, without Python. Use engine='native'."
         )
-    if seed is None and is_one_of_several_workers():
-        seed = 0  # Each worker keeps a part of every batch, so all must have one order.
-    steps = len(ds) // size if drop_remainder else -(-len(ds) // size)
+    steps = epoch.batch_count(len(ds))
     if not steps or not ds.schema:
         raise ValueError(f"{len(ds)} records of {len(ds.schema)} features make no batch of {size}")
     if x is None and y is not None:
@@ -98,8 +97,7 @@ def to_dataset(
             batch = {name: _with_batch_size(tensor, size) for name, tensor in batch.items()}
         return tf.nest.map_structure(batch.__getitem__, structure)
 
-    read = native_batches if engine == "native" else partial(decoded_batches, workers=workers)
-    pipeline = read(chosen, size, shuffle, seed, drop_remainder)
+    pipeline = (native_batches if engine == "native" else decoded_batches)(chosen, epoch)
     if map is None:
         _warn_of_varying_images(chosen)
     if drop_remainder or x is not None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from .._dataset.batching import check_rank, rank_rows
 from .._dataset.dataset import Dataset
+from .._dataset.epoch import Epoch
 from .._dataset.internals import Internals
-from .._dataset.steps.base import Turn
 from .._limits import whole_number
 from ._tensors import converted
 
@@ -31,7 +31,7 @@ class BatchDataset(_IterableDataset):
     Args:
         ds: A dataset or a view.
         batch_size: The rows in each batch.
-        shuffle: Read in a random order.
+        shuffle: True or `"blocks"`, as in `Dataset.batches`.
         seed: With the epoch, fixes that order and the values of a random `map`.
         drop_remainder: Leave out a last batch that is short.
         rank: This process's number. By default, that of `torch.distributed`.
@@ -52,7 +52,7 @@ class BatchDataset(_IterableDataset):
         ds: Dataset,
         batch_size: int,
         *,
-        shuffle: bool = False,
+        shuffle: bool | str = False,
         seed: int = 0,
         drop_remainder: bool = False,
         rank: int | None = None,
@@ -65,24 +65,23 @@ class BatchDataset(_IterableDataset):
             rank = group.get_rank() if running else 0
         if world_size is None:
             world_size = group.get_world_size() if running else 1
-        self._ds, self._shuffle = ds, shuffle
-        self._size = whole_number(batch_size, "batch_size", least=1)
-        self._seed = whole_number(seed, "seed", least=0)
-        check_rank(rank, world_size)
-        self._rows = rank_rows(
-            len(ds),
-            self._size,
-            rank,
-            world_size,
-            equal_batches=equal_batches,
-            drop_remainder=drop_remainder,
+        self._ds, self._options = (
+            ds,
+            Epoch(
+                whole_number(batch_size, "batch_size", least=1),
+                shuffle=shuffle,
+                seed=whole_number(seed, "seed", least=0),
+                drop_remainder=drop_remainder,
+                rank=rank,
+                world_size=world_size,
+                equal_batches=equal_batches,
+            ),
         )
-        self._share_ends = len(ds) * (rank + 1) // world_size
+        Internals(ds).prepare(self._options)  # Once, and not in each worker.
         # In shared memory, so that persistent workers see it change.
         self._epoch = torch.tensor(_NOT_SET).share_memory_()
         self._position = {"epoch": 0, "done": 0}  # Of this worker's latest pass.
         self._loaded: Mapping[str, Any] | None = None  # The state that the next pass resumes.
-        _ = ds.schema  # Inferred once, not in each worker.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -150,23 +149,23 @@ class BatchDataset(_IterableDataset):
 
     def _settings(self) -> dict[str, Any]:
         """Return all that decides which batches this worker gives."""
-        rows = self._worker_rows()
+        options, rows = self._options, self._of_this_worker().part_rows(len(self._ds))
         return {
             "records": len(self._ds),
-            "batch_size": self._size,
-            "shuffle": bool(self._shuffle),
-            "seed": self._seed,
+            "batch_size": options.size,
+            "shuffle": options.shuffle,
+            "seed": options.seed,
             "rows_of_this_rank_and_worker": f"{rows.start}:{rows.stop}",
+            **Internals(self._ds).order_facts(options),
         }
 
     def __len__(self) -> int:
-        return -(-len(self._rows) // self._size)
+        return self._options.batch_count(len(self._ds))
 
-    def _worker_rows(self) -> range:
+    def _of_this_worker(self) -> Epoch:
         worker = torch.utils.data.get_worker_info()
-        index, count = (worker.id, worker.num_workers) if worker else (0, 1)
-        start, stop = (len(self) * n // count * self._size for n in (index, index + 1))
-        return self._rows[start:stop]
+        part, parts = (worker.id, worker.num_workers) if worker else (0, 1)
+        return replace(self._options, part=part, parts=parts)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         if self._loaded is None:
@@ -177,16 +176,13 @@ class BatchDataset(_IterableDataset):
         return self._batches(self._position)
 
     def _batches(self, position: dict[str, int]) -> Iterator[dict[str, Any]]:
-        ds, rows = self._ds, self._worker_rows()
-        if self._shuffle and Internals(ds).files.is_compressed:
+        ds, epoch = self._ds, self._of_this_worker()
+        if epoch.shuffle is True and Internals(ds).files.is_compressed:
             # Each worker shuffles its own run of the files, and so inflates no other's. The last
             # one's run has the records that are left out, which then differ between epochs.
-            stop = self._share_ends if rows.stop == self._rows.stop else rows.stop
-            ds, rows = ds[rows.start : stop], range(len(rows))
-        rows = rows[position["done"] * self._size :]
-        turn = Turn(0, self._size, self._seed, position["epoch"])
-        for batch in Internals(ds).batches(
-            slice(rows.start, rows.stop), turn, shuffle=self._shuffle
-        ):
+            run, count = epoch.part_share(len(ds)), -(-len(epoch.part_rows(len(ds))) // epoch.size)
+            ds, epoch = ds[run.start : run.stop], Epoch(epoch.size, True, epoch.seed, stop=count)
+        epoch = replace(epoch, number=position["epoch"], start=position["done"])
+        for batch in Internals(ds).batches(epoch):
             position["done"] += 1
             yield {name: converted(column) for name, column in batch.items()}

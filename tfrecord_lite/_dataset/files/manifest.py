@@ -28,6 +28,7 @@ from ..._storage.names import (
     is_plain_name,
     manifest_names,
     staging_name,
+    table_beside,
 )
 
 FORMAT_VERSION = 2
@@ -94,6 +95,7 @@ class Manifest:
     decided_by: str | None = None  # The file whose presence commits this and its sister datasets.
     # Other files that are committed with the shards, each with its staged name until it is renamed.
     side_files: dict[str, str | None] = field(default_factory=dict)
+    staged_table: str | None = None  # The table file's name in the staging folder.
 
     @cached_property
     def by_name(self) -> dict[str, ShardEntry]:
@@ -112,6 +114,11 @@ class Manifest:
         )
         return staged if staged and staged.stamp() else self.location.parent.child(name)
 
+    def table_file(self) -> Location:
+        """Return where its table of blocks is now, if it has one."""
+        staged = self.staging.child(self.staged_table) if self.staged_table else None
+        return staged if staged and staged.stamp() else table_beside(self.location)
+
     def after_renames(self) -> Manifest:
         """Return this manifest as it will be once its shards have their final names."""
         shards = [dataclasses.replace(entry, staged=None) for entry in self.shards]
@@ -120,6 +127,7 @@ class Manifest:
             shards=shards,
             replaced=None,
             decided_by=None,
+            staged_table=None,
             side_files=dict.fromkeys(self.side_files),
         )
 
@@ -149,6 +157,8 @@ class Manifest:
             fields["side_files"] = json.dumps(self.side_files)
         if self.replaced is not None:
             fields["replaced"] = json.dumps(self.replaced)
+        if self.staged_table is not None:
+            fields["staged_table"] = json.dumps(self.staged_table)
         if self.decided_by is not None:
             fields["decided_by"] = json.dumps(self.decided_by)
         lines = [f' "{name}": {value}' for name, value in fields.items()]
@@ -237,6 +247,7 @@ def _parse(fields: Any, location: Location, stamp: Stamp) -> Manifest:
         stamp,
         fields.get("decided_by"),
         dict(fields.get("side_files", {})),
+        fields.get("staged_table"),
     )
     if not manifest.shards or len(manifest.by_name) != len(manifest.shards):
         raise ValueError("it must list each shard once")
@@ -246,7 +257,7 @@ def _parse(fields: Any, location: Location, stamp: Stamp) -> Manifest:
             [
                 *(manifest.replaced or ()),
                 *manifest.side_files,
-                *filter(None, manifest.side_files.values()),
+                *filter(None, [*manifest.side_files.values(), manifest.staged_table]),
             ],
         )
     ):

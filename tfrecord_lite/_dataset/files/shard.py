@@ -8,14 +8,13 @@ which tells another shard from the right one with a damaged record.
 from __future__ import annotations
 
 import dataclasses
-import io
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
 from functools import cached_property
 from typing import IO, NamedTuple
 
 import numpy as np
 
-from ..._codec.buffers import Array, new_buffer, offsets_of
+from ..._codec.buffers import Array
 from ..._codec.checksum import crc
 from ..._codec.framing import HEADER_BYTES
 from ..._storage.compression import Compression, detect_compression
@@ -25,9 +24,12 @@ from ..._storage.frame_writer import END_BYTES, add_to_checksum
 from ..._storage.fs.local import Location, Stamp
 from ..._storage.offsets import Offsets, bounds_of, hop_through, read_index
 from .manifest import BadManifest, Manifest
+from .table_file import Indexed
 
 _STALE = "If another tool changed it on purpose, remove the manifest."
 _SMALL_SHARD_BYTES = 2**23  # With no checksum of its ends, a shard up to this size is read through.
+
+Reached = Callable[[int], None] | None  # It is told how many stored bytes a scan has done.
 
 
 class Contents(NamedTuple):
@@ -37,13 +39,6 @@ class Contents(NamedTuple):
     raw_bytes: int
     compression: Compression
     offsets: Offsets | None = None
-
-
-class Members(NamedTuple):
-    """Where the gzip members start and end, in stored bytes and in records."""
-
-    byte_bounds: Array
-    record_bounds: Array
 
 
 class Listed(NamedTuple):
@@ -61,7 +56,8 @@ class Shard:
         self.entry = manifest.by_name[name] if manifest else None
         self.listed: Listed | None = None
         self._scanned: Contents | None = None
-        self._scanned_stamp: object = None
+        self._indexed: Contents | None = None
+        self._counted_stamp: Stamp | None = None  # Of the file that those two are true of.
         # The stamps of the file when its ends, and all its records, were found to be right.
         self._confirmed: Stamp | None = None
         self._checked: Stamp | None = None
@@ -108,7 +104,7 @@ class Shard:
         try:
             if self.manifest:
                 self.manifest.check_current()
-            elif self._scanned and self.location.stamp() != self._scanned_stamp:
+            elif self._counted_stamp and self.location.stamp() != self._counted_stamp:
                 raise error_for(self._fault("the file changed after it was opened. Open it again."))
         except BaseException:
             file.close()
@@ -158,6 +154,7 @@ class Shard:
         if count:
             where = np.array([0, size - count], np.int64)
             self.present_location().read_ranges(file, where, np.full(2, count), ends)
+            file.seek(0)  # Windows has no read that leaves the position alone.
         return ends.tobytes()
 
     def is_unchecked(self, options: ReadOptions) -> bool:
@@ -236,7 +233,10 @@ class Shard:
         elif checksum == entry.checksum:
             self._checked = stamp
         elif options.checks is not Checks.NONE:
-            yield self._fault(f"these are not the records that the manifest describes. {_STALE}")
+            yield self.other_records()
+
+    def other_records(self) -> Damage:
+        return self._fault(f"these are not the records that the manifest describes. {_STALE}")
 
     def _reader(
         self, file: IO[bytes], options: ReadOptions, block_bytes: int | None
@@ -249,13 +249,30 @@ class Shard:
             return FrameReader(file, name, options, expected, block_bytes)
         return reader
 
+    def adopt(self, indexed: Indexed) -> bool:
+        """Take the counts that `index` kept, if this is the file that it scanned or a copy."""
+        stamp = self.location.stamp()
+        if stamp is None or stamp.size != indexed.bytes:
+            return False
+        if stamp.identity != indexed.identity or stamp.identity == "0":
+            with self.location.open(stamp) as file:
+                if crc(self.read_ends(file)) != indexed.ends:
+                    return False
+        raw_bytes = indexed.bytes if indexed.raw_bytes is None else indexed.raw_bytes
+        self._indexed = Contents(indexed.records, raw_bytes, indexed.compression)
+        self._counted_stamp = self._counted_stamp or stamp
+        return self.listed is None or self.listed.records == indexed.records
+
     def known_contents(self, options: ReadOptions) -> Contents | None:
-        if self.listed and not (self._scanned or self.entry or options.salvage):
-            return Contents(self.listed.records, self.expected_bytes(), None)
-        if self._scanned or not (self.manifest and self.entry) or options.salvage:
+        if self._scanned or options.salvage:
             return self._scanned
-        entry = self.entry
-        return Contents(entry.records, entry.raw_bytes or entry.bytes, self.manifest.compression)
+        if (entry := self.entry) and self.manifest:
+            return Contents(
+                entry.records, entry.raw_bytes or entry.bytes, self.manifest.compression
+            )
+        if self.listed:
+            return Contents(self.listed.records, self.expected_bytes(), None)
+        return self._indexed
 
     def contents(self, options: ReadOptions) -> Contents:
         return self.known_contents(options) or self.scan(options)
@@ -267,12 +284,12 @@ class Shard:
         is_plain = self.manifest is not None and not self.manifest.compression
         return is_plain and bool(self.entry and self.entry.frame_bytes)
 
-    def scan(self, options: ReadOptions) -> Contents:
+    def scan(self, options: ReadOptions, reached: Reached = None) -> Contents:
         """Count the records and, in a plain file, find their offsets. The result is kept."""
         if self._scanned is None:
             stamp = self.location.stamp()
-            contents = self._quick_contents(options) or self.read_contents(options)
-            self._scanned_stamp, self._scanned = stamp, contents
+            contents = self._quick_contents(options) or self.read_contents(options, reached)
+            self._counted_stamp, self._scanned = stamp, contents
         return self._scanned
 
     def _quick_contents(self, options: ReadOptions) -> Contents | None:
@@ -287,21 +304,23 @@ class Shard:
         elif (offsets := read_index(self.present_location())) is None:
             with self.open() as file:
                 offsets = hop_through(file, self.location, options.max_record_bytes)
-        counts = {each.records for each in (entry, self.listed) if each}
+        counts = {each.records for each in (entry, self.listed, self._indexed) if each}
         if offsets is None or counts - {len(offsets.starts)}:
             return None
         return Contents(len(offsets.starts), int(offsets.stops[-1:].sum()), None, offsets)
 
-    def read_contents(self, options: ReadOptions) -> Contents:
+    def read_contents(self, options: ReadOptions, reached: Reached = None) -> Contents:
         if not options.salvage and options.checks is Checks.ALL:
             options = dataclasses.replace(
                 options, checks=Checks.LENGTHS
             )  # Reading checks the rest.
         compression, records, raw_bytes, runs = self.compression(), 0, 0, []
-        for item in self.read(options):
+        for item in self.read(options, file=(file := self.open())):
             if isinstance(item, Damage):
                 options.report(item)
                 continue
+            if reached:
+                reached(file.tell())
             bounds = bounds_of(item)
             records, raw_bytes = records + len(item.frames), raw_bytes + int(bounds[-1] - bounds[0])
             if compression is None:
@@ -310,55 +329,31 @@ class Shard:
             records, raw_bytes, compression, None if compression else Offsets.of_runs(runs)
         )
 
-    def members(self, options: ReadOptions) -> Members | None:
-        """Return the table of gzip members, if there is one.
+    @property
+    def has_members(self) -> bool:
+        return bool(self.entry and self.entry.members)
+
+    def members(self, options: ReadOptions) -> Array | None:
+        """Return the block table of its gzip members, if it has one.
 
         Salvage renumbers records, so gets none.
         """
         return None if options.salvage else self._members
 
     @cached_property
-    def _members(self) -> Members | None:
-        if not self.manifest or not self.entry or not self.entry.members or self.size_fault():
-            return None
+    def _members(self) -> Array | None:
+        return self.listed_members() if self.has_members and not self.size_fault() else None
+
+    def listed_members(self) -> Array:
+        assert self.manifest and self.entry and self.entry.members
         try:
-            pairs = np.array(self.entry.members.replace(":", " ").split(), np.int64).reshape(-1, 2)
-            if pairs.min() >= 0 and pairs.sum(axis=0).tolist() == [
-                self.entry.bytes,
-                self.entry.records,
-            ]:
-                return Members(offsets_of(pairs[:, 0]), offsets_of(pairs[:, 1]))
+            table = np.array(self.entry.members.replace(":", " ").split(), np.int64).reshape(-1, 2)
+            sums = table.sum(axis=0).tolist()
+            if table.min() >= 0 and sums == [self.entry.bytes, self.entry.records]:
+                return table
         except (ValueError, OverflowError):
             pass
         raise BadManifest(
             f"the manifest is damaged: the gzip members of {self.name!r} do not add up.",
             path=str(self.manifest.location),
         )
-
-    def fetch_members(
-        self, members: Members, indexes: list[int], options: ReadOptions
-    ) -> dict[int, Array]:
-        """Return the stored bytes of some gzip members, by number."""
-        starts = members.byte_bounds[indexes]
-        sizes = members.byte_bounds[1:][indexes] - starts
-        stored, bounds = new_buffer(int(sizes.sum())), offsets_of(sizes)
-        with self.open_confirmed(options) as file:
-            self.present_location().read_ranges(file, starts, sizes, stored)
-        return {index: stored[bounds[n] : bounds[n + 1]] for n, index in enumerate(indexes)}
-
-    def read_member(
-        self, members: Members, index: int, stored: Array, options: ReadOptions
-    ) -> Iterator[Block]:
-        """Yield the blocks of one gzip member. Their offsets count from the member's start."""
-        record = first = int(members.record_bounds[index])
-        for item in FrameReader(io.BytesIO(stored.data), str(self.location), options, "gzip"):
-            if isinstance(item, Damage):
-                start = members.byte_bounds[index]
-                cause = f"{item.cause} It is in the gzip member at byte {start} of the file."
-                raise error_for(self._fault(cause, record))
-            yield item._replace(record=record)
-            record += len(item.frames)
-        if record != members.record_bounds[index + 1]:
-            raise error_for(
-                self._fault(f"a gzip member differs from the manifest. {_STALE}", first)
-            )

@@ -4,82 +4,30 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import chain, islice
-from typing import IO, Any, NamedTuple
+from itertools import chain, islice, pairwise
+from typing import IO, Any
 
 import numpy as np
 
 from ..._codec.buffers import Array, offsets_of
-from ..._codec.spans import Spans
 from ..._cores.ahead import chained_ahead
 from ..._cores.threads import core_count
-from ..._errors import TFRecordError
+from ..._storage.block_table import RECORDS
 from ..._storage.damage import Damage, ReadOptions
-from ..._storage.frame_reader import Block
 from ..._storage.fs.local import Location
+from .blocks import BlockMap, sound_records
+from .indexing import block_tables, look_up
 from .manifest import Manifest
 from .metadata import metadata_of
+from .pieces import Piece, piece_or_damage
+from .scanning import scan_each
 from .shard import Contents, Shard
 
-_SMALL_PIECE_BYTES, _MERGED_BYTES, _MERGED_PIECES = 2**16, 2**21, 512
 _SHARDS_AHEAD = 3
+_DAMAGE_BYTES = 2**16  # What a report counts for among the pieces that wait for a reader.
 _INFLATERS, _WORTH_A_THREAD = 2, 2**20
-
-
-class Piece(NamedTuple):
-    """Checked records, and a way to tell the file and record number of each."""
-
-    frames: Spans
-    place: Callable[[int], tuple[str, int]]
-
-    def part(self, rows: slice) -> Piece:
-        place = self.place
-        return Piece(self.frames[rows], lambda index: place(rows.start + index))
-
-
-def piece_or_damage(shard: Shard, item: Block | Damage) -> Piece | Damage:
-    if isinstance(item, Damage):
-        return item
-    record = item.record
-    return Piece(item.frames, lambda index: (str(shard.location), record + index))
-
-
-def merge_small(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Merge runs of small pieces, so that tiny files share the fixed cost of decoding."""
-    waiting: list[Piece] = []
-    size = 0
-    try:
-        for piece in pieces:
-            if len(piece.frames.data) > _SMALL_PIECE_BYTES:
-                yield from _merged(waiting)
-                yield piece
-                del piece  # Its buffer can serve the next read.
-                continue
-            size = len(piece.frames.data) + (size if waiting else 0)
-            waiting.append(piece)
-            if size > _MERGED_BYTES or len(waiting) == _MERGED_PIECES:
-                yield from _merged(waiting)
-    except (TFRecordError, OSError):
-        yield from _merged(waiting)  # The records before a fault come first.
-        raise
-    yield from _merged(waiting)
-
-
-def _merged(waiting: list[Piece]) -> Iterator[Piece]:
-    """Yield the `waiting` pieces as one, and empty that list."""
-    pieces, waiting[:] = waiting[:], []
-    if len(pieces) < 2:
-        yield from pieces
-        return
-    firsts = offsets_of(np.array([len(piece.frames) for piece in pieces]))
-
-    def place(index: int) -> tuple[str, int]:
-        number = int(firsts.searchsorted(index, side="right")) - 1
-        return pieces[number].place(index - int(firsts[number]))
-
-    yield Piece(Spans.of([view for piece in pieces for view in piece.frames.views()]), place)
 
 
 class ShardSet:
@@ -91,6 +39,8 @@ class ShardSet:
         self.named: list[Location] = []
         self.split: str | None = None
         self.own_metadata: dict[str, Any] = {}
+        self.warned_of: set[object] = set()  # Values of `shuffle`.
+        self._block_map: tuple[int, BlockMap | None] = 0, None  # With its grain.
 
     def metadata(self, columns: Sequence[str] | None) -> list[Mapping[str, Any]]:
         """Return each part's metadata, less conflicting classes if no label is in `columns`."""
@@ -105,8 +55,31 @@ class ShardSet:
         return "bounds" in vars(self) or all(s.known_contents(self.options) for s in self.shards)
 
     @cached_property
+    def _kept_tables(self) -> dict[Shard, Array]:
+        return look_up(self.shards)
+
+    def look_up_counts(self) -> bool:
+        """Take any counts that `index` has kept, and tell whether all are then known."""
+        if not (self.options.salvage or self.is_counted()):
+            _ = self._kept_tables
+        return self.is_counted()
+
+    @cached_property
     def contents(self) -> list[Contents]:
-        return [shard.contents(self.options) for shard in self.shards]
+        self.look_up_counts()
+        return self.count(self.shards)
+
+    def count(self, shards: Sequence[Shard]) -> list[Contents]:
+        """Return what these shards hold, and scan those of which that is not known."""
+        unknown = [shard for shard in shards if not shard.known_contents(self.options)]
+        scan_each(unknown, lambda shard, reached: shard.scan(self.options, reached))
+        return [shard.contents(self.options) for shard in shards]
+
+    def find_offsets(self, indexes: Iterable[int]) -> None:
+        """Scan those of these shards that are plain, ahead of reading their records by number."""
+        plain = (self.shards[n] for n in indexes if not self.contents[n].compression)
+        unscanned = [shard for shard in plain if not shard.has_offsets()]
+        scan_each(unscanned, lambda shard, reached: shard.scan(self.options, reached))
 
     @cached_property
     def bounds(self) -> Array:
@@ -121,13 +94,17 @@ class ShardSet:
         )
 
     @cached_property
+    def is_remote(self) -> bool:
+        return any(shard.location.is_remote for shard in self.shards)
+
+    @cached_property
     def is_compressed(self) -> bool:
         return any(contents.compression for contents in self.contents)
 
     def is_seekable(self) -> bool:
         """Tell whether a record can be reached without inflating its file from the start."""
         return all(
-            not contents.compression or (shard.entry and shard.entry.members)
+            not contents.compression or shard.has_members
             for shard, contents in zip(self.shards, self.contents, strict=True)
         )
 
@@ -151,13 +128,46 @@ class ShardSet:
         shard, number = self.find(record)
         return str(shard.location), number
 
-    def unit_bounds(self) -> Array:
-        """Return the records at which reading can start in compressed data: files and members."""
-        bounds = [np.zeros(1, np.int64)]
-        for shard, first, stop in zip(self.shards, self.bounds, self.bounds[1:], strict=False):
-            members = shard.members(self.options)
-            bounds.append(first + members.record_bounds[1:] if members else np.array([stop]))
-        return np.concatenate(bounds)
+    def member_bounds(self) -> Array:
+        """Return the first record of each gzip member or else of each file, and the total."""
+        tables = [shard.members(self.options) for shard in self.shards]
+        pairs = zip(tables, self.contents, strict=True)
+        counts = [[whole.records] if t is None else t[:, RECORDS] for t, whole in pairs]
+        return offsets_of(np.concatenate(counts))
+
+    def block_map(self, grain: int) -> BlockMap | None:
+        """Return the blocks at about this grain, or None if some shard has no table."""
+        known = self._block_map
+        if known[0] != grain:
+            tables = block_tables(self.shards, self._kept_tables, self.options, grain)
+            known = self._block_map = grain, None if tables is None else BlockMap.of(tables)
+            if tables is not None:
+                vars(self).pop("_kept_tables", None)  # The map has all that they say.
+        return known[1]
+
+    def raw_bounds(self, blocks: BlockMap) -> Array:
+        """Return the blocks' bounds when inflated. A shard's gzip members are about equal."""
+        entries = [shard.entry for shard in self.shards]
+        if not any(entry and entry.raw_bytes for entry in entries):
+            return blocks.byte_bounds
+        sizes = np.diff(blocks.byte_bounds)
+        for entry, (first, stop) in zip(entries, pairwise(blocks.shard_bounds), strict=True):
+            if entry and entry.raw_bytes:
+                sizes[first:stop] = entry.raw_bytes // (stop - first)
+        return offsets_of(sizes)
+
+    def recounted(self, blocks: BlockMap) -> BlockMap | None:
+        """Return the blocks with the records that salvage keeps, if they add up to a scan's."""
+        counts = np.diff(blocks.record_bounds)
+        for shard, contents, (first, stop) in zip(
+            self.shards, self.contents, pairwise(blocks.shard_bounds), strict=True
+        ):
+            if counts[first:stop].sum() != contents.records:
+                _, extents = blocks.locate(np.arange(first, stop))
+                counts[first:stop] = [sound_records(shard, each, self.options) for each in extents]
+            if counts[first:stop].sum() != contents.records:
+                return None
+        return blocks._replace(record_bounds=offsets_of(counts))
 
     def sound_pieces(self, first: int = 0, threads: int | None = 1) -> Iterator[Piece]:
         """Read through, and raise or warn of any damage."""
@@ -190,7 +200,7 @@ def _is_slow_to_inflate(shards: list[Shard]) -> bool:
 
 
 def _bytes_held(item: Piece | Damage) -> int:
-    return _SMALL_PIECE_BYTES if isinstance(item, Damage) else len(item.frames.data)
+    return _DAMAGE_BYTES if isinstance(item, Damage) else len(item.frames.data)
 
 
 def _opened_ahead(shards: list[Shard]) -> Iterator[IO[bytes] | None]:

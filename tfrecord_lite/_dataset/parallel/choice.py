@@ -10,10 +10,12 @@ from typing import Any
 from ..._codec.framing import FRAME_OVERHEAD
 from ..._codec.wire import FLOATS
 from ..._columns.feature import Feature, has_steps, list_kind
+from ..blocks.advice import warn_of_costly_permutation
 from ..decoding import Decoding
-from ..files.shard_set import Piece, ShardSet
+from ..epoch import Epoch
+from ..files.pieces import Piece
+from ..files.shard_set import ShardSet
 from ..shuffle import permuted
-from ..steps.base import Turn
 from ..view import EVERY_ROW, View
 from .feeds import ByNumber, Feed, InOrder, ReadHere
 
@@ -21,21 +23,24 @@ _BULK_BYTES = 2**10  # For each feature. From here, copying takes longer than de
 _MOST_OFFSETS = 2**23  # They take 8 bytes each, and are kept for the next epoch.
 
 
-def feed_for(
-    view: View, decoding: Decoding, rows: slice, turn: Turn, *, shuffle: bool
-) -> Feed[Any] | Iterator[Piece]:
+def feed_for(view: View, decoding: Decoding, epoch: Epoch) -> Feed[Any] | Iterator[Piece]:
     """Return a feed, or the records themselves if handing them over costs more than it saves."""
-    files = view.files
-    is_whole = not shuffle and view.selection is None and rows == EVERY_ROW
+    files, rows = view.files, view.rows_of(epoch)
+    is_whole = not epoch.shuffle and view.selection is None and rows == EVERY_ROW
     # Only the caller can report skipped damage, and it holds the connections to a store.
-    can_read = not (files.options.salvage or any(s.location.is_remote for s in files.shards))
+    can_read = not (files.options.salvage or files.is_remote)
     if can_read and is_whole and all(shard.has_offsets() for shard in files.shards):
         return InOrder(files)
-    if can_read and not is_whole and len(numbers := view.numbers) and not files.is_compressed:
-        chosen = (permuted(numbers, turn.seed, turn.epoch) if shuffle else numbers)[rows]
-        count = len(numbers if shuffle else chosen)
-        return ByNumber(files, chosen, count, turn.cores or 1) if len(chosen) else iter(())
-    pieces = view.epoch_pieces(rows, turn, shuffle=shuffle)
+    if epoch.shuffle is True:
+        warn_of_costly_permutation(files, view.selection)
+    is_numbered = epoch.shuffle is True or (
+        not (epoch.shuffle or is_whole) and files.look_up_counts()
+    )
+    if can_read and is_numbered and len(numbers := view.numbers) and not files.is_compressed:
+        chosen = (permuted(numbers, epoch.seed, epoch.number) if epoch.shuffle else numbers)[rows]
+        count = len(numbers if epoch.shuffle else chosen)
+        return ByNumber(files, chosen, count, epoch.workers or 1) if len(chosen) else iter(())
+    pieces = view.epoch_pieces(epoch)
     if (first := next(pieces, None)) is None:
         return pieces
     frame_bytes, pieces = first.frames.lengths.mean() + FRAME_OVERHEAD, chain([first], pieces)

@@ -12,8 +12,9 @@ from ..._codec.buffers import Allocate, Array
 from ..._codec.framing import FRAME_OVERHEAD
 from ..._codec.spans import Spans, in_one_buffer
 from ..._storage.offsets import Offsets
+from ..files.pieces import Piece
 from ..files.shard import Shard
-from ..files.shard_set import Piece, ShardSet
+from ..files.shard_set import ShardSet
 from ..random_access import (
     RandomReader,
     Selection,
@@ -149,6 +150,7 @@ class ByNumber(_ReadThere[Array]):
         for window in windows(self._files, np.concatenate(task.parts), size):
             numbers, order = in_file_order(window)
             wanted = [_Records(*each) for each in self._files.by_shard(numbers)]
+            self._files.find_offsets(each.shard for each in wanted)
             found.append(self._unread(task, wanted, order))
         return found
 

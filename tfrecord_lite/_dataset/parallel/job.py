@@ -23,7 +23,7 @@ from ..._storage.damage import ReadOptions
 from ..._storage.fs.local import Location, Stamp
 from ..._storage.offsets import Offsets, read_frames
 from ..decoding import Decoding
-from ..files.shard_set import Piece
+from ..files.pieces import Piece
 from ..random_access import are_sound
 from ..steps.base import Turn
 from .tasks import block_rows

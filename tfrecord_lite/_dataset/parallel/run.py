@@ -15,6 +15,7 @@ from ..._cores.processes import Call, WorkerFailed, pool_for
 from ..._errors import TFRecordError, warn
 from ..._limits import limits
 from ..decoding import Decoding
+from ..epoch import Epoch
 from ..files.shard_set import ShardSet
 from ..steps.base import Turn
 from ..view import View
@@ -27,11 +28,11 @@ _SPARE_TASKS = 2
 
 
 def decode_on_workers(
-    view: View, decoding: Decoding, rows: slice, turn: Turn, *, shuffle: bool
+    view: View, decoding: Decoding, epoch: Epoch, turn: Turn
 ) -> Iterator[Decoded]:
-    """Yield what `decoding` would make of some `rows` of the epoch's order."""
+    """Yield what `decoding` would make of the epoch's records."""
     job = Job(decoding.detached(), turn, view.files.options, limits)
-    feed = feed_for(view, decoding, rows, turn, shuffle=shuffle)
+    feed = feed_for(view, decoding, epoch)
     if isinstance(feed, Feed):
         yield from _Reading(feed, decoding, job).blocks(view.files, turn.cores or 1)
     else:

@@ -148,6 +148,12 @@ class Location:
     def expect_whole(self, file: IO[bytes]) -> None:
         """Say that a file which was just opened is to be read through, so a store can start."""
 
+    def expect_parts(self, file: IO[bytes], size: int) -> None:
+        """Say that this is one of many files that are read `size` bytes at a time, and no more."""
+        if hasattr(os, "posix_fadvise"):
+            with contextlib.suppress(OSError):  # It is only advice.
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+
     def read_range(self, file: IO[bytes], offset: int, target: memoryview) -> int:
         """Fill `target` from the open file, and return how many bytes there were."""
         file.seek(offset)

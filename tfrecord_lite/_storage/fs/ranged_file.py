@@ -28,6 +28,7 @@ class RangedFile(io.RawIOBase):
         self, fetch: Callable[[int, int, bool], bytes], stamp: Stamp, *, in_threads: bool
     ) -> None:
         self._fetch, self.stamp, self._in_threads = fetch, stamp, in_threads
+        self.part_bytes: int | None = None  # If set, each fetch has this size, and none is ahead.
         self._position = self._held_start = 0
         self._held = b""
         self._ahead: deque[Future[bytes]] = deque()  # The ranges that follow the one that is held.
@@ -73,10 +74,10 @@ class RangedFile(io.RawIOBase):
                 raise
         else:
             size = min(max(wanted, 3 * self._in_a_row, _FIRST_READ_BYTES), _LARGEST_READ_BYTES)
-            self._asked_up_to = min(self._position + size, self.stamp.size)
+            self._asked_up_to = min(self._position + (self.part_bytes or size), self.stamp.size)
             held = self._fetch(self._position, self._asked_up_to, bool(self._held))
         self._held, self._held_start = held, self._position
-        if self._in_a_row:  # One read alone does not show that another will follow.
+        if self._in_a_row and not self.part_bytes:  # One read does not show that more follow.
             self._ask_ahead()
         self._in_a_row += len(held)
 

@@ -188,6 +188,9 @@ class RemoteLocation(Location):
     def expect_whole(self, file: IO[bytes]) -> None:
         cast(RangedFile, file).expect_whole()
 
+    def expect_parts(self, file: IO[bytes], size: int) -> None:
+        cast(RangedFile, file).part_bytes = size
+
     def _fetch(self, stamp: Stamp, start: int, stop: int, check: bool) -> bytes:
         data, found = self._exactly(stamp, start, stop)
         if check and found is None:

@@ -22,7 +22,7 @@ from ..._storage.fs.local import Location
 from ..._storage.names import FOLDER_MANIFEST, folded
 from ..._write.commit import Commit, check_free, committing_together
 from ..._write.output import Output
-from ..._write.write import prepare_source, write
+from ..._write.write import cheap_to_read, prepare_source, write
 from ..stats import stats
 from .recipe import Recipe
 
@@ -90,7 +90,8 @@ class Conversion:
             for commit, part in zip(commits, parts, strict=True):
                 part = part.select(permuted(range(len(part)), seed)) if shuffle else part
                 workers, progress = self.run_options["workers"], self.run_options["progress"]
-                prepare_source(commit, second.applied_to(as_source(part)), workers, progress)
+                with cheap_to_read(as_source(part), commit) as source:
+                    prepare_source(commit, second.applied_to(source), workers, progress)
         if split:
             self._warn_of_other_parts(split)
         return [Dataset(o.location.given, storage_options=o.storage_options) for o in outputs]

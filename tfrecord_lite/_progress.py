@@ -8,8 +8,10 @@ from typing import Any
 
 
 @contextlib.contextmanager
-def progress_bar(shown: bool, label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with each number of records done."""
+def progress_bar(
+    shown: bool, label: str, total: int | None, *, of_bytes: bool = False
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each number of records, or of bytes, that is done."""
     if not shown:
         yield lambda records: None
         return
@@ -24,8 +26,8 @@ def progress_bar(shown: bool, label: str, total: int | None) -> Iterator[Callabl
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        Rate(),
+        progress.DownloadColumn() if of_bytes else progress.MofNCompleteColumn(),
+        progress.TransferSpeedColumn() if of_bytes else Rate(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
     with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:

@@ -1,0 +1,101 @@
+"""An epoch in block order: choose a reader of windows, mix each window, and deliver some rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ..._cores.ahead import one_ahead
+from ..._limits import limits
+from ..._storage.block_table import USUAL_GRAIN
+from ..epoch import Epoch
+from ..files.blocks import BlockMap
+from ..files.pieces import Piece
+from ..files.shard_set import ShardSet
+from ..random_access import Selection
+from ..shuffle import BLOCKS, MIXING, generator_for
+from .advice import warn_of_few_streams
+from .order import BlockOrder
+from .streamed import streamed_windows
+from .tabled import TabledReader
+from .window import Window
+
+# A window has at least so many blocks. A store's are larger, since each costs a request.
+_LOCAL_BLOCKS, _STORE_BLOCKS = 128, 32
+_LOCAL_THREADS, _STORE_THREADS = 8, 32
+
+
+def shuffled_by_blocks(
+    files: ShardSet, selection: Selection | None, epoch: Epoch
+) -> Iterator[Piece]:
+    seed = int.from_bytes(os.urandom(8), "little") if epoch.seed is None else epoch.seed
+    generator, threads = generator_for(BLOCKS, seed, epoch.number), _thread_count(files, epoch)
+    must_count = selection is not None or epoch.is_divided
+    blocks = _block_map(files)
+    if blocks and must_count and files.options.salvage:
+        blocks = files.recounted(blocks)
+    read: Callable[[BlockOrder, int], Iterator[Window]]
+    if blocks is None:
+        warn_of_few_streams(files)
+        is_counted = must_count or files.is_counted()
+        bounds = files.bounds if is_counted else np.arange(len(files.shards) + 1)
+        read = partial(streamed_windows, files, threads=threads, is_counted=is_counted)
+    else:
+        bounds, is_counted = blocks.record_bounds, must_count or not files.options.salvage
+        read = TabledReader(files, blocks, threads, is_counted=is_counted).windows
+    order, first = BlockOrder(bounds, selection, generator), 0
+    rows = epoch.rows(lambda: len(order))
+    if epoch.is_divided:
+        # Parts take runs of their rank's order, unless each would have to read all before its own.
+        share = epoch.share(len(order)) if blocks else epoch.part_share(len(order))
+        order.keep(share)
+        first, rows = share.start, slice(rows.start - share.start, rows.stop - share.start)
+    if rows.stop is not None and rows.stop <= rows.start:
+        return
+    mixed = map(partial(_mixed, seed, epoch.number, first), read(order, rows.start))
+    yield from _delivered(files, one_ahead(mixed) if threads > 1 else mixed, rows)
+
+
+def _thread_count(files: ShardSet, epoch: Epoch) -> int:
+    if not files.is_remote:
+        return 1 if epoch.workers == 1 else _LOCAL_THREADS
+    remote = (shard.location for shard in files.shards if shard.location.is_remote)
+    return _STORE_THREADS if all(each.is_concurrent for each in remote) else 1
+
+
+def _block_map(files: ShardSet) -> BlockMap | None:
+    blocks = _STORE_BLOCKS if files.is_remote else _LOCAL_BLOCKS
+    size = max(min(limits.window_bytes, USUAL_GRAIN * _LOCAL_BLOCKS) // blocks, 1)
+    return files.block_map(1 << size.bit_length() - 1)
+
+
+def block_facts(files: ShardSet) -> dict[str, int]:
+    """Return numbers that differ where the order would. Files that are streamed have no blocks."""
+    blocks = _block_map(files)
+    count = 0 if blocks is None else int(blocks.shard_bounds[-1])
+    return {"blocks": count, "window_bytes": limits.window_bytes}
+
+
+def _mixed(seed: int, epoch: int, first: int, window: Window) -> Window:
+    if (records := window.records) is None:
+        return window
+    generator = generator_for(MIXING, seed, epoch, first, *window.key)
+    return window._replace(records=records.take(generator.permutation(len(records.frames))))
+
+
+def _delivered(files: ShardSet, windows: Iterator[Window], rows: slice) -> Iterator[Piece]:
+    position = 0
+    for _, known, piece, damage in windows:
+        for each in damage:
+            files.options.report(each)
+        position = position if known is None else known
+        if piece is not None:
+            stop = None if rows.stop is None else rows.stop - position
+            yield from piece.part(slice(max(rows.start - position, 0), stop)).in_blocks()
+            position += len(piece.frames)
+        del piece  # Before the window after the next is read.
+        if rows.stop is not None and position > rows.stop:
+            return

@@ -1,0 +1,105 @@
+"""A view's records by block, with the blocks in a random order. It holds nothing for a record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._codec.buffers import Array
+from ..._limits import limits
+from ..epoch import Epoch
+from ..files.shard_set import ShardSet
+from ..random_access import Selection, as_numbers, count_below, windows
+from ..shuffle import SHUFFLE, generator_for
+
+_AT_ONCE = 2**18  # Blocks. Ten million must not need several arrays as long as their own.
+
+
+class Wanted(NamedTuple):
+    """Some records of one block, by their sorted numbers in the dataset."""
+
+    block: int
+    numbers: Selection
+
+
+class BlockOrder:
+    """The sorted records of one block, then those of the next in `blocks`, and so on.
+
+    `bounds` has the number of each block's first record, and the total.
+    """
+
+    def __init__(
+        self, bounds: Array, selection: Selection | None, generator: np.random.RandomState
+    ) -> None:
+        self.blocks = np.arange(len(bounds) - 1, dtype=np.uint32)
+        generator.shuffle(self.blocks)
+        self._numbers: Selection = range(bounds[-1])
+        self._cuts = bounds  # Where each block starts in `_numbers`.
+        if selection is not None:
+            self._numbers = _sorted(selection)
+            self._cuts = count_below(self._numbers, bounds)
+            self.blocks = self.blocks[(self._cuts[1:] > self._cuts[:-1])[self.blocks]]
+        self._skipped, self._count = 0, len(self._numbers)  # Of the records of `blocks`.
+
+    def __len__(self) -> int:
+        return self._count
+
+    def keep(self, share: range) -> None:
+        """Keep only these positions. The blocks at their two ends are shared with neighbours."""
+        positions = running_total(self._cuts, self.blocks)
+        first = int(positions.searchsorted(share.start, "right")) - 1
+        self.blocks = self.blocks[first : positions.searchsorted(share.stop)].copy()
+        self._skipped, self._count = share.start - int(positions[first]), len(share)
+
+    def groups(self, firsts: Array, start: int) -> Iterator[tuple[int, int, list[Wanted]]]:
+        """Yield the groups of `blocks` between `firsts`, from the one with the position `start`.
+
+        Each comes with its number, and the position of its first record.
+        """
+        positions = running_total(self._cuts, self.blocks)[firsts] - self._skipped
+        number = max(int(positions.searchsorted(start, "right")) - 1, 0) if start else 0
+        for first, stop in pairwise(firsts[number:].tolist()):
+            position, wanted = int(positions[number]), []
+            for block in self.blocks[first:stop].tolist():
+                numbers = self._numbers[self._cuts[block] : self._cuts[block + 1]]
+                wanted.append(Wanted(block, numbers[max(-position, 0) : self._count - position]))
+                position += len(numbers)
+            yield number, max(int(positions[number]), 0), wanted
+            number += 1
+
+
+def compressed_shuffle(
+    files: ShardSet, selection: Selection, epoch: Epoch, rows: slice
+) -> Iterator[Array]:
+    """Yield some `rows` of the order that `shuffle=True` has on compressed files, by windows.
+
+    The blocks are gzip members and whole files. Its seeds fix where windows end, which is inside
+    blocks, and that one generator mixes them all in turn.
+    """
+    generator = generator_for(SHUFFLE, epoch.seed, epoch.number)
+    order = BlockOrder(files.member_bounds(), selection, generator)
+    ((_, _, wanted),) = order.groups(np.array([0, len(order.blocks)]), 0)
+    numbers = np.concatenate([as_numbers(each.numbers) for each in wanted])
+    start, stop, _ = rows.indices(len(numbers))
+    for window in windows(files, numbers, limits.window_bytes):
+        if len(some := generator.permutation(window)[max(start, 0) : max(stop, 0)]):
+            yield some
+        start, stop = start - len(window), stop - len(window)
+
+
+def running_total(bounds: Array, blocks: Array) -> Array:
+    """Return the bounds that these blocks have when they are laid end to end."""
+    total = np.zeros(len(blocks) + 1, np.int64)
+    for first in range(0, len(blocks), _AT_ONCE):
+        some = blocks[first : first + _AT_ONCE]
+        total[first + 1 :][: len(some)] = bounds[1:][some] - bounds[some]
+    return np.cumsum(total, out=total)
+
+
+def _sorted(selection: Selection) -> Selection:
+    if isinstance(selection, range):
+        return selection if selection.step > 0 else selection[::-1]
+    return selection if (selection[1:] >= selection[:-1]).all() else np.sort(selection)

@@ -1,0 +1,184 @@
+"""Windows of blocks whose places are known.
+
+A window's blocks are read end to end into one buffer. Plain ones then make a run of frames, which
+is checked as a whole. Only gzip members, and blocks of which one is damaged, are taken singly.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from ..._codec import framing
+from ..._codec.buffers import Array, offsets_of
+from ..._cores.threads import core_count
+from ..._storage.damage import Checks, Damage, error_for
+from ..._storage.frame_reader import Block
+from ..._storage.fs.local import Stamp
+from ..files.blocks import BlockMap, Extent, fetch, misfit, unpack
+from ..files.pieces import Piece, joined, piece_of
+from ..files.shard_set import ShardSet
+from ..random_access import as_numbers
+from ..tally import BlockTally
+from .order import BlockOrder, Wanted, running_total
+from .window import Buffers, Filling, Window, in_threads, window_bytes
+
+_NO_FOOTERS = np.empty(0, "<u4")
+
+
+class _Fetched(NamedTuple):
+    """A block, and the buffer from its start on."""
+
+    number: int
+    shard: int
+    extent: Extent
+    stored: Array
+
+
+class TabledReader:
+    """One pass. Unless `is_counted`, damage may leave a block with fewer records than is said."""
+
+    def __init__(
+        self, files: ShardSet, blocks: BlockMap, threads: int, *, is_counted: bool
+    ) -> None:
+        self._files, self._blocks, self._threads = files, blocks, threads
+        self._is_counted, self._tally = is_counted, BlockTally(files, blocks)
+        self._raw_bounds, self._allocate = files.raw_bounds(blocks), Buffers().allocate
+        self._stamps: dict[int, Stamp] = {}  # Of the shards that are known to be the right ones.
+
+    def windows(self, order: BlockOrder, start: int) -> Iterator[Window]:
+        """Yield the windows from the one that holds the position `start`, or an earlier one."""
+        firsts = self._window_bounds(order.blocks)
+        for number, position, wanted in order.groups(firsts, start if self._is_counted else 0):
+            known = position if self._is_counted else None
+            yield Window((0, number), known, *self._read(sorted(wanted, key=lambda w: w.block)))
+
+    def _window_bounds(self, blocks: Array) -> Array:
+        """Cut blocks into windows of one size, since a small last one would hardly mix."""
+        sizes = running_total(self._raw_bounds, blocks)
+        total = int(sizes[-1])
+        count = max(min(-(-total // window_bytes()), len(blocks)), 1)
+        firsts = sizes.searchsorted(np.arange(count, dtype=np.int64) * -(-total // count))
+        return np.unique(np.append(firsts, len(blocks)))
+
+    def _read(self, wanted: list[Wanted]) -> tuple[Piece | None, list[Damage]]:
+        fetched = self._fetch(np.array([each.block for each in wanted], np.int64))
+        pieces = self._checked_at_once(fetched)
+        pieces, damage = (pieces, []) if pieces else self._checked_singly(fetched)
+        damage += self._tally.mismatches()
+        if not pieces or (damage and not self._files.options.salvage):
+            return None, damage
+        piece = joined(pieces, self._allocate)
+        if self._is_counted and (chosen := self._chosen(wanted, fetched)) is not None:
+            piece = piece.take(chosen)
+        return piece, damage
+
+    def _chosen(self, wanted: list[Wanted], fetched: list[_Fetched]) -> Array | None:
+        """Return where the wanted records are among those of their blocks, or None for all."""
+        counts, chosen = (
+            [each.extent.records for each in fetched],
+            [each.numbers for each in wanted],
+        )
+        if counts == [len(numbers) for numbers in chosen if isinstance(numbers, range)]:
+            return None
+        firsts = self._blocks.record_bounds[[each.block for each in wanted]]
+        moves = np.repeat(offsets_of(np.array(counts))[:-1] - firsts, list(map(len, chosen)))
+        places: Array = np.concatenate(list(map(as_numbers, chosen))) + moves
+        return places
+
+    def _fetch(self, numbers: Array) -> list[_Fetched]:
+        shards, extents = self._blocks.locate(numbers)
+        bounds = offsets_of(np.array([extent.size for extent in extents])).tolist()
+        data = self._allocate(bounds[-1])
+        rooms = (data[start:] for start in bounds)
+        fetched = list(map(_Fetched, numbers.tolist(), shards, extents, rooms))
+        in_threads(self._confirm, sorted(set(shards) - self._stamps.keys()), self._threads)
+        step = -(-len(fetched) // self._threads)
+        shares = [fetched[first : first + step] for first in range(0, len(fetched), step)]
+        in_threads(self._fill, shares, self._threads)
+        return fetched
+
+    def _confirm(self, index: int) -> None:
+        shard = self._files.shards[index]
+        with shard.open_confirmed(self._files.options) as file:
+            self._stamps[index] = stamp = shard.location.stamp_of(file)
+        if shard.entry and stamp.size != shard.entry.bytes and (fault := shard.size_fault()):
+            raise error_for(fault)
+
+    def _fill(self, blocks: list[_Fetched]) -> None:
+        for index, group in groupby(blocks, lambda block: block.shard):
+            shard, own = self._files.shards[index], list(group)
+            with self._open(index) as file:
+                shard.location.expect_parts(file, own[0].extent.size)
+                fetch(shard, file, [block.extent for block in own], own[0].stored)
+
+    def _open(self, index: int) -> IO[bytes]:
+        """Open a confirmed shard again, which costs a store no request."""
+        shard, stamp = self._files.shards[index], self._stamps[index]
+        with contextlib.suppress(FileNotFoundError):
+            file = shard.present_location().open(stamp)
+            if shard.location.stamp_of(file) == stamp:
+                return file
+            file.close()
+        return shard.open_confirmed(self._files.options)
+
+    def _checked_at_once(self, fetched: list[_Fetched]) -> list[Piece]:
+        """Return the records, or nothing unless all the blocks are plain, sound and as is said."""
+        options, shards = self._files.options, self._files.shards
+        if any(shards[block.shard].has_members for block in fetched):
+            return []
+        _, sizes, _, counts = np.array([block.extent for block in fetched], np.int64).T
+        bounds, firsts = offsets_of(sizes), offsets_of(counts)
+        frames = framing.find_frames(fetched[0].stored, 0, int(bounds[-1]))
+        if not (
+            0 < len(frames) == firsts[-1]
+            and (np.append(0, frames.ends + framing.FOOTER_BYTES)[firsts] == bounds).all()
+            and frames.lengths.max() <= options.max_record_bytes
+            and (options.checks is Checks.NONE or framing.check_frames(frames).all())
+        ):
+            return []
+        footers = np.split(framing.footers(frames), firsts[1:-1])
+        for block, own in zip(fetched, footers, strict=True):
+            self._tally.add(block.shard, block.number, own)
+        places = [(str(shards[block.shard].location), block.extent.record) for block in fetched]
+        return [Piece(frames, partial(_place, places, firsts))]
+
+    def _checked_singly(self, fetched: list[_Fetched]) -> tuple[list[Piece], list[Damage]]:
+        shards, options = self._files.shards, self._files.options
+
+        size = sum(int(np.ptp(self._raw_bounds[each.number :][:2])) for each in fetched)
+        filling = Filling(self._allocate(size + size // 32))
+
+        def items_of(block: _Fetched) -> list[Block | Damage]:
+            items = unpack(shards[block.shard], block.extent, block.stored, options)
+            return [
+                each._replace(frames=filling.moved(each.frames))
+                if isinstance(each, Block)
+                else each
+                for each in items
+            ]
+
+        pieces: list[Piece] = []
+        damage: list[Damage] = []
+        unpacked = in_threads(items_of, fetched, min(self._threads, core_count()))
+        for block, items in zip(fetched, unpacked, strict=True):
+            shard, sound = shards[block.shard], [item for item in items if isinstance(item, Block)]
+            footers = np.concatenate([_NO_FOOTERS, *(framing.footers(b.frames) for b in sound)])
+            if len(sound) == len(items):
+                self._tally.add(block.shard, block.number, footers)
+            elif options.salvage and self._is_counted and len(footers) != block.extent.records:
+                raise error_for(misfit(shard, block.extent))  # The scan kept other records.
+            pieces += [piece_of(shard, each) for each in sound]
+            damage += [item for item in items if isinstance(item, Damage)]
+        return pieces, damage
+
+
+def _place(places: list[tuple[str, int]], firsts: Array, index: int) -> tuple[str, int]:
+    block = int(firsts.searchsorted(index, "right")) - 1
+    path, record = places[block]
+    return path, record + index - int(firsts[block])

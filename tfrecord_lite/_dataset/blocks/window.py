@@ -1,0 +1,75 @@
+"""What the two readers of windows share."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..._codec.buffers import PADDING, Array, new_buffer, padded_size
+from ..._codec.framing import FOOTER_BYTES
+from ..._codec.spans import Spans
+from ..._cores.threads import for_each_number
+from ..._limits import limits
+from ..._storage.damage import Damage
+from ..files.pieces import Piece
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Window(NamedTuple):
+    """Records to be mixed with each other, and the damage that was met among them."""
+
+    key: tuple[int, int]  # With the epoch's seed, it fixes their order.
+    position: int | None  # In the rank's order. With None, it follows the window before.
+    records: Piece | None
+    damage: list[Damage]
+
+
+def window_bytes() -> int:
+    """Return the size to aim at, which leaves room for the block or record that overshoots it."""
+    return limits.window_bytes - limits.window_bytes // 16
+
+
+class Buffers:
+    """Uses a window's buffer again once nothing refers to it. malloc would hold twice as many."""
+
+    def __init__(self) -> None:
+        self._free: list[Array] = []
+
+    def allocate(self, size: int) -> Array:
+        memory = self._free.pop() if self._free else None
+        if memory is None or len(memory) < padded_size(size):
+            memory = new_buffer(size + size // 16)
+        buffer = np.frombuffer(memory.data, np.uint8)  # Its views refer to it, and not to `memory`.
+        weakref.finalize(buffer, self._free.append, memory)
+        return buffer[: padded_size(size)]
+
+
+class Filling:
+    """A buffer to which threads move their records, so that none keeps memory of its own."""
+
+    def __init__(self, data: Array) -> None:
+        self._data, self._used, self._lock = data, 0, threading.Lock()
+
+    def moved(self, frames: Spans) -> Spans:
+        """Return frames that lie end to end as they are in the buffer, if they still fit."""
+        first, stop = int(frames.starts[0]), int(frames.ends[-1]) + FOOTER_BYTES
+        with self._lock:
+            start, self._used = self._used, self._used + stop - first
+        if start + stop - first > len(self._data) - PADDING:
+            return frames
+        self._data[start : start + stop - first] = frames.data[first:stop]
+        return Spans(self._data, frames.starts + (start - first), frames.ends + (start - first))
+
+
+def in_threads(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], threads: int
+) -> list[_Result]:
+    results: dict[int, _Result] = {}
+    for_each_number(lambda n: results.update({n: function(items[n])}), len(items), threads=threads)
+    return [results[n] for n in range(len(items))]

@@ -1,0 +1,86 @@
+"""`Epoch`: which records one pass delivers, in which order and in which batches.
+
+`batches`, `to_dataset` and `BatchDataset` each make one, and pass it down as it is. Positions here
+count from the start of the epoch's order. A rank has a run of them, and a part a run of its rank's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .._limits import whole_number
+
+_LEAST = {"size": 1, "number": 0, "start": 0, "rank": 0, "world_size": 1, "seed": 0, "workers": 1}
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """The arguments of `Dataset.batches`, checked. `number` is its `epoch`."""
+
+    size: int
+    shuffle: bool | str = False
+    seed: int | None = None
+    number: int = 0
+    start: int = 0
+    stop: int | None = None  # Like `start`, it counts this part's batches.
+    drop_remainder: bool = False
+    rank: int = 0
+    world_size: int = 1
+    equal_batches: bool = False
+    part: int = 0  # Torch's loader divides a rank's batches among its workers.
+    parts: int = 1
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in _LEAST.items():
+            if getattr(self, name) is not None or name not in ("seed", "workers"):
+                option = "epoch" if name == "number" else name
+                vars(self)[name] = whole_number(getattr(self, name), option, least=least)
+        if not isinstance(self.shuffle, str):
+            vars(self)["shuffle"] = bool(self.shuffle)
+        elif self.shuffle != "blocks":
+            raise ValueError(f"shuffle must be False, True or 'blocks', not {self.shuffle!r}")
+        if self.rank >= self.world_size:
+            raise ValueError(
+                f"rank must be less than world_size, {self.world_size}, not {self.rank}"
+            )
+        if self.shuffle and self.seed is None and self.start:
+            raise ValueError("start= resumes a shuffle only if seed= fixes its order")
+        if self.shuffle and self.seed is None and self.world_size > 1:
+            raise ValueError("ranks can divide a shuffle only if seed= gives them the same order")
+
+    @property
+    def is_divided(self) -> bool:
+        """True if its rows can be told only from the number of records."""
+        return self.world_size > 1 or self.parts > 1
+
+    def share(self, total: int) -> range:
+        """Return the rank's positions, with those that are left out to even its batches."""
+        return range(
+            total * self.rank // self.world_size, total * (self.rank + 1) // self.world_size
+        )
+
+    def batch_count(self, total: int) -> int:
+        """Return the number of batches that the rank delivers in a whole epoch."""
+        rows = total // self.world_size if self.equal_batches else len(self.share(total))
+        return rows // self.size if self.drop_remainder else -(-rows // self.size)
+
+    def part_rows(self, total: int) -> range:
+        """Return the positions that the part delivers in a whole epoch."""
+        count = self.batch_count(total)
+        first, last = (count * n // self.parts for n in (self.part, self.part + 1))
+        return self.share(total)[first * self.size : last * self.size]
+
+    def part_share(self, total: int) -> range:
+        """Return `part_rows`, and for the last part the positions that are left out too."""
+        rows, is_last = self.part_rows(total), self.part == self.parts - 1
+        return range(rows.start, self.share(total).stop if is_last else rows.stop)
+
+    def rows(self, count: Callable[[], int]) -> slice:
+        """Return the positions to read. Unless it is divided, the records are not counted."""
+        rows = slice(self.start * self.size, None if self.stop is None else self.stop * self.size)
+        if not self.is_divided:
+            return rows
+        own = self.part_rows(count())[rows]
+        return slice(own.start, own.stop)
