@@ -1,5 +1,6 @@
 """The examples. Those that only write run in processes that cannot import TensorFlow."""
 
+import os
 import re
 import runpy
 import sys
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT, python, require
 from tfrecord_lite import Feature
 
 pytestmark = pytest.mark.docs
@@ -21,8 +22,9 @@ WITHOUT_TENSORFLOW = (
 )
 
 
-def run_example(name, folder):
-    result = python("-c", WITHOUT_TENSORFLOW, ROOT / "examples" / f"{name}.py", folder)
+def run_example(name, folder, **variables):
+    script = ROOT / "examples" / f"{name}.py"
+    result = python("-c", WITHOUT_TENSORFLOW, script, folder, env=os.environ | variables)
     assert result.returncode == 0, result.stderr
     assert "arning" not in result.stderr
     return result
@@ -84,6 +86,21 @@ def test_robot_episodes(tmp_path):
                 np.testing.assert_array_equal(
                     episode[f"steps/{name}"], file[stored][:], strict=True
                 )
+
+
+@pytest.mark.framework
+def test_jax_learns_on_four_devices(tmp_path):
+    require("jax")
+    devices = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4", "JAX_PLATFORMS": "cpu"}
+    printed = run_example("train_jax", tmp_path, **devices).stdout
+    assert printed.endswith("step 200: 4 shards in a batch\ntest loss: 0.0000\n")
+
+
+@pytest.mark.framework
+def test_keras_takes_every_step_without_tensorflow(tmp_path):
+    require("jax"), require("keras")
+    printed = run_example("train_tokens_keras", tmp_path / "data", KERAS_BACKEND="jax").stdout
+    assert printed.endswith("test accuracy: 1.00\n90 steps on jax\n")
 
 
 @pytest.mark.framework

@@ -284,3 +284,11 @@ def test_workers_inside_a_loaders_worker(tmp_path, module):
     dataset = tfr.write(tmp_path / "d", {"id": range(100)})
     loader = DataLoader(Batches(dataset, 10), None, num_workers=1, multiprocessing_context="fork")
     assert ids(loader) == list(range(100))
+
+
+def test_times_of_a_varying_shape_pass_through_a_loader(tmp_path, module):
+    from torch.utils.data import DataLoader
+
+    ds = tfr.write(tmp_path, {"when": [np.full((n, n), n, "datetime64[s]") for n in (1, 2)]})
+    (batch,) = DataLoader(module.BatchDataset(ds, 2), batch_size=None)
+    assert [each.tolist() for each in batch["when"]] == [[[1]], [[2, 2], [2, 2]]]

@@ -29,6 +29,7 @@ from ._storage.records import RecordWriter, read_records
 
 if TYPE_CHECKING:
     from . import sources
+    from ._loader.loader import Loader
     from ._tools.check import Report, repair, verify
     from ._tools.convert.convert import convert
     from ._tools.describe import describe
@@ -39,8 +40,9 @@ if TYPE_CHECKING:
     from ._write.write import write
     from ._write.writer import Writer
 else:
-    # A reader needs none of these, so they are imported when they are first used.
+    # Not every reader needs these, so they are imported when they are first used.
     _LATE = {
+        "Loader": "_loader.loader",
         "Report": "_tools.check",
         "repair": "_tools.check",
         "verify": "_tools.check",
@@ -78,6 +80,7 @@ __all__ = [
     "Dataset",
     "DecodeError",
     "Feature",
+    "Loader",
     "PrecisionWarning",
     "Ragged",
     "RecordWriter",

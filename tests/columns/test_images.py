@@ -13,6 +13,7 @@ import tfrecord_lite as tfr
 from tests.helpers import ROOT, plain
 from tests.images import encoded, photo, pillow, png, segmented
 from tfrecord_lite._columns.images import decode, form, resize
+from tfrecord_lite._dataset.steps import images
 
 
 @pytest.fixture
@@ -255,3 +256,26 @@ def test_all_cores_work_and_none_after_ctrl_c_or_a_break(decoded, monkeypatch, r
     with pytest.raises(KeyboardInterrupt):
         dataset.batches(400).__next__()
     assert (len(calls) < 400, set(threading.enumerate()) <= before) == (True, True)
+
+
+def test_large_images_after_small_ones_are_decoded_a_few_at_a_time(decoded, monkeypatch):
+    small, large = (png(np.zeros((side, side, 3), "u1")) for side in (2, 800))
+    sizes, column = [], images.DecodeImages._column
+
+    def noted(self, cells, *others):
+        sizes.append(cells.contents.count(large))
+        return column(self, cells, *others)
+
+    monkeypatch.setattr(images.DecodeImages, "_column", noted)
+    batches = decoded(*[small] * 200, *[large] * 30).batches(2, workers=1)
+    assert [len(each) for batch in batches for each in batch["a"]] == [2] * 200 + [800] * 30
+    assert (max(sizes), sum(sizes)) == (4, 30)
+
+
+def test_the_limit_holds_for_all_of_a_records_images_unless_they_are_stored_large(decoded):
+    blank, real = png(np.zeros((400, 400, 3), "u1")), encoded(photo(400, 400), "JPEG")
+    tfr.limits.expanded_bytes = 2_000_000
+    rows = iter(decoded([blank] * 4, [real] * 5, [blank] * 5))
+    assert [len(next(rows)["a"]) for _ in range(2)] == [4, 5]
+    with pytest.raises(tfr.SchemaError, match="record 2.*images take 2,400,000 bytes, over limits"):
+        next(rows)

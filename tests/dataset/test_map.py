@@ -180,3 +180,17 @@ def test_the_function_may_fill_one_buffer_again(dataset):
         return {"id": np.add(batch["id"], 0, out=buffer[: len(batch["id"])])}
 
     assert ids(list(dataset.map(function).batches(8))) == list(range(50))
+
+
+def test_a_column_that_is_handed_on_twice_is_two_columns(dataset):
+    twice = dataset.map(lambda b: {"x": b["id"], "y": b["id"], "a": b["tokens"], "b": b["tokens"]})
+    batch = next(twice[48:].batches(2))
+    batch["x"] += 1
+    batch["a"].values += 1
+    assert plain([batch["y"], batch["b"]]) == [[48, 49], [[48, 48], [49, 49]]]
+
+
+@pytest.mark.parametrize(("word", "empty"), [("a", ""), (b"a", b"")])
+def test_padded_text_holds_only_text(tmp_path, word, empty):
+    words = tfr.write(tmp_path, {"words": [[word], [word, word]]}).to_numpy()["words"]
+    assert words.padded().tolist() == [[word, empty], [word, word]]

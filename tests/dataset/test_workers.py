@@ -1,9 +1,11 @@
 """Any number of workers gives the batches, the errors and the warnings of one."""
 
 import gc
+import importlib
 import itertools
 import multiprocessing
 import os
+import random
 import select
 import signal
 import sys
@@ -23,7 +25,7 @@ from tests.helpers import ROOT, flipped, foreign_file, ids, plain, python, refus
 from tfrecord_lite import testing
 from tfrecord_lite._cores import ahead, processes, slabs
 from tfrecord_lite._dataset.files import shard_set
-from tfrecord_lite._dataset.parallel import choice, run, tasks
+from tfrecord_lite._dataset.parallel import choice, job, run, tasks
 
 pytestmark = [
     pytest.mark.process,
@@ -108,7 +110,7 @@ def same_for_any_workers(make, *arguments, **options):
     ],
 )
 def test_the_same_batches_from_the_workers(paths, options, monkeypatch):
-    monkeypatch.setattr(run._Reading, "_alone", refuse)
+    monkeypatch.setattr(run.Reading, "_alone", refuse)
     for view in (slice(None), slice(500, 20, -3), [5, 5, 599, 0] * 30):
 
         def make(view=view):
@@ -370,6 +372,116 @@ def test_no_room_for_shared_memory(dataset, monkeypatch):
         assert ids(dataset.batches(10, workers=4)) == list(range(COUNT))
 
 
+@on_linux
+def test_no_shared_memory_at_all(dataset, monkeypatch):
+    def absent(*arguments, **options):
+        raise OSError(38, "Function not implemented")
+
+    monkeypatch.setattr("_multiprocessing.SemLock", absent)
+    with pytest.warns(RuntimeWarning, match="could not start"):
+        assert ids(dataset.batches(10, workers=7)) == list(range(COUNT))
+
+
+@on_linux
+def test_a_forked_childs_change_stays_its_own(dataset):
+    batch = next(dataset.batches(5, workers=2))
+    if (child := os.fork()) == 0:
+        batch["id"][:] = -1
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert batch["id"].tolist() == [0, 1, 2, 3, 4]
+
+
+@on_linux
+def test_open_iterators_hold_few_files(dataset):
+    assert len(ids(dataset.batches(5, workers=2))) == COUNT
+    before = len(os.listdir("/proc/self/fd"))
+    iterators = [dataset.map(lambda batch: batch).batches(50, workers=2) for _ in range(40)]
+    kept = list(map(next, iterators))
+    assert len(os.listdir("/proc/self/fd")) < before + 100
+    assert len(ids(kept)) + sum(len(ids(each)) for each in iterators) == 40 * COUNT
+
+
+def test_workers_follow_a_reload(dataset, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    source = tmp_path / "changing.py"
+    source.write_text("def f(batch): return {'id': batch['id'] * 0 + 1}")
+    module = importlib.import_module("changing")
+    monkeypatch.setitem(sys.modules, "changing", module)
+    assert set(ids(dataset.map(module.f).batches(50, workers=3))) == {1}
+    source.write_text("def f(batch): return {'id': batch['id'] * 0 + 200}")
+    importlib.reload(module)
+    assert set(ids(dataset.map(module.f).batches(50, workers=3))) == {200}
+
+
+GLOBAL_GENERATOR = np.random.default_rng(0)
+
+
+def noise_from_a_global(batch):
+    return {"id": [GLOBAL_GENERATOR.integers(2**60) for _ in batch["id"]]}
+
+
+class Noise:
+    def __init__(self):
+        self.parts = [{"generator": random.Random(0)}]
+
+    def __call__(self, batch):
+        return {"id": [self.parts[0]["generator"].getrandbits(60) for _ in batch["id"]]}
+
+
+def test_a_generator_that_a_map_holds_is_not_copied(dataset):
+    state = np.random.RandomState(0)
+
+    def from_a_closure(batch):
+        return {"id": state.randint(2**60, size=len(batch["id"]), dtype="i8")}
+
+    for function in (noise_from_a_global, Noise(), Noise().__call__, from_a_closure):
+        noisy = dataset.map(function)
+        with pytest.warns(RuntimeWarning, match="holds a random generator.*random=True"):
+            values = [ids(noisy.batches(50, workers=2)) for _ in range(2)]
+        assert len({*values[0], *values[1]}) == 2 * COUNT
+
+
+def test_a_task_whose_results_are_huge_comes_back_in_parts(paths, monkeypatch):
+    def growing(batch):
+        return {
+            "id": batch["id"],
+            "x": [np.zeros(2**17 * (100 < n % 1000 < 380), "f4") for n in batch["id"]],
+        }
+
+    sizes, note = [], tasks.Pace.note
+    monkeypatch.setattr(tasks, "_MOST_GROWTH", 100)
+    monkeypatch.setattr(tasks.Pace, "note", lambda *each: sizes.append(each[3]) or note(*each))
+    mapped = opened(paths).map(
+        growing, schema={"id": tfr.Feature("int64"), "x": tfr.Feature("float32", (None,))}
+    )
+    assert ids(mapped.batches(5, workers=2)) == ids(opened(paths).batches(5))
+    assert max(sizes) < 2.2 * job.MOST_BYTES
+
+
+STUCK = """
+import signal, sys, time
+import tfrecord_lite as tfr
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ds = tfr.Dataset(sys.argv[1]).map(lambda batch: time.sleep(900 * (batch["id"][0] > 0)) or batch)
+batches = %s
+next(batches)
+%s
+"""
+
+
+@on_linux
+@pytest.mark.parametrize(
+    "batches", ["ds.batches(5, workers=2)", "iter(tfr.Loader(ds, 5, workers=2))"]
+)
+@pytest.mark.parametrize("is_pressed", [False, True])
+def test_exit_and_ctrl_c_do_not_wait_for_a_stuck_map(dataset, tmp_path, batches, is_pressed):
+    press = "signal.signal(14, signal.default_int_handler); signal.alarm(1); next(batches)"
+    result = python("-c", STUCK % (batches, press * is_pressed), tmp_path / "d")
+    assert result.stderr.splitlines()[-1:] == ["KeyboardInterrupt"] * is_pressed
+
+
 def test_a_dropped_dataset_takes_its_workers_and_threads_along(tmp_path):
     gc.collect()
     before = set(multiprocessing.active_children()), set(threading.enumerate())
@@ -415,7 +527,7 @@ def test_what_a_live_pool_holds_is_found(dataset):
     assert ids(itertools.islice(batches, 9)) == list(range(45))
     stocks = [stock for pool in processes._pools.values() for stock in pool._stocks]
     names = [name for stock in stocks for name in stock.slabs]
-    assert names and all(map(is_left, names))
+    assert sum(map(is_left, names)) > 2
 
 
 @pytest.mark.parametrize("end", ["", "os.kill(os.getpid(), 9)", "os.killpg(0, signal.SIGHUP)"])

@@ -23,7 +23,8 @@ def test_write_read_and_overwrite(s3, bucket, options, compression):
     with pytest.raises(FileExistsError):
         tfr.write(url, {"id": [1]}, **settings)
     dataset = tfr.write(url, {"id": everything}, shard_records=200, overwrite=True, **settings)
-    assert len(s3.find(bucket)) == 3
+    others = [name for name in s3.find(bucket) if not name.endswith("/_manifest.blocks")]
+    assert (len(others), len(s3.find(bucket))) == (3, 3 + (compression is None))
     assert (ids(dataset.batches(64)), dataset[250]) == (everything, {"id": 250})
     assert sorted(ids(dataset.batches(64, shuffle=True))) == everything
     assert len(tfr.Dataset(f"{url}/*1-of-*", storage_options=options)) == 100

@@ -89,7 +89,7 @@ def test_resized_images_are_stored_as_files_again(kind):
     "job",
     [
         {},
-        {"resize": (4, 4), "workers": 2},
+        pytest.param({"resize": (4, 4), "workers": 2}, marks=pytest.mark.process),
         {"image_format": "png"},
         {"decode": True, "shuffle": True},
     ],

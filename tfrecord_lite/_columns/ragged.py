@@ -90,7 +90,7 @@ class Ragged:
         """Return one array, with each row filled out or cut to one length.
 
         Args:
-            fill: The value for the added places.
+            fill: The value for the added places. For text, 0 stands for an empty one.
             length: By default, that of the longest row. Lists within the rows get their longest.
 
         Examples:
@@ -137,6 +137,8 @@ class Ragged:
 
 def _spread(values: Array, used: Array, fill: Any) -> Array:
     dtype = values.dtype
+    if dtype.kind in "OSU" and type(fill) is int and not fill:
+        fill = b"" if isinstance(next(values.flat, ""), bytes) or dtype.kind == "S" else ""
     if dtype.kind in "SU":
         dtype = np.promote_types(dtype, np.array(fill, dtype.kind).dtype)
     if dtype.kind in "biu" and np.any(np.array(fill, dtype) != fill):

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 
-
-def core_count() -> int:
-    """Count this process's cores. A cluster's job gets some of a node's, and loaders share them."""
-    loading = sys.modules.get("torch.utils.data")
-    worker = loading and loading.get_worker_info()
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max((allowed or 1) // (worker.num_workers if worker else 1), 1)
+from .counting import core_count
 
 
 def for_each_number(

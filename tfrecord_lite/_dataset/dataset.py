@@ -164,7 +164,8 @@ class Dataset:
         rank: int = 0,
         world_size: int = 1,
         equal_batches: bool = False,
-        workers: int | None = None,
+        pad: str | None = None,
+        workers: int | str | None = None,
     ) -> Iterator[Columns]:
         """Iterate over dicts of columns.
 
@@ -182,9 +183,11 @@ class Dataset:
             world_size: The number of processes, which all pass the same `seed` and `epoch`.
             equal_batches: Give every rank as many batches, by leaving out fewer than `world_size`
                 records (or batches, with `drop_remainder`).
-            workers: The cores to use, each by a process that lasts as long as the dataset. By
-                default there is no process, and threads decode images and inflate. The batches
-                and the errors are the same for any value.
+            pad: Fill short batches with repeats of real rows, and add a bool feature of this name
+                that is False for them. Every rank then has as many batches, and no record is lost.
+            workers: The cores to use, each by a process that lasts as long as the dataset.
+                `"auto"` starts processes only where they pay. By default there is none, and threads
+                decode images and inflate. The batches and the errors are the same for any value.
 
         Examples:
             >>> ds = tfr.write("out", {"id": range(5)})
@@ -203,6 +206,7 @@ class Dataset:
             rank=rank,
             world_size=world_size,
             equal_batches=equal_batches,
+            pad=pad,
             workers=workers,
         )
         return read_batches(self._view, self._decoding, wanted)

@@ -110,6 +110,10 @@ class Decoding:
     def expands(self) -> bool:
         return any(step.expands for step in self.steps)
 
+    @property
+    def runs_users_code(self) -> bool:
+        return any(step.is_users for step in self.steps)
+
     @cached_property
     def _delivered(self) -> list[dict[str, Feature]]:
         """The features after the decoder, and after each step."""

@@ -1,17 +1,19 @@
 """`Epoch`: which records one pass delivers, in which order and in which batches.
 
-`batches`, `to_dataset` and `BatchDataset` each make one, and pass it down as it is. Positions here
-count from the start of the epoch's order. A rank has a run of them, and a part a run of its rank's.
+`batches`, `Loader`, `to_dataset` and `BatchDataset` each make one, and pass it down as it is.
+Positions here count from the start of the epoch's order. A rank has a run of them, and a part a run
+of its rank's.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from .._limits import whole_number
 
-_LEAST = {"size": 1, "number": 0, "start": 0, "rank": 0, "world_size": 1, "seed": 0, "workers": 1}
+_LEAST = {"size": 1, "number": 0, "start": 0, "rank": 0, "world_size": 1, "seed": 0}
 
 
 @dataclass(frozen=True)
@@ -28,19 +30,29 @@ class Epoch:
     rank: int = 0
     world_size: int = 1
     equal_batches: bool = False
+    pad: str | None = None
     part: int = 0  # Torch's loader divides a rank's batches among its workers.
     parts: int = 1
-    workers: int | None = None
+    source: int = 0  # Its dataset's place in a mix.
+    workers: int | str | None = None
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
-            if getattr(self, name) is not None or name not in ("seed", "workers"):
+            if getattr(self, name) is not None or name != "seed":
                 option = "epoch" if name == "number" else name
                 vars(self)[name] = whole_number(getattr(self, name), option, least=least)
         if not isinstance(self.shuffle, str):
             vars(self)["shuffle"] = bool(self.shuffle)
         elif self.shuffle != "blocks":
             raise ValueError(f"shuffle must be False, True or 'blocks', not {self.shuffle!r}")
+        if isinstance(self.workers, str) and self.workers != "auto":
+            raise ValueError(f"workers must be a number or 'auto', not {self.workers!r}")
+        if self.cores is not None:
+            vars(self)["workers"] = whole_number(self.workers, "workers", least=1)
+        if not isinstance(self.pad, str | None) or self.pad == "":
+            raise TypeError(f"pad must name a new feature, such as 'valid', not {self.pad!r}")
+        if self.pad and self.drop_remainder:
+            raise ValueError("pad= fills the short batch that drop_remainder= leaves out: use one")
         if self.rank >= self.world_size:
             raise ValueError(
                 f"rank must be less than world_size, {self.world_size}, not {self.rank}"
@@ -49,6 +61,11 @@ class Epoch:
             raise ValueError("start= resumes a shuffle only if seed= fixes its order")
         if self.shuffle and self.seed is None and self.world_size > 1:
             raise ValueError("ranks can divide a shuffle only if seed= gives them the same order")
+
+    @property
+    def cores(self) -> int | None:
+        """How many cores it was given. With None, it may use all."""
+        return None if isinstance(self.workers, str) else self.workers
 
     @property
     def is_divided(self) -> bool:
@@ -63,6 +80,8 @@ class Epoch:
 
     def batch_count(self, total: int) -> int:
         """Return the number of batches that the rank delivers in a whole epoch."""
+        if self.pad:
+            return -(-total // (self.world_size * self.size))
         rows = total // self.world_size if self.equal_batches else len(self.share(total))
         return rows // self.size if self.drop_remainder else -(-rows // self.size)
 
@@ -84,3 +103,14 @@ class Epoch:
             return rows
         own = self.part_rows(count())[rows]
         return slice(own.start, own.stop)
+
+
+def saved_position(state: Mapping[str, Any], settings: Mapping[str, Any]) -> tuple[int, int]:
+    """Return a state's epoch and the batches done, if it was saved with these `settings`."""
+    if not isinstance(state, Mapping) or not {"epoch", "done"} <= state.keys():
+        raise ValueError(f"expected what state_dict() returned, not {state!r:.60}")
+    for key, value in settings.items():
+        if state.get(key) != value:
+            raise ValueError(f"this state has {key}={state.get(key)!r}, and here it is {value!r}")
+    epoch, done = (whole_number(state[key], key, least=0) for key in ("epoch", "done"))
+    return epoch, done

@@ -9,6 +9,7 @@ from typing import TypeVar
 from .._codec.spans import Spans
 from .._columns.feature import Feature
 from .._columns.forms import Columns
+from .._limits import limits
 from .as_source import DatasetSource
 from .batching import read_batches
 from .blocks.advice import warn_of_costly_permutation, warn_of_few_streams
@@ -18,6 +19,7 @@ from .decoding import Decoding
 from .epoch import Epoch
 from .files.shard_set import ShardSet
 from .find_schema import FoundSchema
+from .parallel.workers import Workers
 from .random_access import Selection
 from .steps.base import Step
 
@@ -82,20 +84,31 @@ class Internals:
         decoding = self._decoding if columns is None else self._decoding.with_columns(columns)
         return decoding.chunks(self._view.pieces())
 
-    def batches(self, epoch: Epoch) -> Iterator[Columns]:
-        return read_batches(self._view, self._decoding, epoch)
+    def batches(self, epoch: Epoch, workers: Workers | None = None) -> Iterator[Columns]:
+        return read_batches(self._view, self._decoding, epoch, workers)
 
-    def prepare(self, epoch: Epoch) -> None:
-        """Find out and warn of now what epochs would, each on another thread or process."""
+    def advise(self, epoch: Epoch) -> None:
+        """Warn now of what epochs would, each on another thread or process."""
         if epoch.shuffle is True:
             warn_of_costly_permutation(self.files, self.selection)
         elif epoch.shuffle and not self.order_facts(epoch)["blocks"]:
             warn_of_few_streams(self.files)
+
+    def prepare(self, epoch: Epoch) -> None:
+        """Advise, and find out once what each of several processes would."""
+        self.advise(epoch)
         _ = len(self._dataset), self._dataset.schema
 
     def order_facts(self, epoch: Epoch) -> dict[str, int]:
         """Return what decides a shuffle by blocks, other than the epoch and the records' number."""
         return block_facts(self.files) if epoch.shuffle == "blocks" else {}
+
+    def identity(self, epoch: Epoch) -> dict[str, int | str]:
+        """Return what tells its records from others, at any path and without counting them."""
+        facts = self._view.identity()
+        if epoch.shuffle is True and self.files.is_compressed:
+            facts["window_bytes"] = limits.window_bytes
+        return facts
 
     def then(self, step: Step) -> Dataset:
         return self._dataset._then(step)

@@ -16,7 +16,8 @@ from .._codec import framing
 from .._codec.buffers import Array, gather, new_buffer, offsets_of, view_of
 from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES
 from .._codec.spans import Spans
-from .._cores.threads import core_count, for_each_number
+from .._cores.counting import core_count
+from .._cores.threads import for_each_number
 from .._errors import CorruptRecordError
 from .._limits import limits
 from .._storage.damage import Checks, Damage, ReadOptions, check_frame, error_for

@@ -12,7 +12,7 @@ from .._codec.buffers import Array, offsets_of
 from .._limits import whole_number
 from .random_access import Selection, as_numbers
 
-SHUFFLE, _SPLIT, BLOCKS, MIXING = range(4)  # Each purpose has random numbers of its own.
+SHUFFLE, _SPLIT, BLOCKS, MIXING, BUCKETS = range(5)  # Each purpose has random numbers of its own.
 
 
 def generator_for(

@@ -22,6 +22,7 @@ from .random_access import RandomReader, Selection, as_numbers, window_bytes, wi
 from .shuffle import permuted
 
 EVERY_ROW = slice(0, None)
+_SAMPLED_SHARDS = 16  # Of those that no manifest has a checksum for.
 
 
 class View:
@@ -87,6 +88,23 @@ class View:
             facts.append(f"{sum(shard.expected_bytes() for shard in files.shards):,} bytes")
         return [*facts, f"split {files.split}"] if files.split else facts
 
+    def identity(self) -> dict[str, int | str]:
+        shards, selection, facts = self.files.shards, self.selection, dict[str, int | str]()
+        unlisted = [shard for shard in shards if not shard.entry]
+        if selection is not None or not unlisted:
+            facts["records"] = len(self.numbers)
+        signs: list[object] = [
+            (shard.entry.bytes, shard.entry.checksum) if shard.entry else shard.expected_bytes()
+            for shard in shards
+        ]
+        for shard in unlisted[:: len(unlisted) // _SAMPLED_SHARDS + 1]:
+            with shard.open() as file:
+                signs.append(crc(shard.read_ends(file)))
+        facts["data_checksum"] = f"{crc(repr(signs).encode()):08x}"
+        if isinstance(selection, np.ndarray):
+            return facts | {"view": f"{crc(selection.astype('<i8')):08x}"}
+        return facts | {"view": "all" if selection is None else str(selection)}
+
     def pieces(self, threads: int | None = 1) -> Iterator[Piece]:
         files, selection = self.files, self.selection
         if selection is None:
@@ -106,9 +124,9 @@ class View:
         elif epoch.shuffle:
             yield from self._permuted_pieces(epoch, rows)
         elif rows != EVERY_ROW and files.look_up_counts():
-            yield from self.chosen(rows).pieces(epoch.workers)
+            yield from self.chosen(rows).pieces(epoch.cores)
         else:
-            yield from within(self.pieces(epoch.workers), rows)
+            yield from within(self.pieces(epoch.cores), rows)
 
     def _permuted_pieces(self, epoch: Epoch, rows: slice) -> Iterator[Piece]:
         warn_of_costly_permutation(files := self.files, self.selection)
@@ -119,7 +137,7 @@ class View:
         else:
             numbers = permuted(self.numbers, epoch.seed, epoch.number)[rows]
             runs = windows(files, numbers, window_bytes(files, numbers))
-        yield from RandomReader(files, len(self.numbers), epoch.workers).pieces(runs)
+        yield from RandomReader(files, len(self.numbers), epoch.cores).pieces(runs)
 
     def is_ascending(self) -> bool:
         if isinstance(self.selection, np.ndarray):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .._dataset.dataset import Dataset
-from .._dataset.epoch import Epoch
+from .._dataset.epoch import Epoch, saved_position
 from .._dataset.internals import Internals
 from .._limits import whole_number
 from ._tensors import converted
@@ -133,19 +133,11 @@ class BatchDataset(_IterableDataset):
             >>> list(second)
             [{'id': tensor([2, 3])}]
         """
-        self._check_fits(state)
-        self._position = {key: whole_number(state[key], key, least=0) for key in ("epoch", "done")}
-        self._loaded = dict(state)
+        epoch, done = saved_position(state, self._settings())
+        self._position, self._loaded = {"epoch": epoch, "done": done}, dict(state)
         # A loader loads its state only as a pass starts, and so after that pass's `set_epoch`.
         if self._epoch == _NOT_SET:
             self._epoch.fill_(state["epoch"])
-
-    def _check_fits(self, state: Mapping[str, Any]) -> None:
-        for key, value in self._settings().items():
-            if state.get(key) != value:
-                raise ValueError(
-                    f"this state has {key}={state.get(key)!r}, and here it is {value!r}"
-                )
 
     def _settings(self) -> dict[str, Any]:
         """Return all that decides which batches this worker gives."""
@@ -171,7 +163,7 @@ class BatchDataset(_IterableDataset):
         if self._loaded is None:
             self._position = {"epoch": max(int(self._epoch), 0), "done": 0}
         elif self._position["done"]:
-            self._check_fits(self._loaded)  # A worker may have been given the main process's.
+            saved_position(self._loaded, self._settings())  # A worker may have the main process's.
         self._loaded = None
         return self._batches(self._position)
 

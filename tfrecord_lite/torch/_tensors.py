@@ -209,8 +209,15 @@ def converted(column: Column) -> Any:
     if np.ma.isMaskedArray(column):  # A DataLoader would drop the mask.
         return Masked(_as_tensors(column.data), _as_tensors(column.mask))
     if column.dtype.hasobject:
-        return [_Movable(cell) if isinstance(cell, Ragged) else cell for cell in cells_of(column)]
+        return list(map(_converted_cell, cells_of(column)))
     return _as_tensors(column)
+
+
+def _converted_cell(cell: Any) -> Any:
+    """A loader makes tensors of arrays by itself, but for the dtypes that it does not know."""
+    if isinstance(cell, np.ndarray) and (cell.dtype.kind in "Mm" or cell.dtype.name == "bfloat16"):
+        return _as_tensors(cell)
+    return _Movable(cell) if isinstance(cell, Ragged) else cell
 
 
 def collate(

@@ -57,7 +57,7 @@ def _with_mask(array: Array, mask: Array) -> Array:
     return array
 
 
-def slicer(column: Column) -> Callable[[slice], Column]:
+def slicer(column: Column) -> Callable[[slice | Array], Column]:
     """Return a function that slices the column, and is quick for a masked array too."""
     if not isinstance(column, np.ma.MaskedArray):
         return column.__getitem__  # type: ignore[no-any-return]

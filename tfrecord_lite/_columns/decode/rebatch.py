@@ -25,6 +25,14 @@ def join_columns(pieces: Sequence[Column]) -> Column:
     return concatenated([finished(piece) for piece in pieces])
 
 
+def join_batches(batches: Sequence[Columns]) -> Columns:
+    return {name: join_columns([each[name] for each in batches]) for name in batches[0]}
+
+
+def take_rows(batch: Columns, rows: Array | slice) -> Columns:
+    return {name: slicer(column)(rows) for name, column in batch.items()}
+
+
 class _Filling:
     """A batch that is put together from the pieces of several blocks."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..._codec.buffers import Array
-from ..._errors import DecodeError, SchemaError
+from ..._errors import DecodeError, SchemaError, TFRecordError
 from ..._hints import Hint, hint, option
 from ..._limits import check_limit, whole_number
 from ..feature import type_text
@@ -103,6 +104,19 @@ class ImageForm:
     def type(self) -> ImageType:
         dtype, shape = self.stored
         return ImageType(dtype, (*self.size, shape[2])) if self.size else self.stored
+
+    def result_bytes(self, content: bytes) -> int:
+        """Tell the size of an image's pixels. One that will be refused has none."""
+        dtype, shape = self.type
+        own = Header(0, 0, 0, dtype)
+        if None in shape:
+            try:
+                own = header_of(content)
+                check_size(own.height, own.width)
+            except TFRecordError:
+                return 0
+        sizes = (wanted or found for wanted, found in zip(shape, own[:3], strict=True))
+        return math.prod(sizes) * np.dtype(dtype).itemsize
 
     def pixels(self, content: bytes) -> Array:
         header = header_of(content)

@@ -61,7 +61,7 @@ def shuffled_by_blocks(
 
 def _thread_count(files: ShardSet, epoch: Epoch) -> int:
     if not files.is_remote:
-        return 1 if epoch.workers == 1 else _LOCAL_THREADS
+        return 1 if epoch.cores == 1 else _LOCAL_THREADS
     remote = (shard.location for shard in files.shards if shard.location.is_remote)
     return _STORE_THREADS if all(each.is_concurrent for each in remote) else 1
 

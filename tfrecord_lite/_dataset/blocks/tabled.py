@@ -16,7 +16,7 @@ import numpy as np
 
 from ..._codec import framing
 from ..._codec.buffers import Array, offsets_of
-from ..._cores.threads import core_count
+from ..._cores.counting import core_count
 from ..._storage.damage import Checks, Damage, error_for
 from ..._storage.frame_reader import Block
 from ..._storage.fs.local import Stamp

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._codec.buffers import Allocate, Array, new_buffer, offsets_of
+from ..._codec.framing import FRAME_OVERHEAD
 from ..._codec.spans import Spans, in_one_buffer
 from ..._errors import TFRecordError
 from ..._storage.damage import Damage
@@ -31,6 +32,10 @@ class Piece(NamedTuple):
     def take(self, indexes: Array) -> Piece:
         place = self.place
         return Piece(self.frames[indexes], lambda index: place(int(indexes[index])))
+
+    def frame_bytes(self) -> float:
+        """Return the mean size of its records in their file."""
+        return int(self.frames.lengths.sum()) / max(len(self.frames), 1) + FRAME_OVERHEAD
 
     def in_blocks(self) -> Iterator[Piece]:
         """Cut it into pieces of the size that is quickest to decode."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._codec.buffers import Array, offsets_of
 from ..._cores.ahead import chained_ahead
-from ..._cores.threads import core_count
+from ..._cores.counting import core_count
 from ..._storage.block_table import RECORDS
 from ..._storage.damage import Damage, ReadOptions
 from ..._storage.fs.local import Location

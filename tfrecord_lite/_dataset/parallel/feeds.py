@@ -9,7 +9,6 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ..._codec.buffers import Allocate, Array
-from ..._codec.framing import FRAME_OVERHEAD
 from ..._codec.spans import Spans, in_one_buffer
 from ..._storage.offsets import Offsets
 from ..files.pieces import Piece
@@ -58,8 +57,7 @@ class ReadHere(Feed[Piece]):
     def runs(self) -> Iterator[Run[Piece]]:
         for piece in self._pieces:
             if len(piece.frames):
-                suitable = task_rows(piece.frames.lengths.mean() + FRAME_OVERHEAD)
-                yield len(piece.frames), suitable, piece.part
+                yield len(piece.frames), task_rows(piece.frame_bytes()), piece.part
 
     def frames(self, task: Task[Piece], allocate: Allocate) -> Spans:
         return in_one_buffer([piece.frames for piece in task.parts], allocate)
@@ -96,7 +94,8 @@ class _ReadThere(Feed[_Part]):
         return Extent(location, stamp, Offsets(offsets.starts[chosen], offsets.stops[chosen]))
 
     def check(self, task: Task[_Part], footers: list[Array]) -> None:
-        for wanted, found in zip(self._sent.pop(task.first), footers, strict=True):
+        # A task that was sent again has the same windows again.
+        for wanted, found in zip(self._sent.pop(task.first), footers, strict=False):
             self._reader.tally.add(wanted, found)
         self._reader.tally.check_complete()
 

@@ -17,16 +17,16 @@ from ..._codec.buffers import Allocate, Array, new_buffer, offsets_of
 from ..._codec.spans import Spans
 from ..._columns.decode.assemble import Decoded, masked
 from ..._columns.decode.rebatch import rebatch
-from ..._columns.forms import Column, Columns
+from ..._columns.forms import Column, Columns, approximate_bytes
 from ..._limits import Limits, adopt_limits
 from ..._storage.damage import ReadOptions
 from ..._storage.fs.local import Location, Stamp
 from ..._storage.offsets import Offsets, read_frames
 from ..decoding import Decoding
-from ..files.pieces import Piece
+from ..files.pieces import Piece, within
 from ..random_access import are_sound
 from ..steps.base import Turn
-from .tasks import block_rows
+from .tasks import MOST_BYTES, block_rows
 
 
 class Extent(NamedTuple):
@@ -47,6 +47,7 @@ class Unread(NamedTuple):
 class Assignment(NamedTuple):
     first: int
     rows: int
+    done: int
     frames: Spans | list[Unread]
 
 
@@ -67,26 +68,27 @@ class Job:
 
     def __call__(self, assignment: Assignment, allocate: Allocate) -> Outcome:
         adopt_limits(self.limits)
-        first, rows, frames = assignment
-        start, footers = time.perf_counter(), list[Array]()
-        turn = self.turn._replace(first=self.turn.first + first, cores=1)
-        size = self._result_rows(assignment)
+        first, rows, done, frames = assignment
+        start, footers, blocks = time.perf_counter(), list[Array](), list[Decoded]()
+        turn = self.turn._replace(first=self.turn.first + first + done, cores=1)
+        size, room = self._result_rows(assignment), 2 * MOST_BYTES
         windows = [frames] if isinstance(frames, Spans) else self._windows(frames, size, footers)
         pieces = chain.from_iterable(map(partial(_pieces, size=size), windows))
         with warnings.catch_warnings(record=True) as caught, np.errstate(**self.float_errors):
             warnings.simplefilter("default")
-            decoded = self.decoding.decode(pieces, turn)
-            results = rebatch(decoded, size, drop_remainder=False, allocate=allocate)
-            blocks = [
-                Decoded(_quick_to_pickle(columns), min(size, rows - number * size))
-                for number, columns in enumerate(results)
-            ]
+            decoded = self.decoding.decode(within(pieces, slice(done, None)), turn)
+            for columns in rebatch(decoded, size, drop_remainder=False, allocate=allocate):
+                blocks.append(Decoded(_quick_to_pickle(columns), min(size, rows - done)))
+                if self.decoding.expands:
+                    room -= approximate_bytes(columns)
+                if (done := done + size) < rows and room < 0:
+                    break
         said = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]
         return Outcome(blocks, footers, said, time.perf_counter() - start)
 
     def _result_rows(self, assignment: Assignment) -> int:
         """Choose whole batches, so that the parent only has to slice, and about a block of them."""
-        size, (_, rows, frames) = self.turn.batch_size or 1, assignment
+        size, (_, rows, _, frames) = self.turn.batch_size or 1, assignment
         if self.decoding.expands:
             return min(size, rows)
         sample = frames if isinstance(frames, Spans) else frames[0].extents[0].offsets

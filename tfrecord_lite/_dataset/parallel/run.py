@@ -5,78 +5,100 @@ from __future__ import annotations
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
 from ..._codec.buffers import Allocate
 from ..._columns.decode.assemble import Decoded
-from ..._cores.processes import Call, WorkerFailed, pool_for
+from ..._cores.processes import Call, Pool, WorkerDied, WorkerFailed
+from ..._cores.user_code import holds_random_state
 from ..._errors import TFRecordError, warn
 from ..._limits import limits
 from ..decoding import Decoding
 from ..epoch import Epoch
-from ..files.shard_set import ShardSet
+from ..files.pieces import within
 from ..steps.base import Turn
 from ..view import View
 from .choice import feed_for
 from .feeds import Feed
 from .job import Assignment, Job, Outcome
 from .tasks import Pace, Task, grouped
+from .workers import Workers
 
 _SPARE_TASKS = 2
+_OWN_RANDOM_STATE = (
+    "map's function holds a random generator, and each worker's copy would repeat the same values, "
+    "so no workers are used. Pass random=True to map, and use the generator that it is then given."
+)
 
 
 def decode_on_workers(
-    view: View, decoding: Decoding, epoch: Epoch, turn: Turn
+    view: View, decoding: Decoding, epoch: Epoch, turn: Turn, workers: Workers
 ) -> Iterator[Decoded]:
     """Yield what `decoding` would make of the epoch's records."""
-    job = Job(decoding.detached(), turn, view.files.options, limits)
-    feed = feed_for(view, decoding, epoch)
-    if isinstance(feed, Feed):
-        yield from _Reading(feed, decoding, job).blocks(view.files, turn.cores or 1)
+    count = epoch.cores or 1
+    if holds_random_state([step.fingerprint() for step in decoding.steps]):
+        warn(RuntimeWarning(_OWN_RANDOM_STATE))
+        yield from decoding.decode(view.epoch_pieces(epoch), turn)
+    elif isinstance(feed := feed_for(view, decoding, epoch, count), Feed):
+        yield from Reading(view, feed, decoding, turn, workers, count).blocks()
     else:
         yield from decoding.decode(feed, turn)
 
 
-class _Reading:
-    def __init__(self, feed: Feed[Any], decoding: Decoding, job: Job) -> None:
-        self._feed, self._decoding, self._job = feed, decoding, job
-        self._pace = Pace(job.turn.batch_size or 1, expands=decoding.expands)
+class Reading:
+    """With a number of workers that the caller chose. What they fail at is done here."""
+
+    def __init__(
+        self,
+        view: View,
+        feed: Feed[Any],
+        decoding: Decoding,
+        turn: Turn,
+        workers: Workers,
+        count: int,
+    ) -> None:
+        self._feed, self._decoding, self._workers, self._count = feed, decoding, workers, count
+        self._job = Job(decoding.detached(), turn, view.files.options, limits)
+        self._pace = Pace(turn.batch_size or 1, expands=decoding.expands)
+        self._pool: Pool | None = None
         self._has_warned = False
 
-    def blocks(self, files: ShardSet, workers: int) -> Iterator[Decoded]:
+    def blocks(self) -> Iterator[Decoded]:
         tasks = grouped(self._feed.runs(), self._pace)
         first = list(islice(tasks, 2))
         if len(first) < 2:  # It is not worth a process.
             yield from chain.from_iterable(map(self._alone, first))
             return
-        call = pool_for(files, workers).caller(self._job)
-        started = ((task, self._started(call, task)) for task in chain(first, tasks))
-        waiting = deque(islice(started, workers + _SPARE_TASKS - 1))
+        started = ((task, self._started(task)) for task in chain(first, tasks))
+        waiting = deque(islice(started, self._count + _SPARE_TASKS - 1))
         try:
             while waiting:
-                waiting.extend(islice(started, 1))
-                if isinstance(result := self._result(*waiting[0]), Outcome):
-                    waiting.popleft()
+                waiting.extend(islice(started, self._count + _SPARE_TASKS - len(waiting)))
+                result, (task, _) = self._result(*waiting[0]), waiting.popleft()
+                if isinstance(result, Outcome):
+                    if task.done < task.rows:
+                        waiting.appendleft((task, self._started(task)))
                     yield from result.blocks
                     continue
-                task, _ = waiting.popleft()
-                yield from self._alone(task)
-                self._explain(result)
+                yield from self._made_up_for(task, result)
                 if self._feed.takes_over:
                     return
-        finally:
-            for _, each in waiting:
-                if isinstance(each, Call):
-                    each.running.cancel()
+        except KeyboardInterrupt:
+            if self._pool:
+                self._pool.executor.abandon_calls()
+            raise
 
-    def _started(self, call: Callable[..., Call], task: Task[Any]) -> Call | Exception:
+    def _started(self, task: Task[Any]) -> Call | Exception:
         def assignment(allocate: Allocate) -> Assignment:
-            return Assignment(task.first, task.rows, self._feed.frames(task, allocate))
+            return Assignment(task.first, task.rows, task.done, self._feed.frames(task, allocate))
 
         try:
-            return task.error or call(assignment)
+            if self._pool is None:
+                self._pool = self._workers.pool(self._count, self._decoding.runs_users_code)
+                self._call = self._pool.caller(self._job)
+            return task.error or self._call(assignment)
         except (TFRecordError, WorkerFailed) as error:
             return error
 
@@ -87,23 +109,40 @@ class _Reading:
             outcome: Outcome = call.result()
             for said in outcome.warnings:
                 _warn_again(*said)
-            self._feed.check(task, outcome.footers)
-        except (TFRecordError, WorkerFailed, Warning) as error:
+            if task.done + (rows := sum(block.rows for block in outcome.blocks)) == task.rows:
+                self._feed.check(task, outcome.footers)
+        except (TFRecordError, WorkerFailed, WorkerDied, Warning) as error:
             return error
-        self._pace.note(task.rows, outcome.seconds, call.result_bytes())
+        task.done += rows
+        self._pace.note(rows, outcome.seconds, call.result_bytes())
         return outcome
 
     def _alone(self, task: Task[Any]) -> Iterator[Decoded]:
-        turn = self._job.turn
+        turn, pieces = self._job.turn, within(self._feed.alone(task), slice(task.done, None))
         return self._decoding.decode(
-            self._feed.alone(task), turn._replace(first=turn.first + task.first)
+            pieces, turn._replace(first=turn.first + task.first + task.done)
         )
 
-    def _explain(self, failure: Exception) -> None:
-        """Warn of a failure that has not come again here, and so lay with the workers."""
+    def _made_up_for(self, task: Task[Any], failure: Exception) -> Iterator[Decoded]:
+        if isinstance(failure, WorkerDied):
+            raise failure
+        yield from self._alone(task)
+        # It has not come again here, and so lay with the workers.
         if isinstance(failure, WorkerFailed) and not self._has_warned:
             self._has_warned = True
             warn(RuntimeWarning(f"a worker failed, so this process did its work. {failure}"))
+
+
+class ReadingOnTrial(Reading):
+    """With workers that nobody asked for. They are given up in silence."""
+
+    def _started(self, task: Task[Any]) -> Call | Exception:
+        return super()._started(task) if self._workers.trial.are_on else WorkerFailed()
+
+    def _made_up_for(self, task: Task[Any], failure: Exception) -> Iterator[Decoded]:
+        if self._workers.trial.are_on:
+            self._workers.trial.fail(for_good=True)
+        return self._alone(task)
 
 
 def _warn_again(message: str, category: type[Warning], file: str, line: int) -> None:

@@ -11,7 +11,7 @@ from ..._storage.frame_reader import block_bytes_for
 _Part = TypeVar("_Part")
 
 # Sending a task takes about a millisecond, and so it should be worth ten or more.
-_BLOCKS, _MOST_BYTES = 4, 20 * 2**20
+_BLOCKS, MOST_BYTES = 4, 20 * 2**20
 _FIRST_ROWS, _MOST_GROWTH = 2**12, 16
 _SECONDS = 0.05  # Where steps are slow, so that the workers finish together.
 
@@ -25,6 +25,7 @@ class Task(Generic[_Part]):
     rows: int = 0
     parts: list[_Part] = field(default_factory=list)
     error: Exception | None = None  # What reading raised after these rows.
+    done: int = 0  # A worker stops early if its results are far larger than was expected.
 
 
 def block_rows(frame_bytes: float) -> int:
@@ -32,7 +33,7 @@ def block_rows(frame_bytes: float) -> int:
 
 
 def task_rows(frame_bytes: float) -> int:
-    return min(_BLOCKS * block_rows(frame_bytes), max(int(_MOST_BYTES / frame_bytes), 1))
+    return min(_BLOCKS * block_rows(frame_bytes), max(int(MOST_BYTES / frame_bytes), 1))
 
 
 class Pace:
@@ -46,7 +47,7 @@ class Pace:
         return max(min(suitable, self._most) // self.batch_size, 1) * self.batch_size
 
     def note(self, rows: int, seconds: float, result_bytes: int) -> None:
-        load = max(result_bytes / _MOST_BYTES, self._expands * seconds / _SECONDS)
+        load = max(result_bytes / MOST_BYTES, self._expands * seconds / _SECONDS)
         self._most = int(rows / max(load, 1 / _MOST_GROWTH))
 
 

@@ -46,6 +46,10 @@ class Step:
         """Return the features of what it delivers."""
         raise NotImplementedError
 
+    def fitting_rows(self, columns: Columns, room: int) -> int | None:
+        """Count the first rows whose results take at most so many bytes, if it can tell."""
+        return None
+
     def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
         """Return the `delivered` columns. An error's record counts from the first row given."""
         raise NotImplementedError

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..._columns.decode.assemble import Decoded, slicer
-from ..._columns.decode.rebatch import join_columns
+from ..._columns.decode.assemble import Decoded
+from ..._columns.decode.rebatch import join_batches, take_rows
 from ..._columns.feature import Feature
 from ..._columns.forms import Columns, approximate_bytes
-from ..._cores.threads import core_count
+from ..._cores.counting import core_count
 from ..._errors import TFRecordError, located
 from .base import Step, Turn
 
@@ -30,8 +30,8 @@ class Placed(NamedTuple):
     def between(self, start: int, stop: int) -> Placed:
         if stop - start == self.rows:
             return self
-        place = self.place
-        return Placed(_sliced(self.columns, start, stop), stop - start, lambda n: place(start + n))
+        place, columns = self.place, take_rows(self.columns, slice(start, stop))
+        return Placed(columns, stop - start, lambda row: place(start + row))
 
 
 class Chain:
@@ -57,7 +57,8 @@ class Chain:
                 stop = min(start + count, block.rows) if self._expands else block.rows
                 slab = block.between(start, stop)
                 meanwhile = upcoming.read if stop == block.rows and first > turn.first else None
-                result, fault = self._applied(slab, turn._replace(first=first, meanwhile=meanwhile))
+                here = turn._replace(first=first, meanwhile=meanwhile)
+                result, fault = self._applied(slab, here, unit, 2 * budget)
                 if result.rows:
                     yield result
                 if fault:
@@ -68,12 +69,20 @@ class Chain:
                     size = sum(map(approximate_bytes, result.columns.values()))
                     count = min(4 * count, budget * result.rows // max(size, 1))
                     count = max(count // unit, 1) * unit
-                start, first = stop, first + slab.rows
+                start, first = start + result.rows, first + result.rows
 
-    def _applied(self, slab: Placed, turn: Turn) -> tuple[Decoded, TFRecordError | None]:
-        """Return the results for the rows before the first fault, and that fault."""
+    def _applied(
+        self, slab: Placed, turn: Turn, unit: int, room: int
+    ) -> tuple[Decoded, TFRecordError | None]:
+        """Return the results for the rows that fit the room and precede any fault, and that."""
         columns, rows, fault = slab.columns, slab.rows, None
+        may_cut = True  # Rows that are cut off come again, and a user's function gets each once.
         for step, features in self._steps:
+            may_cut &= not step.is_users
+            fitting = step.fitting_rows(columns, room) if may_cut and rows > unit else None
+            if fitting is not None and fitting < rows:
+                rows, fault = max(fitting // unit, 1) * unit, None
+                columns = take_rows(columns, slice(0, rows))
             while True:
                 try:
                     columns = step.apply(columns, features, turn)
@@ -82,7 +91,7 @@ class Chain:
                     if step.is_users or not error.record:
                         return Decoded({}, 0), error
                     rows, fault = error.record, error
-                    columns = _sliced(columns, 0, rows)
+                    columns = take_rows(columns, slice(0, rows))
         return Decoded(columns, rows), fault
 
 
@@ -105,10 +114,6 @@ class _ReadAhead(Iterator[Placed]):
         if isinstance(found, Exception):
             raise found
         return next(self._blocks) if found is None else found
-
-
-def _sliced(columns: Columns, start: int, stop: int) -> Columns:
-    return {name: slicer(column)(slice(start, stop)) for name, column in columns.items()}
 
 
 def _whole_batches(blocks: Iterable[Placed], size: int) -> Iterator[Placed]:
@@ -143,5 +148,4 @@ def _joined(blocks: Sequence[Placed]) -> Placed:
         number = bisect_right(firsts, row) - 1
         return places[number](row - firsts[number])
 
-    columns = {n: join_columns([block.columns[n] for block in blocks]) for n in blocks[0].columns}
-    return Placed(columns, firsts[-1], place)
+    return Placed(join_batches([block.columns for block in blocks]), firsts[-1], place)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._codec.buffers import offsets_of
+from ..._codec.buffers import Array, offsets_of
 from ..._columns.decode.assemble import as_nested, finished, full_column, with_missing
 from ..._columns.feature import (
     Feature,
@@ -30,7 +30,10 @@ from ..._columns.ragged import Ragged, ragged_of
 from ..._columns.to_array import to_array
 from ..._cores.threads import for_each_number
 from ..._errors import SchemaError, TFRecordError, located
+from ..._limits import check_limit, limits
 from .base import Step, Turn
+
+_USUAL_RATIO = 100  # The most that photographs are compressed.
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,14 @@ class _ImageStep(Step):
 
 
 class DecodeImages(_ImageStep):
+    def fitting_rows(self, columns: Columns, room: int) -> int | None:
+        sizes = [
+            _Images(cells_of(finished(columns[name])), Turn()).bytes_by_row(form.result_bytes)
+            for name, form in self.forms.items()
+            if name in columns
+        ]
+        return int(np.cumsum(sum(sizes)).searchsorted(room, "right")) if sizes else None
+
     def _feature(self, encoded: Feature, form: ImageForm) -> Feature:
         dtype, shape = form.type.dtype, (*without_dimensions(encoded).shape, *form.type.shape)
         nested = is_nested(encoded)
@@ -72,6 +83,7 @@ class DecodeImages(_ImageStep):
         return with_meaning(feature, meaning_of(encoded))
 
     def _column(self, images: _Images, form: ImageForm, feature: Feature) -> Column:
+        images.check_size(form)
         shape, tail = fixed_shape(feature), ragged_tail(feature)
         if None in form.type.shape or (shape is None and tail is None):
             pixels = images.results(form.pixels, [None] * len(images.contents))
@@ -119,6 +131,22 @@ class _Images:
         self.cells, self._turn = cells, turn
         found = [(row, content) for row, cell in enumerate(cells) for content in images_in(cell)]
         self._rows, self.contents = [row for row, _ in found], [content for _, content in found]
+
+    def bytes_by_row(self, size_of: Callable[[bytes], int]) -> Array:
+        sizes = np.fromiter(map(size_of, self.contents), float, len(self.contents))
+        return np.bincount(np.array(self._rows, np.intp), sizes, len(self.cells))
+
+    def check_size(self, form: ImageForm) -> None:
+        """Refuse a list of images that makes too much from too little. Footage does not."""
+        if len(set(self._rows)) == len(self._rows):
+            return
+        sizes = self.bytes_by_row(form.result_bytes)
+        for row in np.flatnonzero(sizes > limits.expanded_bytes).tolist():
+            if sizes[row] > _USUAL_RATIO * self.bytes_by_row(len)[row]:
+                try:
+                    check_limit("expanded_bytes", int(sizes[row]), "its images take {} bytes")
+                except TFRecordError as error:
+                    raise located(error, record=row) from None
 
     def results(self, function: Callable[[bytes], Any], room: Any) -> Any:
         def job(number: int) -> None:

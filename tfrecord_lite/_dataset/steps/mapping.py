@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._columns.conform import conformed, exact_feature
 from ..._columns.decode.assemble import finished, slicer
-from ..._columns.decode.rebatch import join_columns
+from ..._columns.decode.rebatch import join_batches
 from ..._columns.feature import (
     Feature,
     fixed_shape,
@@ -62,8 +62,9 @@ class Map(Step):
         """Find the features by trying the function. What it leaves alone keeps its own."""
         before = {name: _shapes(column) for name, column in sample.items()}
         labels = {n: copy.deepcopy(cells_of(c)) for n, c in sample.items() if _is_label(given[n])}
+        old_names = {id(column): name for name, column in reversed(sample.items())}
         for name, column in self._called(sample, Turn()).items():
-            old = next((old for old, each in sample.items() if each is column), None)
+            old = old_names.get(id(column))
             # It may have been changed in place.
             is_same = old is not None and _shapes(column) == before[old]
             if old in labels:
@@ -102,7 +103,7 @@ class Map(Step):
                 rows.append(self._mapped(one, delivered, turn._replace(first=turn.first + row)))
             except SchemaError as error:
                 raise located(error, record=row) from None
-        return {name: join_columns([each[name] for each in rows]) for name in delivered}
+        return join_batches(rows)
 
     def _called(self, batch: Columns, turn: Turn) -> Columns:
         arguments: list[Any] = [dict(batch)]
@@ -128,7 +129,7 @@ class Map(Step):
             )
             fix = f"The schema is of all that it returns, and has {list(delivered)}."
             raise SchemaError(f"map's function {cause}.", feature=name, hint=fix)
-        return {
+        columns = {
             name: result[name]
             if name in self._passed
             and result[name] is batch[self._passed[name]]
@@ -136,6 +137,13 @@ class Map(Step):
             else _conformed(name, feature, result[name])
             for name, feature in delivered.items()
         }
+        return _apart(columns)
+
+
+def _apart(columns: Columns) -> Columns:
+    """Copy each column that is another too, so that a change to one leaves the other alone."""
+    names = {id(column): name for name, column in reversed(columns.items())}
+    return {n: c if names[id(c)] == n else copy.deepcopy(c) for n, c in columns.items()}
 
 
 def _is_label(feature: Feature) -> bool:

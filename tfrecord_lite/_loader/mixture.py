@@ -1,0 +1,143 @@
+"""`mix=`: batches with a fixed share of rows from each of several datasets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import count, islice
+
+import numpy as np
+
+from .._columns.decode.rebatch import join_batches, take_rows
+from .._columns.feature import (
+    Feature,
+    is_nested,
+    may_be_missing,
+    meaning_of,
+    type_text,
+    without_dimensions,
+)
+from .._columns.forms import Columns, row_count
+from .._dataset.dataset import Dataset
+from .._dataset.epoch import Epoch
+from .._dataset.internals import Internals
+from .._dataset.parallel.workers import Workers
+from .._errors import SchemaError
+
+
+def whole_weights(weights: Sequence[float], count: int) -> list[int]:
+    """Return the least whole numbers in the same proportions, as they are written in decimals."""
+    try:
+        exact = [Fraction(str(weight)) for weight in weights]
+    except (TypeError, ValueError):
+        exact = []
+    if len(exact) != count or not any(exact) or min(exact) < 0:
+        raise ValueError(
+            f"mix must have a weight for each of the {count} datasets, none below 0 and one above, "
+            f"not {weights!r:.100}"
+        )
+    shares = [weight / sum(exact) for weight in exact]
+    total = math.lcm(*(share.denominator for share in shares))
+    return [int(share * total) for share in shares]
+
+
+def check_alike(datasets: Sequence[Dataset]) -> None:
+    first = datasets[0].schema
+    meanings = {name: meaning_of(feature) for name, feature in first.items()}
+    for number, schema in enumerate(each.schema for each in datasets):
+        for name in {**first, **schema}:
+            there, here = _form(first.get(name)), _form(schema.get(name))
+            if there != here:
+                cause = f"it is {there} in dataset 0 of the mix, and {here} in dataset {number}."
+                raise SchemaError(cause, feature=name, hint="Use columns=, schema= or map.")
+            meanings[name] = meanings[name].merged(meaning_of(schema[name]))
+            if conflict := meanings[name].conflict:
+                cause = f"dataset {number} of the mix has other classes: {conflict}."
+                raise SchemaError(cause, feature=name)
+
+
+def _form(feature: Feature | None) -> str:
+    """Describe all that decides what its column is like in a batch."""
+    if feature is None:
+        return "absent"
+    kinds = "optional " * may_be_missing(feature) + "nested " * is_nested(feature)
+    return kinds + type_text(feature.dtype, without_dimensions(feature).shape)
+
+
+def rows_given(weights: Sequence[int], size: int, start: int) -> Iterator[list[int]]:
+    """Yield each source's total of rows after `start` batches, and after each further one.
+
+    Each total is its exact share, rounded up or down. Those that are rounded down are the ones
+    whose next row falls due last, which keeps every total from ever having to shrink. No row waits
+    for longer than the rarest source's interval, so that is all the history that matters.
+    """
+    total, common = sum(weights), math.lcm(*weights)
+    first = max(start - total // (size * min(weights)) - 2, 0)
+    given, intervals = [0] * len(weights), [common // weight for weight in weights]
+    for batch in count(first):
+        rows = batch * size
+        before, given = given, [-(-rows * weight // total) for weight in weights]
+        may_wait = [
+            (given[source] * intervals[source], source)
+            for source, weight in enumerate(weights)
+            if given[source] > before[source] and rows * weight % total
+        ]
+        for _, source in sorted(may_wait, reverse=True)[: sum(given) - rows]:
+            given[source] -= 1
+        if batch >= start:
+            yield given
+
+
+def mixed(
+    datasets: Sequence[Dataset],
+    weights: Sequence[int],
+    epoch: Epoch,
+    length: int,
+    workers: Sequence[Workers],
+) -> Iterator[Columns]:
+    """Yield the rest of an epoch of `length` batches. The sources' own epochs run on across it."""
+    used = [number for number, weight in enumerate(weights) if weight]
+    totals = rows_given([weights[n] for n in used], epoch.size, epoch.number * length + epoch.start)
+    before, sources = next(totals), []
+    for number, given in zip(used, before, strict=True):
+        size = -(-epoch.size * weights[number] // sum(weights))
+        own = replace(epoch, size=size, source=number, pad=None)
+        own = replace(own, drop_remainder=False, equal_batches=False)
+        sources.append(_Source(datasets[number], own, given, workers[number]))
+    for after in islice(totals, max(length - epoch.start, 0)):
+        counts, before = np.subtract(after, before).tolist(), after
+        parts = [p for each, rows in zip(sources, counts, strict=True) for p in each.take(rows)]
+        # Spread out, so that each device's slice of a batch has the same shares.
+        places = np.concatenate([np.arange(0.5, rows) / rows for rows in counts if rows])
+        batch = take_rows(join_batches(parts), places.argsort(kind="stable"))
+        yield batch | ({epoch.pad: np.ones(epoch.size, bool)} if epoch.pad else {})
+
+
+class _Source:
+    """One dataset's rows, epoch after epoch, from where it has `given` so many."""
+
+    def __init__(self, dataset: Dataset, epoch: Epoch, given: int, workers: Workers) -> None:
+        if not (rows := len(epoch.share(len(dataset)))):
+            whose = f"no records for rank {epoch.rank}" if len(dataset) else "no records"
+            raise ValueError(f"dataset {epoch.source} of the mix has {whose}")
+        number, place = divmod(given, rows)
+        start, self._used = divmod(place, epoch.size)
+        self._batches = _epochs(dataset, replace(epoch, number=number, start=start), workers)
+        self._batch: Columns = {}
+
+    def take(self, rows: int) -> Iterator[Columns]:
+        while rows:
+            self._batch = batch = self._batch or next(self._batches)
+            stop = min(self._used + rows, row_count(batch))
+            yield take_rows(batch, slice(self._used, stop))
+            rows, self._used = rows - (stop - self._used), stop
+            if stop == row_count(batch):
+                self._batch, self._used = {}, 0
+
+
+def _epochs(dataset: Dataset, epoch: Epoch, workers: Workers) -> Iterator[Columns]:
+    while True:
+        yield from Internals(dataset).batches(epoch, workers)
+        epoch = replace(epoch, number=epoch.number + 1, start=0)

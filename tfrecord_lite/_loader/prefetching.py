@@ -1,0 +1,70 @@
+"""The threads that make a pass's batches before they are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .._columns.forms import Columns, approximate_bytes
+from .._cores.ahead import Ahead, stop
+from .plan import Plan
+
+Placed = tuple[int, int, Any]
+
+# Decoding comes in bursts of many small batches, which two that are ready would not cover.
+_DECODED_BYTES = 2**24
+_MEASURED_BYTES, _LEAST_BYTES = 2**19, 2**16
+_PATIENCE = 1  # Seconds to wait for a thread, which may be stuck in the user's code.
+
+
+class Pass:
+    """One thread decodes. Another runs the user's code, on only `prefetch` batches ahead."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        start: tuple[int, int],
+        prefetch: int,
+        finish: Callable[[Columns], Any] | None,
+    ) -> None:
+        self._plan, self._threads = plan, list[Ahead[Placed]]()
+        self.batches: Iterator[Placed] = plan.one_pass(*start)
+        if prefetch:
+            room = 0 if plan.runs_users_code else _DECODED_BYTES
+            self._work_ahead(max(1 if finish else prefetch, plan.run_length), room)
+        if finish:
+            self.batches = _finished(self.batches, finish)
+        if finish and prefetch:
+            self._work_ahead(prefetch, 0)
+
+    def _work_ahead(self, count: int, room: int) -> None:
+        self.batches = Ahead(self.batches, count, room, _Sizes() if room else lambda _: 0)
+        self._threads.append(self.batches)
+
+    def stop(self, *, keep_workers: bool = False) -> None:
+        threads, self._threads, self.batches = self._threads, [], iter(())
+        stop(threads, _PATIENCE)
+        if not keep_workers:
+            self._plan.release_workers()
+            stop(threads, _PATIENCE)  # One that waited for a stuck worker can end now.
+
+
+def _finished(batches: Iterator[Placed], finish: Callable[[Columns], Any]) -> Iterator[Placed]:
+    """A generator, in which a StopIteration from `finish` is an error and not the epoch's end."""
+    for epoch, done, batch in batches:
+        yield epoch, done, finish(batch)
+        del batch
+
+
+class _Sizes:
+    """Measures a batch now and then, and takes those between to be alike."""
+
+    def __init__(self) -> None:
+        self._size = self._unmeasured = 0
+
+    def __call__(self, placed: Placed) -> int:
+        if self._unmeasured <= 0:
+            self._size = max(approximate_bytes(placed[2]), _LEAST_BYTES)
+            self._unmeasured = _MEASURED_BYTES
+        self._unmeasured -= self._size
+        return self._size
