@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from .evicted import BATCH, RECORDS, summary
 from .images import CASES
-from .measure import CORES, Peer, call_alone, compare
-from .reading import memory, reading
+from .measure import CORES, Peer, call_alone, compare, in_turns, ratio_of
+from .reading import feeding, memory, reading
 from .report import Ratios, machine, show, show_ratios
 from .workloads import WORKLOADS
 from .writing import writing
@@ -40,13 +40,17 @@ def corpus(options: argparse.Namespace, folder: str) -> None:
             repeats = max(round(options.scale * _CORPUS_BYTES / size), 1)
             theirs.call("repeat", source, paths[0], repeats)
             baseline = theirs.timer("read", specs, paths, theirs.call("tune", specs, paths))
-            return {
-                name: compare(baseline, ours.timer("read", specs, paths, workers), options.rounds)
-                for name, workers in (("workers", CORES), ("default", None))
+            timers = {
+                "Loader": ours.timer("loader", specs, paths),
+                "workers": ours.timer("read", specs, paths, CORES),
+                "batches": ours.timer("read", specs, paths),
             }
+            times = in_turns(timers | {"tf.data": baseline}, options.rounds)
+            ours.forget()
+            return {name: ratio_of(times["tf.data"], times[name]) for name in timers}
 
         rows = ((name, measure(file)) for name, file in _CORPUS_FILES.items())
-        show_ratios("Public files", ["workers", "default"], rows)
+        show_ratios("Public files", ["Loader", "workers", "batches"], rows)
 
 
 def episodes(options: argparse.Namespace, folder: str) -> None:
@@ -189,7 +193,10 @@ def cliffs(options: argparse.Namespace, folder: str) -> None:
 
 
 def scaling(options: argparse.Namespace, folder: str) -> None:
-    rows = [["Import time ÷ NumPy's", call_alone("scaling", "import_time")]]
+    rows = [
+        [f"Importing NumPy and {what} ÷ NumPy", call_alone("scaling", "import_time", names)]
+        for what, names in [("the package", "limits"), ("its `Loader`", "Loader")]
+    ]
     for name in ("large.h5", "large.npy"):
         call_alone("scaling", "make_source", f"{folder}/{name}")
         rows.append(
@@ -214,7 +221,7 @@ def conversions(options: argparse.Namespace, folder: str) -> None:
 _PARTS = {
     part.__name__: part
     for part in (
-        *(reading, writing, memory, corpus, episodes, images),
+        *(reading, feeding, writing, memory, corpus, episodes, images),
         *(tables, evicted, accuracy, stores, cliffs, scaling, conversions),
     )
 }

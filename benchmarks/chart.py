@@ -18,7 +18,7 @@ def draw(ratios: dict[str, Ratio], path: str) -> None:
     bars = axes.barh(list(ratios), medians, xerr=spread, color="#7fb3d0", ecolor="#555555")
     axes.bar_label(bars, fmt="%.1f×", padding=4)
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(title="batches(256) with workers, against tuned tf.data", xmargin=0.1)
+    axes.set(title="Loader with its defaults, against tuned tf.data", xmargin=0.1)
     axes.set_xlabel("times as fast: the median and range of the rounds")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .measure import Case, Digest, drain
+from .measure import Case, Digest, drain, settled
 
-_SHARDS = 4
+_SHARDS, _BATCH = 4, 8
 
 
 def repeat(source: str, folder: str, times: int) -> int:
@@ -43,8 +43,8 @@ def with_lite(folder: str, decode: bool) -> Case:
     import tfrecord_lite as tfr
 
     stored = tfr.Dataset(folder, split="train")
-    episodes = stored.decode_images() if decode else stored
-    return Case(lambda: drain(episodes), _digest(stored))
+    episodes = tfr.Loader(stored.decode_images() if decode else stored, _BATCH)
+    return settled(Case(lambda: drain(episodes), _digest(stored)))
 
 
 def with_tfds(folder: str, decode: bool) -> Case:

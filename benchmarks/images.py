@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import glob
 import io
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .measure import Case, drain, megabytes
+from .measure import Case, drain, megabytes, settled
 
 
 class Kind(NamedTuple):
@@ -63,7 +64,7 @@ def with_lite(name: str, folder: str, antialias: bool | None) -> Case:
     options = {"size": kind.size or kind.stored, "antialias": antialias is not False}
     pixels = tfr.Dataset(f"{folder}/images").decode_images(color="rgb", **options)
     _latest[:] = [lambda: next(pixels.batches(_BATCH))["image"]]
-    return Case(lambda: drain(pixels.batches(_BATCH)))
+    return settled(Case(partial(drain, tfr.Loader(pixels, _BATCH))))
 
 
 def with_tensorflow(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import math
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ import numpy as np
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
 LEAST_SECONDS = 1.0  # A shorter run would charge tf.data too much for starting.
+_SETTLING_SECONDS, _BUSY_SECONDS, _STEP_SECONDS = 3, 5, 0.0005
 _MARGIN = 1.4  # A long epoch takes less for each record than the short one that is timed first.
 
 
@@ -28,7 +30,7 @@ class Case(NamedTuple):
     action: Callable[[], object]
     digest: dict[str, int] | None = None
     before: Callable[[], object] = lambda: None
-    passes: int = 1  # How often the action goes over the data. A time is that of one pass.
+    passes: float = 1  # How often the action goes over the data. A time is that of one pass.
 
     def seconds(self) -> float:
         self.before()
@@ -51,6 +53,30 @@ def paced(epoch_of: Callable[[list[str]], Callable[[], object]], shards: list[st
         if not os.path.exists(link):
             os.link(path, link)
     return Case(epoch_of(list(links)), passes=passes)
+
+
+def settled(case: Case) -> Case:
+    """Run it until `workers="auto"` has made its choice, as in any run of over a few seconds."""
+    seconds = 0.0
+    while seconds < _SETTLING_SECONDS:
+        seconds += case.seconds() * case.passes
+    return case
+
+
+def busy_share(batches: Iterable[object], pause: float) -> float:
+    """Return a training loop's time with no data, divided by its time with these batches."""
+
+    def step(_: object) -> None:
+        for _ in range(turns):  # It counts, since a loop on the clock would hide a lost GIL.
+            pass
+        time.sleep(pause)
+
+    turns = 10**5
+    turns = round(turns * _STEP_SECONDS / Case(lambda: [0 for _ in range(turns) if False]).median())
+    steps = math.ceil(_BUSY_SECONDS / (_STEP_SECONDS + pause))
+    idle = Case(lambda: drain(map(step, range(steps // 5)))).seconds() / (steps // 5)
+    next(batches := iter(batches))
+    return idle * steps / Case(lambda: drain(map(step, itertools.islice(batches, steps)))).seconds()
 
 
 def drain(items: Iterable[object]) -> Iterator[object]:

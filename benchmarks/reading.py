@@ -17,22 +17,24 @@ from .measure import CORES, Peer, Timer, compare, in_turns, ratio_of
 from .report import Ratios, microseconds, show, show_ratios
 from .workloads import Spec, make
 
-_RELEASED = "9c4b766f887055bf8164bb465fd15cb8c2603db4"
-_SHARDS = 4
+_RELEASED = "0760e17"
+_SHARDS, _BATCH = 4, 256
 # Each measure is a baseline's time over one of ours.
 _QUICK = {
-    "workers": ("tf.data", "workers"),
-    "workers, against the release": ("released", "workers"),
-    "to_dataset": ("tf.data", "to_dataset"),
+    "Loader": ("tf.data", "Loader"),
+    "Loader, shuffled": ("tf.data, shuffled", "Loader, shuffled"),
+    "workers, against the release": ("released, workers", "workers"),
 }
 _ALL = _QUICK | {
-    "default": ("tf.data", "default"),
+    "Loader, against Grain": ("Grain", "Loader, shuffled"),
+    "workers": ("tf.data", "workers"),
+    "batches": ("tf.data", "batches"),
+    "batches, against the release": ("released", "batches"),
     "one core": ("tf.data, one core", "one core"),
-    "to_dataset, workers": ("tf.data", "to_dataset, workers"),
-    "gzip, workers": ("tf.data, gzip", "gzip, workers"),
-    "gzip, default": ("tf.data, gzip", "gzip"),
+    "gzip, Loader": ("tf.data, gzip", "gzip, Loader"),
+    "gzip, batches": ("tf.data, gzip", "gzip"),
     "rows": ("tfrecord", "rows"),
-    "shuffled": ("default", "shuffled"),
+    "permuted": ("batches", "permuted"),
 }
 
 
@@ -67,12 +69,15 @@ class _Sides(ExitStack):
         self._released = start(Peer("with_lite", package=_released_package(folder)))
         self._their_core = start(Peer("with_tensorflow", one_core=True))
         self._our_core = start(Peer("with_lite", one_core=True))
-        self._tfrecord = start(Peer("with_tfrecord"))
+        self._tfrecord, self._grain = start(Peer("with_tfrecord")), start(Peer("with_lite"))
         self.settings = ""  # Those that tf.data had in the last measurement.
 
-    def _tuned(self, peer: Peer, specs: dict[str, Spec], paths: list[str]) -> Timer:
-        self.settings = peer.call("tune", specs, paths, 0.25 if self._options.quick else 0.6)
-        return peer.timer("read", specs, paths, self.settings)
+    def _tuned(
+        self, peer: Peer, specs: dict[str, Spec], paths: list[str], shuffle: bool = False
+    ) -> Timer:
+        seconds = 0.25 if self._options.quick else 0.6
+        self.settings = peer.call("tune", specs, paths, shuffle, None, seconds)
+        return peer.timer("read", specs, paths, self.settings, shuffle)
 
     def times(self, specs: dict[str, Spec], shards: list[str]) -> dict[str, list[float]]:
         theirs, ours, rounds = self.theirs, self.ours, self._options.rounds
@@ -83,24 +88,27 @@ class _Sides(ExitStack):
             gzip = {
                 "tf.data, gzip": self._tuned(theirs, specs, gzipped),
                 "gzip": ours.timer("read", specs, gzipped),
-                "gzip, workers": ours.timer("read", specs, gzipped, CORES),
+                "gzip, Loader": ours.timer("loader", specs, gzipped),
             }
             times = in_turns(rows, rounds // 2 + 1) | in_turns(gzip, rounds // 2 + 1)
             timers = {
                 "tf.data, one core": self._tuned(self._their_core, specs, shards),
                 "one core": self._our_core.timer("read", specs, shards),
-                "shuffled": ours.timer("shuffled", specs, shards),
-                "default": ours.timer("read", specs, shards),
-                "to_dataset, workers": theirs.timer("bridge", specs, shards, CORES),
+                "permuted": ours.timer("shuffled", specs, shards),
+                "Grain": self._grain.timer("with_grain", specs, shards),
+                "batches": ours.timer("read", specs, shards),
+                "released": self._released.timer("read", specs, shards),
             }
         timers |= {
-            "to_dataset": theirs.timer("bridge", specs, shards, None),
+            "Loader, shuffled": ours.timer("loader", specs, shards, "blocks"),
+            "tf.data, shuffled": self._tuned(theirs, specs, shards, shuffle=True),
             "tf.data": self._tuned(theirs, specs, shards),
+            "Loader": ours.timer("loader", specs, shards),
             "workers": ours.timer("read", specs, shards, CORES),
-            "released": self._released.timer("read", specs, shards),
+            "released, workers": self._released.timer("read", specs, shards, CORES),
         }
         times |= in_turns(timers, rounds)
-        for peer in (theirs, ours):
+        for peer in (theirs, ours, self._released):
             peer.forget()  # And so their workers end.
         return times
 
@@ -116,7 +124,7 @@ def reading(options: argparse.Namespace, folder: str) -> None:
             results[name] = {n: ratio_of(times[a], times[b]) for n, (a, b) in measures.items()}
             if not options.quick:
                 each = (
-                    statistics.median(times[n]) / count for n in ("tf.data", "workers", "default")
+                    statistics.median(times[n]) / count for n in ("tf.data", "Loader", "batches")
                 )
                 costs = sides.ours.call("costs", specs, shards)
                 details.append([name, sides.settings, *map(microseconds, each), *costs])
@@ -125,12 +133,35 @@ def reading(options: argparse.Namespace, folder: str) -> None:
         rows = ((each[0], measure(*each)) for each in _each_workload(options, sides.theirs, folder))
         show_ratios("Reading", list(measures), rows)
     if details:
-        header = ["", "tf.data's best", "tf.data, µs", "workers, µs", "default, µs"]
+        header = ["", "tf.data's best", "tf.data, µs", "Loader, µs", "batches, µs"]
         show("Reading, a record", [*header, "Serial share", "Opening, ms"], details)
     if options.chart:
         from .chart import draw
 
-        draw({name: ratios["workers"] for name, ratios in results.items()}, options.chart)
+        draw({name: ratios["Loader"] for name, ratios in results.items()}, options.chart)
+
+
+def feeding(options: argparse.Namespace, folder: str) -> None:
+    """Both sides deliver a trainer's batches, to a step of twice tf.data's time for one."""
+
+    def measure(specs: dict[str, Spec], count: int, shards: list[str]) -> Ratios:
+        found = {}
+        for suffix, shuffle in [("", False), (", shuffled", "blocks")]:
+            tuned = theirs.call("tune", specs, shards, bool(shuffle), _BATCH)
+            baseline = theirs.timer("read", specs, shards, tuned, bool(shuffle), _BATCH)
+            pause = 2 * baseline.seconds() * _BATCH / count
+            shares = {
+                "tf.data": theirs.call("busy", specs, shards, tuned, bool(shuffle), pause),
+                "Loader": ours.call("busy", specs, shards, shuffle, pause),
+            }
+            found |= {f"{n}{suffix}": ratio_of([share], [1]) for n, share in shares.items()}
+        return found
+
+    with Peer("with_tensorflow") as theirs, Peer("with_lite") as ours:
+        rows = ((name, measure(*rest)) for name, *rest in _each_workload(options, theirs, folder))
+        show_ratios(
+            "Busy share", ["Loader", "tf.data", "Loader, shuffled", "tf.data, shuffled"], rows
+        )
 
 
 def _growth(name: str, specs: dict[str, Spec], path: str) -> list[str]:

@@ -16,18 +16,17 @@ from .measure import Case, Timer, compare, megabytes
 _SOURCE_SHAPE = (500_000, 1000)  # 2 GB of float32.
 
 
-def import_time() -> str:
-    def timer(module: str) -> Timer:
-        code = (
-            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-        )
+def import_time(names: str) -> str:
+    def timer(line: str) -> Timer:
+        code = f"import time; t = time.perf_counter(); {line}; print(time.perf_counter() - t)"
         environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
         return Timer(
             lambda: float(subprocess.check_output([sys.executable, "-c", code], env=environment)),
             None,
         )
 
-    return str(compare(timer("tfrecord_lite"), timer("numpy"), 21))
+    ours = timer(f"import numpy; from tfrecord_lite import {names}")
+    return str(compare(ours, timer("import numpy"), 21))
 
 
 def make_source(path: str) -> None:

@@ -15,8 +15,10 @@ import numpy as np
 
 import tfrecord_lite as tfr
 
-from .measure import Case, Digest, drain, megabytes, paced, ratio_of
+from .measure import Case, Digest, busy_share, drain, megabytes, paced, ratio_of, settled
 from .workloads import Spec, make, rows_of
+
+_GRAIN_ROWS = 8192  # A whole epoch would take minutes.
 
 
 def features_of(specs: dict[str, Spec], fill: bool = False) -> dict[str, tfr.Feature]:
@@ -68,10 +70,32 @@ def _epochs(specs: dict[str, Spec], paths: list[str], **options: Any) -> Callabl
 
 
 def read(specs: dict[str, Spec], paths: list[str], workers: int | None = None) -> Case:
-    options = {"workers": workers} if workers else {}  # The released commit has no such argument.
-    case = paced(partial(_epochs, specs, **options), paths)
+    case = paced(partial(_epochs, specs, workers=workers), paths)
     case.action()  # A first epoch also checks the schema, and workers start and find offsets.
-    return case._replace(digest=digest_of(open_dataset(specs, paths[0]), **options))
+    return case._replace(digest=digest_of(open_dataset(specs, paths[0]), workers=workers))
+
+
+def loader(specs: dict[str, Spec], paths: list[str], shuffle: bool | str = False) -> Case:
+    def epoch(files: list[str]) -> Callable[[], object]:
+        return partial(drain, tfr.Loader(open_dataset(specs, files), 256, shuffle=shuffle))
+
+    return settled(paced(epoch, paths))._replace(digest=digest_at(specs, paths[0]))
+
+
+def busy(specs: dict[str, Spec], paths: list[str], shuffle: bool | str, pause: float) -> float:
+    with tfr.Loader(open_dataset(specs, paths), 256, shuffle=shuffle, repeat=True) as batches:
+        return busy_share(batches, pause)
+
+
+def with_grain(specs: dict[str, Spec], paths: list[str]) -> Case:
+    """Grain reads a source by the row. It is given no threads, which only slow it here."""
+    import grain
+
+    rows = grain.MapDataset.source(dataset := open_dataset(specs, paths)).shuffle(seed=0)
+    options, count = grain.ReadOptions(0, 0), min(len(dataset), _GRAIN_ROWS)
+    batches = rows[:count].to_iter_dataset(options).batch(256, batch_fn=list)
+    (case := Case(partial(drain, batches), passes=count / len(dataset))).action()
+    return case
 
 
 def shuffled(specs: dict[str, Spec], paths: list[str]) -> Case:

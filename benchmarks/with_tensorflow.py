@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .measure import Case, Digest, drain, paced
+from .measure import Case, Digest, busy_share, drain, paced
 from .workloads import Spec, in_new_order, make, rows_of
 
 tf.get_logger().setLevel("ERROR")
@@ -22,6 +22,12 @@ tf.get_logger().setLevel("ERROR")
 _KINDS = {"float32": tf.float32, "int64": tf.int64, "bytes": tf.string}
 # For records of at least so many bytes.
 _BATCH_SIZES = [(10**5, (4, 16, 256)), (10**4, (64, 256, 1024)), (0, (256, 1024, 4096))]
+_BUFFER, _BUFFER_BYTES = 10_000, 2**28  # Of a shuffle.
+
+
+class Settings(NamedTuple):
+    parsed: int
+    files: int
 
 
 def _feature(spec: Spec, value: Any) -> Any:
@@ -125,42 +131,84 @@ def digest_of(batches: Any) -> dict[str, int]:
     return digest.sums
 
 
-def _pipeline(specs: dict[str, Spec], paths: list[str], size: int, files_at_once: int) -> Any:
-    def batches(files: Any) -> Any:
-        records = tf.data.TFRecordDataset(files, _compression(paths[0]), buffer_size=4 * 2**20)
-        return records.batch(size)
+def _pipeline(
+    specs: dict[str, Spec], paths: list[str], settings: Settings, shuffle: bool, size: int | None
+) -> Any:
+    """With a `size`, its batches have that many rows, however many it parses at once."""
 
-    if files_at_once == 1:
-        serialized = batches(paths)
-    else:  # This gives up the order of the files, which we keep.
-        serialized = tf.data.Dataset.from_tensor_slices(paths).interleave(
-            batches, files_at_once, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False
-        )
-    return serialized.map(_parser(specs), tf.data.AUTOTUNE).prefetch(2)
+    def records(files: Any) -> Any:
+        return tf.data.TFRecordDataset(files, _compression(paths[0]), buffer_size=4 * 2**20)
+
+    def in_batches(stream: Any) -> Any:
+        if shuffle:
+            stream = stream.shuffle(min(_BUFFER, _BUFFER_BYTES // len(next(_records(paths[0])))))
+        return stream.batch(settings.parsed)
+
+    names = tf.data.Dataset.from_tensor_slices(paths)
+    # This gives up the order of the files, which we keep.
+    several = {"num_parallel_calls": tf.data.AUTOTUNE, "deterministic": False}
+    if settings.files == 1:
+        serialized = in_batches(records(paths))
+    else:
+        serialized = names.interleave(lambda n: in_batches(records(n)), settings.files, **several)
+    batches = serialized.map(_parser(specs), tf.data.AUTOTUNE)
+    if size and size != settings.parsed:  # `rebatch` takes no ragged tensors.
+        is_dense = all(None not in spec.shape for spec in specs.values())
+        batches = batches.rebatch(size) if is_dense else batches.flat_map(partial(_cut, size))
+    return batches.prefetch(2)
 
 
-def tune(specs: dict[str, Spec], paths: list[str], trial_seconds: float = 0.6) -> str:
-    """Find the best batch size, and number of files to read at a time."""
+def _cut(size: int, batch: dict[str, Any]) -> Any:
+    first = next(iter(batch.values()))
+    rows = first.nrows() if isinstance(first, tf.RaggedTensor) else tf.shape(first, "int64")[0]
+    starts = tf.data.Dataset.range(0, rows, size)
+    return starts.map(lambda n: {name: each[n : n + size] for name, each in batch.items()})
+
+
+def tune(
+    specs: dict[str, Spec],
+    paths: list[str],
+    shuffle: bool = False,
+    size: int | None = None,
+    trial_seconds: float = 0.6,
+) -> str:
+    """Find the best number of records to parse at once, and of files to read at a time."""
     record_bytes = len(next(_records(paths[0])))
     sizes = next(sizes for least, sizes in _BATCH_SIZES if record_bytes >= least)
     cores = len(os.sched_getaffinity(0))
 
-    def speed(settings: tuple[int, int]) -> float:
-        batches = iter(_pipeline(specs, paths * 1000, *settings))
+    def speed(settings: Settings) -> float:
+        batches = iter(_pipeline(specs, paths * 1000, settings, shuffle, size))
         drain(itertools.islice(batches, 2))
         start, rows = time.perf_counter(), 0
         while (seconds := time.perf_counter() - start) < trial_seconds:
             rows += next(iter(next(batches).values())).shape[0]
         return rows / seconds
 
-    size, files = max(itertools.product(sizes, {1, cores}), key=speed)
-    return f"{size} × {files}"
+    best = max(itertools.starmap(Settings, itertools.product(sizes, {1, cores})), key=speed)
+    return f"{best.parsed} × {best.files}"
 
 
-def read(specs: dict[str, Spec], paths: list[str], tuned: str) -> Case:
-    settings = [int(each) for each in tuned.split("×")]
-    case = paced(lambda files: partial(drain, _pipeline(specs, files, *settings)), paths)
-    return case._replace(digest=digest_of(_pipeline(specs, paths[:1], *settings)))
+def _settings(tuned: str) -> Settings:
+    return Settings(*map(int, tuned.split("×")))
+
+
+def read(
+    specs: dict[str, Spec],
+    paths: list[str],
+    tuned: str,
+    shuffle: bool = False,
+    size: int | None = None,
+) -> Case:
+    pipeline = partial(_pipeline, specs, settings=_settings(tuned), size=size)
+    case = paced(lambda files: partial(drain, pipeline(files, shuffle=shuffle)), paths)
+    return case._replace(digest=digest_of(pipeline(paths[:1], shuffle=False)))
+
+
+def busy(
+    specs: dict[str, Spec], paths: list[str], tuned: str, shuffle: bool, pause: float
+) -> float:
+    return busy_share(_pipeline(specs, paths * 1000, _settings(tuned), shuffle, 256), pause)
 
 
 def bridge(specs: dict[str, Spec], paths: list[str], workers: int | None) -> Case:

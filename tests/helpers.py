@@ -12,6 +12,7 @@ from pathlib import Path
 import crc32c
 import numpy as np
 import pytest
+from hypothesis import settings
 
 import tfrecord_lite as tfr
 from tfrecord_lite.compat import train
@@ -141,3 +142,8 @@ def require(package):
     """Skip a test whose package is missing, without importing it into this process."""
     if not importlib.util.find_spec(package):
         pytest.skip(f"could not import {package!r}")
+
+
+def enough_examples():
+    """The settings for a property that counts its cases, and so cannot do with a few."""
+    return settings(max_examples=max(settings().max_examples, 60))

@@ -11,7 +11,8 @@ HEAVY = {"pandas", "h5py", "typer", "rich", "tensorflow", "torch", "dask", "fssp
 
 @pytest.mark.process
 def test_importing_loads_nothing_heavy():
-    loaded = set(python("-c", "import sys, tfrecord_lite; print(*sys.modules)").stdout.split())
+    code = "import sys; from tfrecord_lite import Dataset, Loader; print(*sys.modules)"
+    loaded = set(python("-c", code).stdout.split())
     assert "tfrecord_lite" in loaded
     assert not loaded & HEAVY
 

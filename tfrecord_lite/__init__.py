@@ -7,13 +7,6 @@ are the public API. Everything that starts with an underscore may change. The ex
 
 from typing import TYPE_CHECKING
 
-from ._codec.example import decode_example, decode_sequence_example
-from ._codec.tensor import decode_tensor, encode_tensor
-from ._columns.encode.schemaless import encode_example, encode_sequence_example
-from ._columns.feature import Feature
-from ._columns.ragged import Ragged
-from ._columns.schema import Schema
-from ._dataset.dataset import Dataset
 from ._errors import (
     CorruptionWarning,
     CorruptRecordError,
@@ -24,12 +17,19 @@ from ._errors import (
 )
 from ._limits import limits
 from ._moved import register_old_modules as _register_old_modules
-from ._storage.damage import Damage
-from ._storage.records import RecordWriter, read_records
 
 if TYPE_CHECKING:
     from . import sources
+    from ._codec.example import decode_example, decode_sequence_example
+    from ._codec.tensor import decode_tensor, encode_tensor
+    from ._columns.encode.schemaless import encode_example, encode_sequence_example
+    from ._columns.feature import Feature
+    from ._columns.ragged import Ragged
+    from ._columns.schema import Schema
+    from ._dataset.dataset import Dataset
     from ._loader.loader import Loader
+    from ._storage.damage import Damage
+    from ._storage.records import RecordWriter, read_records
     from ._tools.check import Report, repair, verify
     from ._tools.convert.convert import convert
     from ._tools.describe import describe
@@ -40,20 +40,27 @@ if TYPE_CHECKING:
     from ._write.write import write
     from ._write.writer import Writer
 else:
-    # Not every reader needs these, so they are imported when they are first used.
-    _LATE = {
-        "Loader": "_loader.loader",
-        "Report": "_tools.check",
-        "repair": "_tools.check",
-        "verify": "_tools.check",
-        "convert": "_tools.convert.convert",
-        "describe": "_tools.describe",
-        "export": "_tools.export.export",
-        "index": "_tools.index",
-        "preview": "_tools.preview",
-        "stats": "_tools.stats",
-        "write": "_write.write",
-        "Writer": "_write.writer",
+    # Few programs need more than a part of the package, so each is imported at its first use.
+    _NAMES = {
+        "_codec.example": ("decode_example", "decode_sequence_example"),
+        "_codec.tensor": ("decode_tensor", "encode_tensor"),
+        "_columns.encode.schemaless": ("encode_example", "encode_sequence_example"),
+        "_columns.feature": ("Feature",),
+        "_columns.ragged": ("Ragged",),
+        "_columns.schema": ("Schema",),
+        "_dataset.dataset": ("Dataset",),
+        "_loader.loader": ("Loader",),
+        "_storage.damage": ("Damage",),
+        "_storage.records": ("RecordWriter", "read_records"),
+        "_tools.check": ("Report", "repair", "verify"),
+        "_tools.convert.convert": ("convert",),
+        "_tools.describe": ("describe",),
+        "_tools.export.export": ("export",),
+        "_tools.index": ("index",),
+        "_tools.preview": ("preview",),
+        "_tools.stats": ("stats",),
+        "_write.write": ("write",),
+        "_write.writer": ("Writer",),
     }
 
     def __getattr__(name: str) -> object:
@@ -61,9 +68,9 @@ else:
 
         if name == "sources":
             return import_module(".sources", __name__)
-        if name not in _LATE:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".{_LATE[name]}", __name__), name)
+        for module in (module for module, names in _NAMES.items() if name in names):
+            return globals().setdefault(name, getattr(import_module(f".{module}", __name__), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

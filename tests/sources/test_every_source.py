@@ -18,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
+from tests.helpers import enough_examples, plain
 from tfrecord_lite import Feature, sources
 from tfrecord_lite._cli import app
 
@@ -212,6 +213,7 @@ def anew(tmp_path, monkeypatch):
 def test_values_arrive_as_they_were(anew, name):
     arrived = []
 
+    @enough_examples()
     @given(columns(), st.sampled_from(DTYPES), st.sampled_from([None, dict]))
     def check(cells, dtype, transform):
         anew()
@@ -237,6 +239,7 @@ def through(suffix):
 def test_values_come_back_from_an_export(anew, suffix):
     arrived = []
 
+    @enough_examples()
     @given(columns(), st.sampled_from([None, None, "float64", "uint64"]))
     def check(cells, dtype):
         anew()
@@ -253,7 +256,6 @@ def test_values_come_back_from_an_export(anew, suffix):
 
 @pytest.mark.parametrize("suffix", ["h5", "npz", "parquet"])
 def test_any_schema_comes_back_from_a_binary_export(anew, suffix):
-    from tests.helpers import plain
     from tfrecord_lite import testing
 
     refusals = ("steps of varying length", "would drop the NUL", "Parquet cannot hold", "no NaT")

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.helpers import foreign_file, plain, small_chunks
+from tests.helpers import enough_examples, foreign_file, plain, small_chunks
 from tfrecord_lite import Feature, sources, testing
 from tfrecord_lite._columns.source.any_data import as_source
 
@@ -268,6 +268,7 @@ def has_lost_sizes(schema, dataset):
 def test_any_schema_survives(way):
     survived = []
 
+    @enough_examples()
     @given(st.data())
     def check(data):
         schema = data.draw(testing.schemas())

@@ -16,6 +16,7 @@ from ..._errors import TFRecordError, located
 from .base import Step, Turn
 
 _SLAB_BYTES = 2**22  # What a step that expands delivers at once, for each core.
+_ROWS_FOR_A_CORE, _LARGE_BYTES = 4, 2**24
 
 Place = Callable[[int], tuple[str | None, int | None]]
 
@@ -49,8 +50,9 @@ class Chain:
         """
         unit = turn.batch_size if turn.batch_size and self._expands else 1
         count, first = unit, turn.first
-        budget = _SLAB_BYTES * (turn.cores or core_count())
-        upcoming = _ReadAhead(_whole_batches(blocks, unit))
+        budget = _SLAB_BYTES * (cores := turn.cores or core_count())
+        enough = unit if self._has_users else _ROWS_FOR_A_CORE * cores
+        upcoming = _ReadAhead(_whole_batches(blocks, unit, enough))
         for block in upcoming:
             start = 0
             while start < block.rows:
@@ -116,17 +118,22 @@ class _ReadAhead(Iterator[Placed]):
         return next(self._blocks) if found is None else found
 
 
-def _whole_batches(blocks: Iterable[Placed], size: int) -> Iterator[Placed]:
-    """Regroup blocks, so that only the last one ends within a batch of `size`."""
+def _whole_batches(blocks: Iterable[Placed], size: int, enough: int) -> Iterator[Placed]:
+    """Regroup blocks, so that only the last one ends within a batch of `size`.
+
+    If `enough` rows are large, they go ahead of their batch, rather than fill new memory.
+    """
     waiting: list[Placed] = []
-    lacking = 0
+    lacking = rows = held = 0
     try:
         for block in blocks:
             if head := min(lacking, block.rows):
                 waiting.append(block.between(0, head))
-                if not (lacking := lacking - head):
+                lacking, rows = lacking - head, rows + head
+                held += approximate_bytes(waiting[-1].columns) if lacking else 0
+                if not lacking or (rows >= enough and held > _LARGE_BYTES):
                     yield _joined(waiting)
-                    waiting = []
+                    waiting, rows, held = [], 0, 0
             tail = block.rows - (block.rows - head) % size
             if head < tail:
                 yield block.between(head, tail)

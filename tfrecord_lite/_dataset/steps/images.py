@@ -69,7 +69,7 @@ class _ImageStep(Step):
 class DecodeImages(_ImageStep):
     def fitting_rows(self, columns: Columns, room: int) -> int | None:
         sizes = [
-            _Images(cells_of(finished(columns[name])), Turn()).bytes_by_row(form.result_bytes)
+            _Images(cells_of(finished(columns[name])), Turn()).pixel_bytes(form)
             for name, form in self.forms.items()
             if name in columns
         ]
@@ -132,17 +132,23 @@ class _Images:
         found = [(row, content) for row, cell in enumerate(cells) for content in images_in(cell)]
         self._rows, self.contents = [row for row, _ in found], [content for _, content in found]
 
-    def bytes_by_row(self, size_of: Callable[[bytes], int]) -> Array:
-        sizes = np.fromiter(map(size_of, self.contents), float, len(self.contents))
-        return np.bincount(np.array(self._rows, np.intp), sizes, len(self.cells))
+    def pixel_bytes(self, form: ImageForm) -> Array:
+        """Return the size of each row's result."""
+        if None in form.type.shape:
+            return self._by_row(map(form.result_bytes, self.contents))
+        return self._by_row([form.result_bytes(b"")] * len(self.contents))
+
+    def _by_row(self, sizes: Iterable[int]) -> Array:
+        rows = np.array(self._rows, np.intp)
+        return np.bincount(rows, np.fromiter(sizes, float, len(rows)), len(self.cells))
 
     def check_size(self, form: ImageForm) -> None:
         """Refuse a list of images that makes too much from too little. Footage does not."""
         if len(set(self._rows)) == len(self._rows):
             return
-        sizes = self.bytes_by_row(form.result_bytes)
+        sizes = self.pixel_bytes(form)
         for row in np.flatnonzero(sizes > limits.expanded_bytes).tolist():
-            if sizes[row] > _USUAL_RATIO * self.bytes_by_row(len)[row]:
+            if sizes[row] > _USUAL_RATIO * self._by_row(map(len, self.contents))[row]:
                 try:
                     check_limit("expanded_bytes", int(sizes[row]), "its images take {} bytes")
                 except TFRecordError as error:
