@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._columns.forms import Columns, approximate_bytes
+from .._columns.decode.rebatch import take_rows
+from .._columns.forms import Columns, approximate_bytes, row_count
 from .._cores.ahead import Ahead, stop
 from .plan import Plan
 
@@ -57,14 +58,16 @@ def _finished(batches: Iterator[Placed], finish: Callable[[Columns], Any]) -> It
 
 
 class _Sizes:
-    """Measures a batch now and then, and takes those between to be alike."""
+    """Measures a few rows now and then, and takes the others to be alike."""
 
     def __init__(self) -> None:
         self._size = self._unmeasured = 0
 
     def __call__(self, placed: Placed) -> int:
         if self._unmeasured <= 0:
-            self._size = max(approximate_bytes(placed[2]), _LEAST_BYTES)
+            sample = take_rows(batch := placed[2], slice(0, row_count(batch) // 32 + 1))
+            size = approximate_bytes(sample) * row_count(batch) // row_count(sample)
+            self._size = max(size, _LEAST_BYTES)
             self._unmeasured = _MEASURED_BYTES
         self._unmeasured -= self._size
         return self._size
