@@ -1,4 +1,5 @@
 import compileall
+import contextlib
 import copy
 import functools
 import gc
@@ -25,6 +26,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whatever is imported, which depends on the tests before.
+with contextlib.suppress(ImportError):
+    from hypothesis.internal.conjecture import providers
+
+    providers._get_local_constants = lambda: providers._local_constants
 
 # Typer would build every command anew for each line, which takes longer than running most.
 typer.main.get_command = functools.cache(typer.main.get_command)

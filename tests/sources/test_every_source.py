@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
@@ -241,6 +241,8 @@ def test_values_come_back_from_an_export(anew, suffix):
 
     @enough_examples()
     @given(columns(), st.sampled_from([None, None, "float64", "uint64"]))
+    @example([1, None, -2], None)
+    @example([0.5, 1e30], None)
     def check(cells, dtype):
         anew()
         shape = (None,) if any(isinstance(cell, list) for cell in cells) else ()
@@ -251,7 +253,7 @@ def test_values_come_back_from_an_export(anew, suffix):
             arrived.append(cells)
 
     check()
-    assert len(arrived) > 2
+    assert len(arrived) > 3
 
 
 @pytest.mark.parametrize("suffix", ["h5", "npz", "parquet"])
