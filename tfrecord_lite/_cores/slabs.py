@@ -14,6 +14,7 @@ import pickle
 import sys
 import weakref
 from collections import deque
+from multiprocessing import resource_tracker
 from multiprocessing.shared_memory import SharedMemory
 from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
@@ -70,8 +71,20 @@ def unmap_all_but(names: list[str]) -> None:
         del _mapped[name]
 
 
+def _created(name: str, size: int) -> SharedMemory:
+    """Tell the tracker first. A worker ends with its parent, which may be killed just now."""
+    if sys.platform == "win32":
+        return SharedMemory(name, create=True, size=size)
+    resource_tracker.register(f"/{name}", "shared_memory")
+    try:
+        return SharedMemory(name, create=True, size=size)
+    except OSError:
+        resource_tracker.unregister(f"/{name}", "shared_memory")
+        raise
+
+
 def _make(name: str, size: int) -> None:
-    _mapped[name] = _Mapping(SharedMemory(name, create=True, size=size))
+    _mapped[name] = _Mapping(_created(name, size))
     if sys.platform == "linux":  # There a lack of room would later kill us, with SIGBUS.
         try:
             with open(f"{_LINUX_FOLDER}/{name}", "r+b") as file:
