@@ -72,8 +72,22 @@ def test_a_mix_keeps_its_shares_and_each_has_its_own_epochs(three, mix, shuffle)
         assert all(abs(given[n] - 8 * done * shares[n] / sum(shares)) < 1 for n in range(3))
     for number, ds in enumerate(three):
         own = [row for row in rows_in(batches) if row["id"] // 1000 == number]
+        options["seed"] = 3 + (number << 64)
         epochs = (batch for epoch in range(60) for batch in ds.batches(9, epoch=epoch, **options))
         assert own == rows_in(epochs)[: len(own)]
+
+
+@pytest.mark.parametrize("shuffle", [True, "blocks"])
+def test_datasets_of_one_size_are_not_shuffled_alike(ds, shuffle):
+    loader = tfr.Loader([ds, ds], 40, mix=[1, 1], shuffle=shuffle, seed=0, repeat=True)
+    numbers = next(iter(loader))["id"]
+    assert (numbers[::2] == numbers[1::2]).sum() < 4
+
+
+@pytest.mark.parametrize("mix", [{0: 0.9, 1: 0.1}, {3, 1}, "12"])
+def test_weights_are_a_list(ds, mix):
+    with pytest.raises(ValueError, match="mix must list a weight"):
+        tfr.Loader([ds, ds], 4, mix=mix, repeat=True)
 
 
 def test_balanced_classes_are_spread_through_each_batch(ds):
@@ -164,4 +178,17 @@ def test_a_seed_keeps_its_order(three):
     loader = tfr.Loader(
         three, 3, shuffle="blocks", seed=7, repeat=True, mix=[3, 1, 2], bucket_by="ids"
     )
-    assert ids(islice(loader, 4)) == [44, 21, 3, 2060, 2014, 2088, 1005, 39, 1005, 1003, 37, 1003]
+    assert ids(islice(loader, 4)) == [
+        2022,
+        44,
+        21,
+        2014,
+        1002,
+        2042,
+        34,
+        39,
+        1005,
+        2056,
+        1003,
+        2038,
+    ]

@@ -77,6 +77,22 @@ def test_seeds_that_are_drawn_differ(ds):
         tfr.Loader(ds, 10, shuffle=True, world_size=2)
 
 
+def test_a_state_serves_after_a_random_map_is_added(ds):
+    next(iter(plain_loader := tfr.Loader(ds, 10)))
+    (loader := tfr.Loader(ds.map(noisy, random=True), 10)).load_state_dict(
+        plain_loader.state_dict()
+    )
+    assert next(iter(loader))["id"][0] == 10
+
+
+def test_set_epoch_leaves_a_running_pass_its_place(ds):
+    next(batches := iter(loader := tfr.Loader(ds, 10)))
+    loader.set_epoch(7)
+    assert (loader.state_dict()["epoch"], loader.state_dict()["done"]) == (0, 1)
+    list(batches)
+    assert (loader.state_dict()["epoch"], loader.state_dict()["done"]) == (7, 0)
+
+
 def test_one_ranks_state_serves_all(ds):
     ranks = [tfr.Loader(ds, 10, shuffle=True, seed=0, rank=n, world_size=2) for n in (0, 1, 1)]
     next(iter(ranks[0]))
@@ -184,6 +200,7 @@ def test_nothing_to_repeat(ds):
     [
         ({"data": "folder"}, "expected a Dataset"),
         ({"size": 0}, "size must"),
+        ({"repeat": 3}, "repeat is True or False"),
         ({"prefetch": -1}, "prefetch must"),
         ({"finish": "cuda"}, "finish must"),
         ({"workers": "all"}, "workers must"),

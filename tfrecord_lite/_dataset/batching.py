@@ -37,8 +37,8 @@ def _blocks(
     view: View, decoding: Decoding, epoch: Epoch, workers: Workers | None
 ) -> Iterator[Decoded]:
     first_record = 0 if view.selection is None else int(next(iter(view.selection), 0))
-    first, key = view.rows_of(epoch).start, first_record + (epoch.source << 64)
-    turn = Turn(first, epoch.size, epoch.seed, epoch.number, key, epoch.cores)
+    first = view.rows_of(epoch).start
+    turn = Turn(first, epoch.size, epoch.seed, epoch.number, first_record, epoch.cores)
     # These imports are late, since multiprocessing is slow to import.
     if epoch.workers == "auto" and not decoding.runs_users_code:
         from .parallel.auto import decode_where_it_pays

@@ -14,6 +14,11 @@ from typing import Any
 from .._limits import whole_number
 
 _LEAST = {"size": 1, "number": 0, "start": 0, "rank": 0, "world_size": 1, "seed": 0}
+_CAUSES = {
+    "data_checksum": "these are other files",
+    "view": "these are other records of the files",
+    "blocks": "the files were indexed since, or moved to or from a store, or the window differs",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,6 @@ class Epoch:
     pad: str | None = None
     part: int = 0  # Torch's loader divides a rank's batches among its workers.
     parts: int = 1
-    source: int = 0  # Its dataset's place in a mix.
     workers: int | str | None = None
 
     def __post_init__(self) -> None:
@@ -105,12 +109,17 @@ class Epoch:
         return slice(own.start, own.stop)
 
 
-def saved_position(state: Mapping[str, Any], settings: Mapping[str, Any]) -> tuple[int, int]:
-    """Return a state's epoch and the batches done, if it was saved with these `settings`."""
+def saved_position(state: Mapping[str, Any]) -> tuple[int, int]:
+    """Return a state's epoch, and the batches that are done."""
     if not isinstance(state, Mapping) or not {"epoch", "done"} <= state.keys():
         raise ValueError(f"expected what state_dict() returned, not {state!r:.60}")
-    for key, value in settings.items():
-        if state.get(key) != value:
-            raise ValueError(f"this state has {key}={state.get(key)!r}, and here it is {value!r}")
     epoch, done = (whole_number(state[key], key, least=0) for key in ("epoch", "done"))
     return epoch, done
+
+
+def check_settings(state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    for key, value in settings.items():
+        if state.get(key) != value:
+            cause = _CAUSES.get(key.rstrip("_0123456789"), "")  # A mix numbers its datasets.
+            found = f"this state has {key}={state.get(key)!r}, and here it is {value!r}"
+            raise ValueError(f"{found}: {cause}" if cause else found)

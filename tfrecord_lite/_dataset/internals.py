@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
@@ -9,6 +10,7 @@ from typing import TypeVar
 from .._codec.spans import Spans
 from .._columns.feature import Feature
 from .._columns.forms import Columns
+from .._errors import TFRecordError
 from .._limits import limits
 from .as_source import DatasetSource
 from .batching import read_batches
@@ -124,6 +126,14 @@ class Internals:
     def frames(self) -> Iterator[Spans]:
         """Yield the checked records, undecoded, a block at a time."""
         return (piece.frames for piece in self._view.pieces())
+
+    def record_bytes(self) -> int:
+        """Return the largest mean size of a shard's records, or guess it if they are uncounted."""
+        if self.files.is_counted():
+            return int(self.files.frame_sizes.max(initial=1))
+        with contextlib.suppress(TFRecordError, StopIteration):  # Reading will say what is wrong.
+            return int(next(self._view.pieces()).frame_bytes())
+        return 1
 
     def source(self) -> DatasetSource:
         return DatasetSource(self._view, self._decoding)

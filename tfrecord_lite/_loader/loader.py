@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from .._columns.forms import Columns
@@ -26,7 +25,7 @@ class Loader:
         size: The rows in each batch.
         shuffle: `"blocks"` or True, as in `Dataset.batches`.
         seed: Fixes the order, and the values of a random `map`. If it is None, one is drawn and
-            kept in the state.
+            kept in the state. Several ranks that shuffle must be given one.
         repeat: Have one pass run through epoch after epoch. `len` is still one epoch's batches.
         drop_remainder: Leave out an epoch's last batch if it is short.
         pad: Fill short batches with repeats of real rows, and add a bool feature of this name that
@@ -130,10 +129,12 @@ class Loader:
         """
         epoch = whole_number(epoch, "epoch", least=0)
         if self._next is None or self._next[0] != epoch:
-            self._position = self._next = epoch, 0
+            self._next = epoch, 0
+        if self._pass is None:
+            self._position = self._next
 
     def state_dict(self) -> dict[str, Any]:
-        """Return how many batches were delivered, as plain JSON. It is the same on every rank.
+        """Return how many batches were delivered, as plain JSON. It serves every rank.
 
         Examples:
             >>> loader = tfr.Loader(tfr.write("out", {"id": range(5)}), 2)
@@ -159,13 +160,9 @@ class Loader:
             >>> [batch["id"].tolist() for batch in second]
             [[2, 3], [4]]
         """
-        plan, settings = self._plan, self._plan.settings()
-        if plan.has_own_seed and isinstance(state, Mapping) and state.get("seed") is not None:
-            settings["seed"] = state["seed"]
-        position = saved_position(state, settings)
-        options = replace(plan.options, seed=settings["seed"])
+        position, plan = saved_position(state), self._plan.resumed(state)
         self._end_pass()
-        plan.options, self._position, self._next = options, position, position
+        self._plan, self._position, self._next = plan, position, position
 
     def close(self) -> None:
         """End its threads and processes. Its state can still be read.

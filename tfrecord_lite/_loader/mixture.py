@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from fractions import Fraction
 from itertools import count, islice
@@ -30,12 +30,13 @@ from .._errors import SchemaError
 def whole_weights(weights: Sequence[float], count: int) -> list[int]:
     """Return the least whole numbers in the same proportions, as they are written in decimals."""
     try:
-        exact = [Fraction(str(weight)) for weight in weights]
+        is_ordered = not isinstance(weights, Mapping | Set | str | bytes)
+        exact = [Fraction(str(weight)) for weight in weights if is_ordered]
     except (TypeError, ValueError):
         exact = []
     if len(exact) != count or not any(exact) or min(exact) < 0:
         raise ValueError(
-            f"mix must have a weight for each of the {count} datasets, none below 0 and one above, "
+            f"mix must list a weight for each of the {count} datasets, none below 0 and one above, "
             f"not {weights!r:.100}"
         )
     shares = [weight / sum(exact) for weight in exact]
@@ -103,8 +104,13 @@ def mixed(
     before, sources = next(totals), []
     for number, given in zip(used, before, strict=True):
         size = -(-epoch.size * weights[number] // sum(weights))
-        own = replace(epoch, size=size, source=number, pad=None)
+        # With one seed, datasets of one size would be shuffled alike, and their rows paired.
+        seed = None if epoch.seed is None else epoch.seed + (number << 64)
+        own = replace(epoch, size=size, seed=seed, pad=None)
         own = replace(own, drop_remainder=False, equal_batches=False)
+        if not len(own.share(total := len(datasets[number]))):
+            whose = f" for rank {epoch.rank}" if total else ""
+            raise ValueError(f"dataset {number} of the mix has no records{whose}")
         sources.append(_Source(datasets[number], own, given, workers[number]))
     for after in islice(totals, max(length - epoch.start, 0)):
         counts, before = np.subtract(after, before).tolist(), after
@@ -119,10 +125,7 @@ class _Source:
     """One dataset's rows, epoch after epoch, from where it has `given` so many."""
 
     def __init__(self, dataset: Dataset, epoch: Epoch, given: int, workers: Workers) -> None:
-        if not (rows := len(epoch.share(len(dataset)))):
-            whose = f"no records for rank {epoch.rank}" if len(dataset) else "no records"
-            raise ValueError(f"dataset {epoch.source} of the mix has {whose}")
-        number, place = divmod(given, rows)
+        number, place = divmod(given, len(epoch.share(len(dataset))))
         start, self._used = divmod(place, epoch.size)
         self._batches = _epochs(dataset, replace(epoch, number=number, start=start), workers)
         self._batch: Columns = {}

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from .._columns.forms import Columns
 from .._dataset.dataset import Dataset
-from .._dataset.epoch import Epoch
+from .._dataset.epoch import Epoch, check_settings
 from .._dataset.internals import Internals
 from .._dataset.padding import check_pad
 from .._dataset.parallel.workers import Workers
@@ -18,6 +19,10 @@ from .bucketing import RUN, Buckets
 from .mixture import check_alike, mixed, whole_weights
 
 _OPTIONS = ("size", "shuffle", "seed", "drop_remainder", "pad", "world_size")
+
+
+def _random_seed() -> int:
+    return int.from_bytes(os.urandom(4), "little") >> 1
 
 
 class Plan:
@@ -31,8 +36,11 @@ class Plan:
         repeat: bool,
         mix: Sequence[float] | None,
         bucket_by: str | None,
+        draw_seed: Callable[[], int] = _random_seed,
     ) -> None:
-        self.datasets, self.repeat = _datasets(data, is_mix=mix is not None), bool(repeat)
+        if repeat not in (False, True):
+            raise TypeError(f"repeat is True or False, not {repeat!r:.60}. Count epochs in a loop.")
+        self.datasets, self.repeat = as_datasets(data, is_mix=mix is not None), bool(repeat)
         self._weights = None if mix is None else whole_weights(mix, len(self.datasets))
         if self._weights and not repeat:
             raise ValueError("mix= needs repeat=True, since each dataset has epochs of its own")
@@ -43,9 +51,9 @@ class Plan:
             Internals(dataset).advise(options)
         steps = [step for dataset in self.datasets for step in Internals(dataset).steps]
         self.runs_users_code = any(step.is_users for step in steps)
-        self.has_own_seed = options.seed is None
-        if self.has_own_seed and (options.shuffle or any(step.is_random for step in steps)):
-            options = replace(options, seed=int.from_bytes(os.urandom(4), "little") >> 1)
+        self._has_own_seed = options.seed is None
+        if self._has_own_seed and (options.shuffle or any(step.is_random for step in steps)):
+            options = replace(options, seed=draw_seed())
         self.options, self._workers = options, [Workers() for _ in self.datasets]
 
     @property
@@ -60,10 +68,11 @@ class Plan:
     def epoch(self, number: int, start: int) -> Iterator[Columns]:
         epoch = replace(self.options, number=number, start=start)
         if self._buckets is None:
-            return self._unsorted(epoch)
-        return self._buckets.sorted(
-            self._unsorted(replace(epoch, start=start - start % RUN)), epoch
-        )
+            batches = self._unsorted(epoch)
+        else:
+            unsorted = self._unsorted(replace(epoch, start=start - start % RUN))
+            batches = self._buckets.sorted(unsorted, epoch)
+        return _at_least_one(batches) if self.repeat and not start else batches
 
     def _unsorted(self, epoch: Epoch) -> Iterator[Columns]:
         if self._weights:
@@ -78,12 +87,10 @@ class Plan:
                 del batch  # Its buffer can serve the next one.
             if not self.repeat:
                 return
-            if not done:
-                raise ValueError("an epoch has no batches, so repeat=True would never give one")
             number, done = number + 1, 0
 
     def release_workers(self) -> None:
-        used, self._workers = self._workers, [Workers() for _ in self.datasets]
+        used, self._workers[:] = self._workers[:], [Workers() for _ in self.datasets]
         for workers in used:
             workers.release()
 
@@ -97,6 +104,16 @@ class Plan:
             **self._of_each([Internals(each).order_facts(self.options) for each in self.datasets]),
         }
 
+    def resumed(self, saved: Mapping[str, Any]) -> Plan:
+        """Check that these were its `settings`, and take their seed if it drew its own."""
+        settings, plan = self.settings(), copy.copy(self)
+        if self._has_own_seed:
+            del settings["seed"]
+        check_settings(saved, settings)
+        if saved.get("seed") is not None:
+            plan.options = replace(self.options, seed=saved["seed"])
+        return plan
+
     @cached_property
     def _identities(self) -> dict[str, Any]:
         return self._of_each([Internals(each).identity(self.options) for each in self.datasets])
@@ -107,7 +124,15 @@ class Plan:
         return {f"{key}_{n}": value for n, each in enumerate(facts) for key, value in each.items()}
 
 
-def _datasets(data: Any, *, is_mix: bool) -> list[Dataset]:
+def _at_least_one(batches: Iterator[Columns]) -> Iterator[Columns]:
+    try:
+        yield next(batches)
+    except StopIteration:
+        raise ValueError("an epoch has no batches, so repeat=True would never give one") from None
+    yield from batches
+
+
+def as_datasets(data: Any, *, is_mix: bool) -> list[Dataset]:
     datasets = list(data) if isinstance(data, list | tuple) else [data]
     for each in datasets:
         if not isinstance(each, Dataset):

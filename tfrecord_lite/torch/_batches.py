@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .._dataset.dataset import Dataset
-from .._dataset.epoch import Epoch, saved_position
+from .._dataset.epoch import Epoch, check_settings, saved_position
 from .._dataset.internals import Internals
 from .._limits import whole_number
 from ._tensors import converted
@@ -133,7 +133,8 @@ class BatchDataset(_IterableDataset):
             >>> list(second)
             [{'id': tensor([2, 3])}]
         """
-        epoch, done = saved_position(state, self._settings())
+        epoch, done = saved_position(state)
+        check_settings(state, self._settings())
         self._position, self._loaded = {"epoch": epoch, "done": done}, dict(state)
         # A loader loads its state only as a pass starts, and so after that pass's `set_epoch`.
         if self._epoch == _NOT_SET:
@@ -163,7 +164,7 @@ class BatchDataset(_IterableDataset):
         if self._loaded is None:
             self._position = {"epoch": max(int(self._epoch), 0), "done": 0}
         elif self._position["done"]:
-            saved_position(self._loaded, self._settings())  # A worker may have the main process's.
+            check_settings(self._loaded, self._settings())  # A worker may have the main process's.
         self._loaded = None
         return self._batches(self._position)
 
