@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Generator, Iterator
 from itertools import count
+from typing import IO
 
 import numpy as np
 
@@ -54,6 +55,8 @@ def _next_shares(
     streams: list[_Stream], threads: int, buffers: Buffers
 ) -> tuple[Piece | None, list[Damage]]:
     part = window_bytes() / sum(stream.size for stream in streams)
+    if all(stream.fetch_ahead(int(part * stream.size)) for stream in streams):
+        threads = 1  # More would only take turns with the GIL, which doubles the time.
     taken = in_threads(lambda stream: stream.take(int(part * stream.size) + 1), streams, threads)
     pieces = [item for items in taken for item in items if isinstance(item, Piece)]
     damage = [item for items in taken for item in items if isinstance(item, Damage)]
@@ -83,6 +86,7 @@ class _Stream:
         if is_counted:
             self._choose(wanted.numbers)
         self._items: Generator[Piece | Damage] | None = None
+        self._plain_file: IO[bytes] | None = None
         self._rest: Piece | None = None
         self._credit = 0.0  # Below 0 after a record that was larger than the share.
 
@@ -94,9 +98,14 @@ class _Stream:
             self._numbers, self._density = numbers, len(numbers) / span
             self.size *= span / records
 
+    def fetch_ahead(self, size: int) -> bool:
+        """Have the system start on its next bytes. Return False unless that is all the wait."""
+        file = self._plain_file
+        return file is not None and (file.closed or self._shard.location.fetch_ahead(file, size))
+
     def take(self, size: int) -> list[Piece | Damage]:
         """Return the wanted records of the next `size` bytes, however they happen to be read."""
-        self._items = self._items or self._read(max(size // 2, _LEAST_READ_BYTES))
+        self._items = self._items or self._read(max(size, _LEAST_READ_BYTES))
         self._credit += size * self._density
         taken: list[Piece | Damage] = []
         while self._credit > 0 and not self.is_over:
@@ -118,6 +127,10 @@ class _Stream:
             yield from RandomReader(files, len(numbers)).pieces(runs)
             return
         with shard.open_confirmed(files.options) as file:
+            if not (shard.location.is_remote or shard.compression()):
+                self._plain_file = file
+            else:
+                size = max(size // 2, _LEAST_READ_BYTES)  # It has other buffers too.
             shard.location.expect_parts(file, size)
             items = (piece_or_damage(shard, item) for item in shard.read(files.options, size, file))
             first = 0 if numbers is None else int(files.bounds[self._index])

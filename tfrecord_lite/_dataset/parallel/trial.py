@@ -9,9 +9,10 @@ from __future__ import annotations
 import math
 
 _WARM_UP, _SECONDS = 0.15, 0.4  # Of reading, before a measurement and in it.
-_BUSY = 0.4  # Workers are tried if decoding takes this share of the time.
+_WORKERS_WARM_UP = 0.4  # Their first tasks are small, and have to make their shared memory.
+_BUSY = 0.15  # From this share of the time, decoding keeps the trainer waiting for the GIL.
 _GAIN = 1.05
-_PATIENCE = 8  # After each trial that fails, the next waits so many times as long.
+_PATIENCE = 4  # After each trial that fails, the next waits so many times as long.
 
 
 class Trial:
@@ -39,7 +40,7 @@ class Trial:
         pace = self._rows / self._seconds
         if not self.are_on:
             self._pace_alone, self.are_wanted = pace, self._decoding > _BUSY * self._seconds
-            self._measure_after(_WARM_UP * self.are_wanted)
+            self._measure_after(_WORKERS_WARM_UP * self.are_wanted)
         elif pace > _GAIN * self._pace_alone:
             self._are_kept = True
         else:

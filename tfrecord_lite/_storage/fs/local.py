@@ -154,6 +154,14 @@ class Location:
             with contextlib.suppress(OSError):  # It is only advice.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
 
+    def fetch_ahead(self, file: IO[bytes], size: int) -> bool:
+        """Have the system read a local file's next bytes in the background, if it can."""
+        if hasattr(os, "posix_fadvise"):
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(file.fileno(), file.tell(), size, os.POSIX_FADV_WILLNEED)
+                return True
+        return False
+
     def read_range(self, file: IO[bytes], offset: int, target: memoryview) -> int:
         """Fill `target` from the open file, and return how many bytes there were."""
         file.seek(offset)
