@@ -23,10 +23,10 @@ _SHARDS, _BATCH = 4, 256
 _QUICK = {
     "Loader": ("tf.data", "Loader"),
     "Loader, shuffled": ("tf.data, shuffled", "Loader, shuffled"),
+    "that, against Grain": ("Grain", "Loader, shuffled"),
     "workers, against the release": ("released, workers", "workers"),
 }
 _ALL = _QUICK | {
-    "Loader, against Grain": ("Grain", "Loader, shuffled"),
     "workers": ("tf.data", "workers"),
     "batches": ("tf.data", "batches"),
     "batches, against the release": ("released", "batches"),
@@ -95,11 +95,11 @@ class _Sides(ExitStack):
                 "tf.data, one core": self._tuned(self._their_core, specs, shards),
                 "one core": self._our_core.timer("read", specs, shards),
                 "permuted": ours.timer("shuffled", specs, shards),
-                "Grain": self._grain.timer("with_grain", specs, shards),
                 "batches": ours.timer("read", specs, shards),
                 "released": self._released.timer("read", specs, shards),
             }
         timers |= {
+            "Grain": self._grain.timer("with_grain", specs, shards),
             "Loader, shuffled": ours.timer("loader", specs, shards, "blocks"),
             "tf.data, shuffled": self._tuned(theirs, specs, shards, shuffle=True),
             "tf.data": self._tuned(theirs, specs, shards),
@@ -142,26 +142,36 @@ def reading(options: argparse.Namespace, folder: str) -> None:
 
 
 def feeding(options: argparse.Namespace, folder: str) -> None:
-    """Both sides deliver a trainer's batches, to a step of twice tf.data's time for one."""
+    """All sides deliver a trainer's batches. Its step takes twice tf.data's time for one."""
+    orders, engines = {"": False, ", shuffled": "blocks"}, ("decoded", "native")
+    shares: dict[str, Ratios] = {}
 
-    def measure(specs: dict[str, Spec], count: int, shards: list[str]) -> Ratios:
-        found = {}
-        for suffix, shuffle in [("", False), (", shuffled", "blocks")]:
-            tuned = theirs.call("tune", specs, shards, bool(shuffle), _BATCH)
-            baseline = theirs.timer("read", specs, shards, tuned, bool(shuffle), _BATCH)
-            pause = 2 * baseline.seconds() * _BATCH / count
-            shares = {
-                "tf.data": theirs.call("busy", specs, shards, tuned, bool(shuffle), pause),
+    def measure(name: str, specs: dict[str, Spec], count: int, shards: list[str]) -> Ratios:
+        speeds, shares[name] = {}, {}
+        for suffix, shuffle in orders.items():
+            tuned = theirs.call("tune", specs, shards, bool(shuffle), _BATCH, 0.3)
+            timers = {e: bridged.timer("bridge", specs, shards, e, shuffle) for e in engines}
+            timers["tf.data"] = theirs.timer("read", specs, shards, tuned, bool(shuffle), _BATCH)
+            times = in_turns(timers, options.rounds)
+            bridged.forget()
+            speeds |= {f"{e}{suffix}": ratio_of(times["tf.data"], times[e]) for e in engines}
+            pause = 2 * statistics.median(times["tf.data"]) * _BATCH / count
+            busy = {
                 "Loader": ours.call("busy", specs, shards, shuffle, pause),
+                "to_dataset": bridged.call("bridge_busy", specs, shards, shuffle, pause),
+                "tf.data": theirs.call("busy", specs, shards, tuned, bool(shuffle), pause),
             }
-            found |= {f"{n}{suffix}": ratio_of([share], [1]) for n, share in shares.items()}
-        return found
+            shares[name] |= {f"{n}{suffix}": ratio_of([share], [1]) for n, share in busy.items()}
+        return speeds
 
-    with Peer("with_tensorflow") as theirs, Peer("with_lite") as ours:
-        rows = ((name, measure(*rest)) for name, *rest in _each_workload(options, theirs, folder))
-        show_ratios(
-            "Busy share", ["Loader", "tf.data", "Loader, shuffled", "tf.data, shuffled"], rows
-        )
+    with (
+        Peer("with_tensorflow") as theirs,
+        Peer("with_tensorflow") as bridged,
+        Peer("with_lite") as ours,
+    ):
+        rows = ((each[0], measure(*each)) for each in _each_workload(options, theirs, folder))
+        show_ratios("to_dataset", [e + suffix for suffix in orders for e in engines], rows)
+    show_ratios("Busy share", list(next(iter(shares.values()))), shares.items())
 
 
 def _growth(name: str, specs: dict[str, Spec], path: str) -> list[str]:

@@ -6,6 +6,7 @@ import itertools
 import multiprocessing
 import shutil
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,10 @@ import tfrecord_lite as tfr
 from .measure import Case, Digest, busy_share, drain, megabytes, paced, ratio_of, settled
 from .workloads import Spec, make, rows_of
 
-_GRAIN_ROWS = 8192  # A whole epoch would take minutes.
+_GRAIN_ROWS = 2048  # A whole epoch would take minutes.
+
+# Files from other tools, as they come. tf.data's baseline mixes them no better.
+warnings.filterwarnings("ignore", ".*few large ones")
 
 
 def features_of(specs: dict[str, Spec], fill: bool = False) -> dict[str, tfr.Feature]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .measure import Case, Digest, busy_share, drain, paced
+from .measure import Case, Digest, busy_share, drain, paced, settled
 from .workloads import Spec, in_new_order, make, rows_of
 
 tf.get_logger().setLevel("ERROR")
@@ -211,16 +211,23 @@ def busy(
     return busy_share(_pipeline(specs, paths * 1000, _settings(tuned), shuffle, 256), pause)
 
 
-def bridge(specs: dict[str, Spec], paths: list[str], workers: int | None) -> Case:
+def _bridged(specs: dict[str, Spec], paths: list[str], **options: Any) -> Any:
     from tfrecord_lite.tensorflow import to_dataset
 
     from .with_lite import open_dataset
 
-    def pipeline(files: list[str]) -> Any:
-        # Absent values are filled, as the baseline fills them.
-        return to_dataset(open_dataset(specs, files, fill=True), 256, workers=workers)
+    # Absent values are filled, as the baseline fills them.
+    return to_dataset(open_dataset(specs, paths, fill=True), 256, **options)
 
-    case = paced(lambda files: partial(drain, pipeline(files)), paths)
-    if workers:
-        case.action()  # They start.
+
+def bridge(specs: dict[str, Spec], paths: list[str], engine: str, shuffle: bool | str) -> Case:
+    pipeline = partial(_bridged, specs, engine=engine)
+    case = paced(lambda files: partial(drain, pipeline(files, shuffle=shuffle)), paths)
+    case = settled(case) if engine == "decoded" else case
     return case._replace(digest=digest_of(pipeline(paths[:1])))
+
+
+def bridge_busy(
+    specs: dict[str, Spec], paths: list[str], shuffle: bool | str, pause: float
+) -> float:
+    return busy_share(_bridged(specs, paths, shuffle=shuffle, repeat=True), pause)

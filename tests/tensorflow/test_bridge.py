@@ -1,6 +1,7 @@
 import os
 import runpy
 import shutil
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -255,3 +256,63 @@ def test_the_native_engine_reads_only_the_shards_that_were_opened(
         write(20_001) if change == "replaced" else shutil.copy(*dataset.files)
     with pytest.raises(tf.errors.OpError, match="replaced|not the records"):
         list(pipeline)
+
+
+@pytest.mark.parametrize("size", [100, 200_000])
+def test_the_native_engine_knows_a_large_file_by_its_last_records(tf, to_dataset, tmp_path, size):
+    def write(last):
+        rows = [{"b": b"a" * size}] * (2**21 // size) + [{"b": last * size}]
+        return foreign_file(tmp_path / "a.tfrecord", rows)
+
+    pipeline = to_dataset(dataset := tfr.Dataset(write(b"a")), 1000, engine="native")
+    assert sum(len(batch["b"]) for batch in pipeline) == len(dataset)
+    write(b"b")
+    with pytest.raises(tf.errors.OpError, match="replaced"):
+        next(iter(pipeline))
+
+
+@pytest.mark.parametrize("options", [{"bucket_by": "r"}, {"mix": [3, 1]}, {"pad": "valid"}])
+def test_the_decoded_engine_gives_the_loaders_batches(to_dataset, tmp_path, options):
+    columns = {"id": np.arange(300), "r": [[n] * (n % 7) for n in range(300)]}
+    dataset = tfr.write(tmp_path, columns)
+    data = [dataset[:250], dataset[250:]] if "mix" in options else dataset
+    options = options | {"shuffle": "blocks", "seed": 2, "repeat": True}
+    expected = list(islice(tfr.Loader(data, 7, **options), 150))
+    assert ids(to_dataset(data, 7, x={"id": "id"}, **options).take(150)) == ids(expected)
+    assert ids(to_dataset(data, 7, epoch=1, start=5, **options).take(102)) == ids(expected[48:])
+    if "pad" not in options:
+        with pytest.raises(ValueError, match="is for engine='decoded'"):
+            to_dataset(data, 7, engine="native", **options)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_padding_and_weights_count_each_record_once(to_dataset, dataset, engine):
+    import keras
+
+    options = {"y": "id", "pad": "valid", "sample_weight": "valid", "engine": engine}
+    pipeline = to_dataset(dataset, 16, x="x", **options)
+    assert [spec.shape.as_list() for spec in pipeline.element_spec] == [[16, 3], [16], [16]]
+    *_, (_, y, weight) = pipeline
+    assert (y.numpy().tolist(), weight.numpy().sum()) == ([48, 49] * 8, 2)
+    assert set(to_dataset(dataset, 16, **options).element_spec[0]) == {"x", "s"}
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1, kernel_initializer="zeros")])
+    model.compile("sgd", "mae", weighted_metrics=["mae"])
+    assert model.evaluate(pipeline, verbose=0)[1] == pytest.approx(np.arange(50).mean())
+    with pytest.raises(ValueError, match="needs y="):
+        to_dataset(dataset, 16, sample_weight="id", engine=engine)
+    with pytest.raises(tfr.SchemaError, match="name is taken"):
+        to_dataset(dataset, 16, x="x", pad="id", engine=engine)
+
+
+def test_the_native_graph_runs_by_itself(tf, to_dataset, dataset):
+    """As it must on a TPU's host."""
+    options = {"shuffle": True, "seed": 1, "epoch": 2, "engine": "native"}
+    variant = tf.data.experimental.to_variant(pipeline := to_dataset(dataset, 8, **options))
+    graph = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)
+    assert b"PyFunc" not in graph.numpy() and b"resource_handle" not in graph.numpy()
+    copy = tf.raw_ops.DatasetFromGraph(graph_def=graph)
+    copy, same = (
+        tf.data.experimental.from_variant(copy, pipeline.element_spec),
+        to_dataset(dataset, 8, **options),
+    )
+    assert [ids(copy), ids(copy)] == [ids(same), ids(same)]

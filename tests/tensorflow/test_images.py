@@ -131,3 +131,32 @@ def test_neither_engine_cuts_an_image_silently(tf, to_dataset, tmp_path, engine)
         pixels = dataset_of(tmp_path, [good] * 32 + [bad]).decode_images(size=(2, 2))
         with pytest.raises(tf.errors.OpError, match=r"feature \\?'a"):
             list(to_dataset(pixels, 8, engine=engine))
+
+
+@pytest.mark.parametrize("color", ["grey", "rgb", None])
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA"])
+def test_gamma_and_colour_chunks_change_neither_engine(to_dataset, tmp_path, mode, color):
+    from PIL import ImageCms, PngImagePlugin
+
+    def with_chunks(**chunks):
+        info = PngImagePlugin.PngInfo()
+        for name, content in chunks.items():
+            info.add(name.encode(), content)
+        return encoded(image, "PNG", pnginfo=info)
+
+    noise = np.random.default_rng(0).integers(0, 256, (9, 9, 4), np.uint8)
+    image = pillow.fromarray(noise if mode == "RGBA" else noise[..., :3]).convert(mode)
+    gamma = (45455).to_bytes(4, "big")
+    wide = np.array([31270, 32900, 70800, 29200, 17000, 79700, 13100, 4600], ">u4").tobytes()
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    files = [
+        with_chunks(),
+        with_chunks(sRGB=b"\0", gAMA=gamma),
+        with_chunks(gAMA=(20000).to_bytes(4, "big")),
+        with_chunks(gAMA=gamma, cHRM=wide),
+        encoded(image, "PNG", icc_profile=profile),
+    ]
+    pixels = dataset_of(tmp_path, files).decode_images(size=(9, 9), color=color)
+    decoded, native = (next(iter(to_dataset(pixels, 5, engine=e)))["a"].numpy() for e in ENGINES)
+    assert (decoded == decoded[0]).all() and (native == native[0]).all()
+    assert difference(decoded, native).max() <= (color == "grey")

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import socket
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -70,6 +71,21 @@ def test_mirrored_strategy(tf, with_a_gpu, dataset, engine, inside):
     with strategy.scope():
         model = small_model()
     assert steps_of_fit(model, batches, epochs=2) == list(range(6)) * 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"engine": "native", "pad": "valid"}, {"pad": "valid"}, {"bucket_by": "r"}, {"mix": [1, 2]}],
+)
+def test_a_strategy_gets_the_batches_of_every_option(tf, to_dataset, tmp_path, options):
+    ds = tfr.write(tmp_path, {"id": np.arange(50), "r": [[n] * (n % 5) for n in range(50)]})
+    data = [ds[:20], ds[20:]] if "mix" in options else ds
+    options = options | {"shuffle": "blocks", "seed": 1, "epoch": 2, "start": 3, "repeat": True}
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    with strategy.scope():
+        spread = strategy.experimental_distribute_dataset(to_dataset(data, 8, **options))
+    halves = [h for each in islice(spread, 12) for h in strategy.experimental_local_results(each)]
+    assert ids(halves) == ids(to_dataset(data, 8, **options).take(12))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -164,6 +180,15 @@ for engine, inside, seed in [(e, *rest) for e in ("decoded", "native")
         [int(n) for batch in spread for n in strategy.experimental_local_results(batch)[0]]
         for _ in range(2)
     ]
+ds = tfr.Dataset(sys.argv[1])
+for data, options in [(ds, {"pad": "valid", "engine": "native"}), (ds, {"pad": "valid"}),
+                      ([ds[:9], ds[9:]], {"mix": [1, 1], "bucket_by": "r"})]:
+    options |= {"x": "id", "shuffle": "blocks", "epoch": 1, "start": 2, "repeat": True}
+    spread = strategy.experimental_distribute_dataset(to_dataset(data, 8, **options))
+    parts = (strategy.experimental_local_results(batch)[0] for batch in spread)
+    pairs = zip(to_dataset(data, 8, **options).take(9), parts)
+    first = 4 * strategy.cluster_resolver.task_id
+    assert all(list(whole[first : first + 4]) == list(own) for whole, own in pairs), options
 print(json.dumps(results))
 """
 
@@ -175,7 +200,8 @@ def free_port():
 
 
 def test_two_workers_see_each_record_once_an_epoch(tf, tmp_path):
-    tfr.write(tmp_path, {"id": np.arange(49)}, shard_records=20)
+    columns = {"id": np.arange(49), "r": [[n] * (n % 5) for n in range(49)]}
+    tfr.write(tmp_path, columns, shard_records=20)
     cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
     configs = [{"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2)]
     first, second = processes(WORKER, [[tmp_path, json.dumps(config)] for config in configs])

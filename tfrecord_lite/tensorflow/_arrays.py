@@ -1,9 +1,9 @@
-"""A stack of batches as the plain arrays that can cross into the graph, and back as tensors."""
+"""Columns as the plain arrays that can cross into the graph, and back as tensors."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,27 +11,25 @@ import tensorflow as tf
 
 from .._codec.buffers import Array, offsets_of
 from .._columns.feature import Feature, array_dtype, is_nested, nested_levels
-from .._columns.forms import Column, Columns, cells_of, only_present, present_rows, row_count
+from .._columns.forms import Column, Columns, cells_of, only_present, present_rows
 from .._columns.ragged import Ragged, innermost
 from . import _forms
 
 
 def array_types(schema: Mapping[str, Feature]) -> list[Any]:
-    """List `to_arrays`'s dtypes: batch bounds, then each feature's values and splits."""
-    types = [tf.int64]
+    """List `to_arrays`'s dtypes: each feature's values, and then its row splits."""
+    types = []
     for feature in schema.values():
         types += [_forms.tensor_dtype(feature), *[tf.int64] * _forms.ragged_rank(feature)]
     return types
 
 
-def to_arrays(schema: Mapping[str, Feature], stack: Columns, batch_size: int) -> list[Array]:
-    rows = row_count(stack)
-    size = min(batch_size, rows)
-    arrays = [np.arange(0, rows + 1, size, dtype=np.int64)]
+def to_arrays(schema: Mapping[str, Feature], columns: Columns) -> list[Array]:
+    arrays = []
     for name, feature in schema.items():
-        column = stack[name]
+        column = columns[name]
         if not _forms.ragged_rank(feature):
-            arrays.append(column.reshape(rows // size, size, *column.shape[1:]))
+            arrays.append(column)
         elif isinstance(column, Ragged):
             arrays += [column.values, column.row_splits]
         else:
@@ -61,18 +59,25 @@ def _values_and_lengths(feature: Feature, column: Column) -> tuple[Array, list[A
     return values, _forms.nested_lengths(list(np.array(shapes, np.int64).T), np.repeat)
 
 
-def to_tensors(schema: Mapping[str, Feature], arrays: list[Any]) -> dict[str, Any]:
-    """Turn `to_arrays`'s result into tensors whose first dimension counts the batches."""
-    bounds, parts = arrays[0], iter(arrays[1:])
-    return {name: _tensor(feature, bounds, parts) for name, feature in schema.items()}
-
-
-def _tensor(feature: Feature, bounds: Any, parts: Iterator[Any]) -> Any:
-    values, *splits = itertools.islice(parts, 1 + _forms.ragged_rank(feature))
-    if not splits:
-        values.set_shape([None, None, *feature.shape])
-        return values
-    values.set_shape([None, *_forms.item_shape(feature)])
-    for each in (bounds, *splits):
-        each.set_shape([None])
-    return tf.RaggedTensor.from_nested_row_splits(values, [bounds, *splits], validate=False)
+def to_tensors(
+    schema: Mapping[str, Feature], arrays: Iterable[Any], batches: Any = None
+) -> dict[str, Any]:
+    """Turn `to_arrays`'s result into tensors, divided into so many `batches` if that is given."""
+    parts, tensors = iter(arrays), {}
+    size = bounds = None
+    for name, feature in schema.items():
+        values, *splits = itertools.islice(parts, 1 + _forms.ragged_rank(feature))
+        values.set_shape([None, *_forms.item_shape(feature)])
+        for each in splits:
+            each.set_shape([None])
+        if batches is not None and size is None:
+            rows = tf.size(splits[0], tf.int64) - 1 if splits else tf.shape(values, tf.int64)[0]
+            size = rows // batches
+            bounds = tf.range(batches + 1) * size
+        if splits:
+            splits = splits if bounds is None else [bounds, *splits]
+            values = tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+        elif size is not None:
+            values = tf.reshape(values, [batches, size, *feature.shape])
+        tensors[name] = values
+    return tensors

@@ -12,11 +12,18 @@ import threading
 import time
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 
 _QUIET_SECONDS = 0.1  # With no call for this long, the prefetch buffers are full.
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def graph_function(function: _Function) -> _Function:
+    """Mark a function for tf.data to trace as it is, since AutoGraph is slow and adds nothing."""
+    return cast(_Function, tf.autograph.experimental.do_not_convert(function))
 
 
 class _Calls:

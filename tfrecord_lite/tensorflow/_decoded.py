@@ -1,109 +1,107 @@
-"""The decoded engine: our decoder feeds stacks of batches, and the graph takes them apart.
+"""The decoded engine: a `Loader`'s batches, passed into the graph.
 
-Each tensor that crosses from Python costs about as much as decoding a thousand values, so it pays
-to send many batches at once.
+Each tensor that crosses from Python costs about as much as decoding a thousand values. So small
+batches cross in stacks, which the graph takes apart. The position is kept in the graph, where a
+checkpoint finds it.
 """
 
 from __future__ import annotations
 
-import itertools
+import json
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from .._columns.decode.rebatch import join_batches
+from .._columns.feature import Feature
 from .._columns.forms import Columns, row_count
 from .._dataset.dataset import Dataset
-from .._dataset.epoch import Epoch
 from .._dataset.internals import Internals
+from .._loader.plan import Plan
 from ._arrays import array_types, to_arrays, to_tensors
-from ._calls import python_op
-from ._seeds import seed_for_decoder
+from ._calls import graph_function, python_op
+from ._epochs import Epochs
 
-_BLOCK_BYTES = 2**23
-_BLOCK_ROWS = 2**13
+_BLOCK_BYTES, _BLOCK_ROWS = 2**22, 2**13  # The most in a stack. Larger batches cross uncopied.
 _OPEN_EPOCHS = 4  # An iterator that is dropped midway cannot tell us.
 
 
+def decoded_batches(plan: Plan, epochs: Epochs) -> Any:
+    schema = dict(plan.datasets[0].schema)
+    if plan.options.pad:
+        schema[plan.options.pad] = Feature("bool")
+    height = min(_stack_height(dataset, plan.options.size) for dataset in plan.datasets)
+    stacks, types = _Stacks(plan, height), array_types(schema)
+
+    def arrays(settings: bytes, number: Any, done: Any) -> list[Any]:
+        if not (stack := stacks.read(settings, int(number), int(done))):
+            return [np.int64(0), *(np.empty(0, each.as_numpy_dtype) for each in types)]
+        return [np.int64(len(stack)), *to_arrays(schema, join_batches(stack))]
+
+    def one_epoch(settings: Any, number: Any, start: Any) -> Any:
+        @graph_function
+        def read(done: Any, _: Any) -> tuple[Any, tuple[Any, ...]]:
+            count, *parts = python_op(arrays, [settings, number, done], [tf.int64, *types])
+            count.set_shape([])
+            return done + count, (count, *parts)
+
+        calls = tf.data.Dataset.range(tf.int64.max).scan(start, read)
+        return calls.take_while(graph_function(lambda count, *_: count > 0))
+
+    @graph_function
+    def tensors(count: Any, *parts: Any) -> dict[str, Any]:
+        return to_tensors(schema, parts, count if height > 1 else None)
+
+    source = epochs.flat_map(one_epoch, json.dumps(plan.settings())).map(tensors)
+    return source.prefetch(1).unbatch() if height > 1 else source
+
+
+def _stack_height(dataset: Dataset, size: int) -> int:
+    inside = Internals(dataset)
+    if any(step.expands for step in inside.steps):
+        return 1  # The records do not tell how large a batch is.
+    return max(min(_BLOCK_BYTES // inside.record_bytes(), _BLOCK_ROWS) // size, 1)
+
+
 class _Stacks:
-    """Stack `index` of epoch `epoch`, for any number of iterators at once.
+    """The stack that follows any position, for any number of iterators at once.
 
-    The batches of a stack are of one size, so a last, shorter batch is a stack by itself.
-
-    This stands in for `from_generator`, which on Python 3.11 sets malloc, for the whole process,
-    to take every large array from the system anew. That doubles the time of decoding.
+    This stands in for `from_generator`, which cannot be saved. On Python 3.11 that also sets
+    malloc to take every large array from the system anew, which doubles the time of decoding.
     """
 
-    def __init__(self, dataset: Dataset, epoch: Epoch, height: int) -> None:
-        self._dataset, self._size, self._rows = dataset, epoch.size, epoch.size * height
-        self._in_stacks = replace(epoch, size=self._rows, drop_remainder=False)
-        self._epochs = itertools.count()
-        self._open: dict[tuple[int, int], Iterator[Columns]] = {}
+    def __init__(self, plan: Plan, height: int) -> None:
+        self._plan, self._height = plan, height
+        self._open: dict[tuple[bytes, int, int], Iterator[list[Columns]]] = {}
 
-    def start_epoch(self) -> np.int64:
-        return np.int64(next(self._epochs))
-
-    def read(self, epoch: Any, index: Any) -> Columns:
-        epoch, index = int(epoch), int(index)
-        stacks = self._open.pop((epoch, index), None) or self._stacks_from(epoch, index)
-        stack = next(stacks)
-        if index * self._rows + row_count(stack) < len(self._dataset):
-            self._open[epoch, index + 1] = stacks
+    def read(self, settings: bytes, number: int, done: int) -> list[Columns]:
+        """Return some batches of one size, or none at the epoch's end."""
+        stacks = self._open.pop((settings, number, done), None)
+        if stacks is None:
+            plan = self._plan.resumed(json.loads(settings))
+            stacks = _stacked(plan.epoch(number, done), self._height)
+        if stack := next(stacks, []):
+            self._open[settings, number, done + len(stack)] = stacks
             for abandoned in list(self._open)[:-_OPEN_EPOCHS]:
                 self._open.pop(abandoned, None)
         return stack
 
-    def _stacks_from(self, epoch: int, index: int) -> Iterator[Columns]:
-        total, rows = len(self._dataset), self._rows
-        start = min(index, total // rows)
-        blocks = Internals(self._dataset).batches(
-            replace(self._in_stacks, number=epoch, start=start)
-        )
-        for number, block in enumerate(blocks, start):
-            count = row_count(block)
-            if count < rows or (number + 1) * rows == total:
-                next(blocks, None)  # Raises if a fault cut this block short, or follows the last.
-            whole = count - count % self._size
-            if whole in (0, count):
-                yield block
-                continue
-            if number >= index:
-                yield {name: column[:whole] for name, column in block.items()}
-            yield {name: column[whole:] for name, column in block.items()}
 
-
-def decoded_batches(dataset: Dataset, epoch: Epoch) -> Any:
-    size, schema, steps = epoch.size, dict(dataset.schema), Internals(dataset).steps
-    Internals(dataset).prepare(epoch)
-    batch_bytes = size * int(Internals(dataset).files.frame_sizes.max())
-    height = max(min(_BLOCK_BYTES // batch_bytes, _BLOCK_ROWS // size), 1)
-    if any(step.expands for step in steps):
-        height = 1  # The records do not tell how large a batch is, and `map` takes one at a time.
-    if epoch.seed is None:  # Drawing one that is not needed would change TensorFlow's later values.
-        is_random = epoch.shuffle or any(step.is_random for step in steps)
-        epoch = replace(epoch, seed=seed_for_decoder() if is_random else 0)
-    stacks = _Stacks(dataset, epoch, height)
-    whole_batches, rest = divmod(len(dataset), size)
-    count = -(-whole_batches // height) + bool(rest and not epoch.drop_remainder)
-
-    def arrays(epoch: Any, index: Any) -> list[Any]:
-        epoch = stacks.start_epoch() if index == 0 else epoch
-        return [epoch, *to_arrays(schema, stacks.read(epoch, index), size)]
-
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def tensors(epoch: Any, index: Any) -> tuple[Any, dict[str, Any]]:
-        epoch, *parts = python_op(arrays, [epoch, index], [tf.int64, *array_types(schema)])
-        epoch.set_shape([])
-        stack = to_tensors(schema, parts)
-        return epoch, stack if height > 1 else {n: _only_batch(each) for n, each in stack.items()}
-
-    # Each epoch pays for every op and every function when it starts, so there is one function.
-    source = tf.data.Dataset.range(count).scan(np.int64(0), tensors)
-    return source.prefetch(1).unbatch() if height > 1 else source
-
-
-def _only_batch(stack: Any) -> Any:
-    """Take the batch out of a stack of one. Unlike `unbatch`, this makes no copy."""
-    return stack.values if isinstance(stack, tf.RaggedTensor) else tf.squeeze(stack, 0)
+def _stacked(batches: Iterator[Columns], height: int) -> Iterator[list[Columns]]:
+    for _, alike in groupby(batches, row_count):
+        stack: list[Columns] = []
+        try:
+            for batch in alike:
+                stack.append(batch)
+                if len(stack) == height:
+                    yield stack
+                    stack = []
+        except Exception:
+            if stack:
+                yield stack  # The batches before a fault come first.
+            raise
+        if stack:
+            yield stack

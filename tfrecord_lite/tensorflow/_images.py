@@ -76,14 +76,15 @@ def _decoded(name: str, content: Any, form: ImageForm) -> Any:
 
     def jpeg() -> Any:
         pixels = tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE")
-        if channels == 1:  # TensorFlow's own grey differs in strong colours, and fails for CMYK.
-            grey = tf.reduce_sum(tf.cast(pixels, tf.float32) * LUMA, 2, keepdims=True)
-            pixels = tf.cast(tf.round(grey), tf.uint8)
-        elif channels == 4:
+        if channels == 4:
             pixels = tf.pad(pixels, [[0, 0], [0, 0], [0, 1]], constant_values=255)
         return pixels if dtype == "uint8" else tf.cast(tf.cast(pixels, tf.int32) * 257, dtype)
 
-    pixels = tf.cond(is_png, lambda: tf.io.decode_png(content, channels, dtype), jpeg)
+    decoded = 4 if channels == 4 else 3
+    pixels = tf.cond(is_png, lambda: tf.io.decode_png(content, decoded, dtype), jpeg)
+    if channels == 1:  # TensorFlow's own grey depends on a PNG's gamma, and fails for CMYK.
+        grey = tf.reduce_sum(tf.cast(pixels, tf.float32) * LUMA, 2, keepdims=True)
+        pixels = tf.cast(tf.round(grey), dtype)
     return tf.ensure_shape(pixels, [None, None, channels])
 
 

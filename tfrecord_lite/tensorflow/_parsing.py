@@ -26,6 +26,7 @@ from .._columns.feature import (
 from .._errors import SchemaError
 from .._limits import check_limit
 from . import _forms
+from ._calls import graph_function
 
 _WIRE_DTYPES = {BYTES: tf.string, FLOATS: tf.float32, INTS: tf.int64}
 _DECODED_AS = {"uint32": tf.int32, "uint64": tf.int64}  # decode_raw lacks these.
@@ -138,7 +139,7 @@ def parser(schema: Mapping[str, Feature]) -> Callable[[Any], dict[str, Any]]:
             batch[name] = _shaped(name, schema[name], parsed[name], batch)
         return {name: batch[name] for name in schema}
 
-    return tf.autograph.experimental.do_not_convert(parse)  # type: ignore[no-any-return]
+    return graph_function(parse)
 
 
 def checked(values: Any, condition: Any, name: str, message: str) -> Any:
@@ -175,6 +176,8 @@ def _shaped(name: str, feature: Feature, parsed: Any, earlier: dict[str, Any]) -
         return _cast(name, feature, parsed)
     if has_steps(feature):
         return _from_steps(name, feature, parsed, earlier)
+    if feature.encoding == "list" and feature.shape == (None,):
+        return parsed.with_values(_cast(name, feature, parsed.values))
     if feature.encoding == "list":
         counts = parsed.row_lengths()
         present = counts > 0 if _forms.is_maybe_item(feature) else None

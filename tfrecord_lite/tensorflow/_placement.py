@@ -7,61 +7,98 @@ from typing import Any
 
 import tensorflow as tf
 
+from ._calls import graph_function
 
-class _Placed(tf.data.Dataset):  # type: ignore[misc]
-    """A pipeline on the host, whose iterators prefetch to a device.
+_AHEAD = 2
 
-    The copy to a device cannot be serialized, which a strategy needs, and it erases the length,
-    without which Keras skips every other epoch. So it is no part of this dataset's graph, and
-    whatever is built on the dataset, by a strategy or by Keras's `class_weight`, never sees it.
+
+def on_device(host: Any, device: str) -> Any:
+    """Return the same elements, prefetched to the device, if TensorFlow can copy them.
+
+    It packs a ragged or sparse tensor into one variant, which only the CPU can open. So their
+    component tensors are copied, and the iterator puts them together again.
     """
+    leaves = [spec for spec in tf.nest.flatten(host.element_spec, True) if spec is not None]
+    if any(getattr(spec, "dtype", tf.variant) in (tf.variant, tf.resource) for spec in leaves):
+        return host  # Such as a dataset within an element.
 
-    def __init__(self, host: Any, device: str) -> None:
-        self._host = host
-        self._on_device = host.apply(tf.data.experimental.prefetch_to_device(device, 2))
-        super().__init__(tf.data.experimental.to_variant(host))
+    @graph_function
+    def components(*element: Any) -> tuple[Any, ...]:
+        return tuple(_components(element))
 
-    def __iter__(self) -> Any:
-        return iter(self._on_device)
+    def in_transit(spec: Any) -> Any:
+        is_plain = spec is None or (isinstance(spec, tf.TensorSpec) and spec.dtype != tf.int32)
+        return spec if is_plain or not _specs_of(spec) else _ByComponents(spec)
 
-    def _inputs(self) -> list[Any]:
-        return [self._host]
+    copied = host.map(components).apply(tf.data.experimental.prefetch_to_device(device, _AHEAD))
+    specs = tf.nest.map_structure(in_transit, host.element_spec)
+    result = tf.data.experimental.from_variant(tf.data.experimental.to_variant(copied), specs)
+    result.source = copied  # Its functions last only as long as it does.
+    return result
+
+
+def _components(value: Any) -> list[Any]:
+    """A bare int32 tensor would go to the device, back to the host, and to the device again."""
+    parts = (part for part in tf.nest.flatten(value, True) if part is not None)
+    return [
+        tf.raw_ops.OptionalFromValue(components=[p]) if p.dtype == tf.int32 else p for p in parts
+    ]
+
+
+def _unwrapped(part: Any, spec: Any) -> Any:
+    if spec.dtype != tf.int32:
+        return part
+    described = {"output_types": [spec.dtype], "output_shapes": [spec.shape]}
+    with tf.device(part.device):
+        return tf.raw_ops.OptionalGetValue(optional=part, **described)[0]
+
+
+def _specs_of(spec: Any) -> list[Any]:
+    parts = (part for part in tf.nest.flatten(spec, True) if part is not None)
+    return [tf.TensorSpec([], tf.variant) if part.dtype == tf.int32 else part for part in parts]
+
+
+class _ByComponents(tf.TypeSpec):  # type: ignore[misc]
+    """Describes a value that a dataset holds as its `_components`."""
+
+    def __init__(self, spec: Any) -> None:
+        self._spec = spec
 
     @property
-    def element_spec(self) -> Any:
-        return self._host.element_spec
+    def value_type(self) -> Any:
+        return self._spec.value_type
+
+    @property
+    def _component_specs(self) -> Any:
+        return _specs_of(self._spec)
+
+    def _serialize(self) -> tuple[Any]:
+        return (self._spec,)
+
+    def _to_components(self, value: Any) -> Any:
+        return _components(value)
+
+    def _from_components(self, components: Any) -> Any:
+        parts = map(_unwrapped, components, tf.nest.flatten(self._spec, True))
+        return tf.nest.pack_sequence_as(self._spec, list(parts), expand_composites=True)
 
 
-def placed(pipeline: Any, device: Any) -> Any:
-    name, pipeline = _device_name(device, pipeline.element_spec), pipeline.prefetch(2)
-    return pipeline if name is None else _Placed(pipeline, name)
-
-
-def _keras_uses_tensorflow() -> bool:
-    """With another back end, Keras takes each batch to NumPy, and so back to the host."""
+def gpu_for_keras() -> str | None:
+    """Name the first GPU, unless a strategy places batches or Keras takes them back to NumPy."""
     keras = sys.modules.get("keras")  # Importing TensorFlow imports it, if it is installed.
-    return keras is None or keras.backend.backend() == "tensorflow"
+    if tf.distribute.has_strategy() or (keras and keras.backend.backend() != "tensorflow"):
+        return None
+    return next((str(gpu.name) for gpu in tf.config.list_logical_devices("GPU")), None)
 
 
-def _device_name(device: Any, element_spec: Any) -> str | None:
+def device_name(device: Any) -> str | None:
     if device is None:
         return None
-    ragged_strings = any(
-        isinstance(spec, tf.RaggedTensorSpec) and spec.dtype == tf.string
-        for spec in tf.nest.flatten(element_spec)
-    )
     if isinstance(device, str) and device == "auto":
-        if tf.distribute.has_strategy() or ragged_strings or not _keras_uses_tensorflow():
-            return None
-        return next((str(gpu.name) for gpu in tf.config.list_logical_devices("GPU")), None)
+        return gpu_for_keras()
     if tf.distribute.has_strategy():
         raise ValueError("a distribution strategy places batches itself. Leave device as 'auto'.")
-    found = _existing(getattr(device, "name", device))
-    if ragged_strings and found.device_type != "CPU":
-        raise ValueError(
-            "ragged strings cannot be copied to a device. Leave them out with x= or map=."
-        )
-    return str(found.name)
+    return str(_existing(getattr(device, "name", device)).name)
 
 
 def _existing(name: Any) -> Any:

@@ -1,5 +1,7 @@
 """Where batches are, and how often they are copied, by TensorFlow's own rules for a GPU."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -65,10 +67,12 @@ def test_batches_are_copied_before_they_are_asked_for_and_once(dataset, engine):
 def test_what_is_built_on_a_pipeline_gets_batches_on_the_host(dataset):
     pipeline, copies = to_dataset(dataset, 4, x="x"), Copies(BATCH_BYTES)
     assert [device_of(batch) for batch in pipeline.take(2)] == ["CPU:0"] * 2
-    assert copies.to_device == 0
+    assert (len(list(pipeline.as_numpy_iterator())), copies.to_device) == (8, 0)
+    assert device_of(next(iter(pipeline.map(lambda x: x + 1).prefetch(1)))) == "GPU:0"
 
 
-def test_keras_keeps_the_prefetch(dataset):
+@pytest.mark.parametrize("class_weight", [None, dict.fromkeys(range(32), 2.0)])
+def test_keras_keeps_the_prefetch(dataset, class_weight):
     import keras
     import tensorflow as tf
 
@@ -83,17 +87,104 @@ def test_keras_keeps_the_prefetch(dataset):
     with tf.device("CPU:0"):  # The pretend GPU computes nothing.
         model = Watching()
         model.compile("sgd", run_eagerly=True, jit_compile=False)
-    model.fit(to_dataset(dataset, 4, x="x", y="id"), epochs=2, verbose=0, shuffle=False)
+    batches = to_dataset(dataset, 4, x="x", y="id")
+    model.fit(batches, epochs=2, verbose=0, shuffle=False, class_weight=class_weight)
     assert devices == ["GPU:0"] * 16
 
 
-def test_ragged_values_arrive_and_ragged_text_keeps_a_batch_on_the_host(tmp_path):
-    columns = {"x": np.float32([1, 2, 3]), "r": [[1], [], [2, 3]], "words": [["a"], [], ["b", "c"]]}
-    dataset = tfr.write(tmp_path, columns)
-    ((x, ragged),) = to_dataset(dataset, 3, x=("x", "r"))
-    assert (device_of(x), ragged.to_list()) == ("GPU:0", columns["r"])
-    (batch,) = to_dataset(dataset, 3)
-    assert (device_of(batch["x"]), batch["words"].to_list()[2]) == ("CPU:0", [b"b", b"c"])
+def sparse(batch):
+    return batch.to_sparse()
+
+
+ROW = np.arange(25_000, dtype="f4")
+KINDS = {  # A column with about BATCH_BYTES of values in any four rows, its feature, and a map.
+    "int32": ([ROW.astype("i4") + n for n in range(32)], tfr.Feature("int32", (25_000,)), None),
+    "ragged": ([ROW + n for n in range(32)], tfr.Feature("float32", (None,)), None),
+    "ragged int32": (
+        [ROW.astype("i4") + n for n in range(32)],
+        tfr.Feature("int32", (None,)),
+        None,
+    ),
+    "nested": (
+        [tfr.Ragged(ROW + n, [0, n, n, len(ROW)]) for n in range(32)],
+        tfr.Feature("float32", (None, None), encoding="steps"),
+        None,
+    ),
+    "optional": (
+        [np.tile(ROW + n, 2) if n % 2 else None for n in range(32)],
+        tfr.Feature("float32", (50_000,), optional=True),
+        None,
+    ),
+    "sparse": ([ROW[:5000] + n for n in range(32)], tfr.Feature("float32", (None,)), sparse),
+}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_goes_ahead_once_and_stays(tmp_path, kind, engine):
+    import tensorflow as tf
+
+    column, feature, function = KINDS[kind]
+    dataset = tfr.write(tmp_path, {"x": column}, schema={"x": feature})
+    options = {"x": "x", "map": function, "engine": engine}
+    pipeline, copies = to_dataset(dataset, 4, **options), Copies(BATCH_BYTES)
+    batches = [next(iterator := iter(pipeline))]
+    copies.wait_for(3)
+    assert copies.to_device == 3
+    batches += iterator
+    assert (copies.to_device, copies.to_host) == (8, 0)
+    for batch, on_host in zip(batches, to_dataset(dataset, 4, device=None, **options), strict=True):
+        assert pipeline.element_spec.is_compatible_with(batch)
+        parts = [tf.nest.flatten(each, expand_composites=True) for each in (batch, on_host)]
+        for found, expected in zip(*parts, strict=True):
+            assert device_of(found) == "GPU:0"
+            np.testing.assert_array_equal(found.numpy(), expected.numpy(), strict=True)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_text_stays_on_the_host_by_itself(tmp_path, engine):
+    columns = {"x": np.float32([1, 2, 3]), "s": ["a", None, ""], "words": [["a"], [], ["b", "c"]]}
+    (batch,) = to_dataset(tfr.write(tmp_path, columns), 3, engine=engine)
+    assert (device_of(batch["x"]), device_of(batch["words"].values)) == ("GPU:0", "CPU:0")
+    assert batch["s"].to_list() == [[b"a"], [], [b""]]
+    assert batch["words"].to_list() == [[b"a"], [], [b"b", b"c"]]
+
+
+def test_any_element_that_the_host_takes(dataset):
+    import tensorflow as tf
+
+    def odd(x, y):
+        maybe, inner = tf.experimental.Optional.from_value(y), tf.data.Dataset.from_tensors(y)
+        return {"x": x, "nothing": None, "maybe": maybe, "inner": inner}, y, None
+
+    x, _, weight = next(iter(to_dataset(dataset, 4, x="x", y="id", map=lambda x, y: (x, y, None))))
+    assert (device_of(x), weight) == ("GPU:0", None)
+    inputs, y, weight = next(iter(to_dataset(dataset, 4, x="x", y="id", map=odd)))
+    assert (inputs["nothing"], weight, y.numpy().tolist()) == (None, None, [0, 1, 2, 3])
+    assert inputs["maybe"].get_value().numpy().tolist() == [0, 1, 2, 3]
+    assert [each.numpy().tolist() for each in inputs["inner"]] == [[0, 1, 2, 3]]
+
+
+def test_a_function_that_is_given_an_iterator_keeps_the_prefetch(tmp_path):
+    import tensorflow as tf
+
+    pipeline = to_dataset(
+        tfr.write(tmp_path, {"x": [np.append(ROW + n, ROW[: n % 2]) for n in range(32)]}), 4, x="x"
+    )
+    step, copies = tf.function(lambda batches: next(batches), autograph=False), Copies(BATCH_BYTES)
+    batch = step(iterator := iter(pipeline))
+    copies.wait_for(3)
+    assert (copies.to_device, copies.to_host) == (3, 0)
+    assert step(iterator).values[0].numpy() == 4 and device_of(batch.values) == "GPU:0"
+
+
+def test_text_among_the_inputs_gets_a_warning(dataset):
+    with pytest.warns(UserWarning, match=r"\['s'\] are text.*x="):
+        to_dataset(dataset, 4, y="id")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        to_dataset(dataset, 4, y="s")
+        to_dataset(dataset, 4, x=("x", "s"), y="id")
 
 
 def test_the_words_for_damage_come_through(tmp_path):
