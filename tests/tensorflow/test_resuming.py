@@ -40,6 +40,8 @@ def test_a_start_in_an_order_that_nothing_fixes(tf, to_dataset, dataset):
     tf.random.set_seed(None)
     with pytest.raises(ValueError, match="only if seed="):
         to_dataset(dataset, 8, shuffle=True, start=1)
+    with pytest.raises(ValueError, match="within one epoch, of 7"):
+        to_dataset(dataset, 8, start=8, repeat=True)
 
 
 @pytest.mark.parametrize("global_seed", [None, 5])
@@ -74,12 +76,18 @@ def test_a_checkpoint_holds_a_seed_that_was_drawn(
     assert len(rests[0]) == (40 if repeat else 14 - 2 * done)
 
 
-def test_a_checkpoint_of_other_data_is_refused(tf, to_dataset, dataset, tmp_path):
-    first, second = (iter(to_dataset(ds, 4, repeat=True)) for ds in (dataset, dataset[::-1]))
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("other", ["data", "seed", "size"])
+def test_a_checkpoint_of_other_settings_is_refused(
+    tf, to_dataset, dataset, tmp_path, engine, other
+):
+    usual = {"ds": dataset, "batch_size": 4, "seed": 1, "engine": engine}
+    change = {"data": {"ds": dataset[1:]}, "seed": {"seed": 2}, "size": {"batch_size": 5}}[other]
+    first, second = (iter(to_dataset(**options)) for options in (usual, usual | change))
     next(first)
-    tf.train.Checkpoint(it=second).read(tf.train.Checkpoint(it=first).write(tmp_path / "saved"))
-    with pytest.raises(tf.errors.OpError, match="other records of the files"):
-        list(islice(second, 100))
+    saved = tf.train.Checkpoint(it=first).write(tmp_path / "saved")
+    with pytest.raises(tf.errors.OpError, match=f"this checkpoint has. .{other}="):
+        tf.train.Checkpoint(it=second).read(saved)
 
 
 def test_keras_runs_whole_epochs_after_a_short_one(to_dataset, dataset):

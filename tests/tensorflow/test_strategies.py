@@ -71,6 +71,8 @@ def test_mirrored_strategy(tf, with_a_gpu, dataset, engine, inside):
     with strategy.scope():
         model = small_model()
     assert steps_of_fit(model, batches, epochs=2) == list(range(6)) * 2
+    padded = with_a_gpu(part, 8, x="x", y="y", pad="v", sample_weight="v", engine=engine)
+    assert steps_of_fit(model, padded) == list(range(6))
 
 
 @pytest.mark.parametrize(

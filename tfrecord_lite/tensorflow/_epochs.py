@@ -8,7 +8,7 @@ since Keras also makes iterators that it never reads.
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -55,3 +55,20 @@ class Epochs:
             return function(seeds, number, tf.cast(number == self._first, tf.int64) * self._start)
 
         return tf.data.Dataset.from_tensors(seeds).flat_map(numbers).flat_map(one_epoch)
+
+
+def checked_on_restore(pipeline: Any, settings: Mapping[str, Any]) -> Any:
+    """Have a checkpoint of other settings fail to restore, before its buffered batches come out.
+
+    `flat_map` saves its present input, and calls its function with that again when it is restored.
+    """
+    here = [f"{name}={value!r}" for name, value in settings.items()]
+
+    @graph_function
+    def checked(saved: Any) -> Any:
+        differing = (tf.boolean_mask(each, saved != here) for each in (saved, here))
+        words = ["this checkpoint has", next(differing), "and here it is", next(differing)]
+        with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(saved == here), words)]):
+            return pipeline.take(tf.identity(tf.constant(-1, tf.int64)))
+
+    return tf.data.Dataset.from_tensors(here).flat_map(checked)

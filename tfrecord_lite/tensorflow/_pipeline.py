@@ -18,7 +18,7 @@ from .._limits import whole_number
 from .._loader.plan import Plan, as_datasets
 from ._calls import graph_function
 from ._decoded import decoded_batches
-from ._epochs import Epochs
+from ._epochs import Epochs, checked_on_restore
 from ._native import can_go_uncounted, check_native, native_batches
 from ._placement import device_name, gpu_for_keras
 from ._result import Pipeline
@@ -62,12 +62,12 @@ def to_dataset(
         batch_size: The rows in each batch.
         x: A feature's name, or names nested in tuples and dicts. With `y` alone, all the rest.
         y: The labels, in the same form.
-        sample_weight: The feature that weighs each row. It needs `y`.
+        sample_weight: The feature that weighs each row, as float32 if it is bool. It needs `y`.
         shuffle: True or `"blocks"`, as in `Dataset.batches`. Each epoch has a new order.
         seed: Fixes those orders, and the values of a random `Dataset.map`. By default they follow
             TensorFlow's or Keras's global seed, but with several workers it is 0.
         epoch: The epoch of the first pass.
-        start: How many of that epoch's batches to leave out. The length is still a whole epoch's.
+        start: How many of that epoch's batches to leave out. A shuffle then needs a seed.
         repeat: Go on for ever.
         drop_remainder: Leave out a last batch that is short, so that the batch size is static.
         pad: Fill a short batch, and add a bool feature of this name that marks the real rows.
@@ -90,7 +90,11 @@ def to_dataset(
     if seed is None and is_one_of_several_workers():
         seed = 0  # Each worker keeps a part of every batch, so all must have one order.
     options = Epoch(size, shuffle, seed, epoch, 0, None, drop_remainder, pad=pad, workers=workers)
-    start, placed_on = whole_number(start, "start", least=0), device_name(device)
+    repeat, start, placed_on = (
+        bool(repeat),
+        whole_number(start, "start", least=0),
+        device_name(device),
+    )
     if start and shuffle and seed is None and not has_global_seed():
         raise ValueError("start= resumes a shuffle only if seed= or a global seed fixes its order")
     _check_engine(engine, options, mix=mix, bucket_by=bucket_by)
@@ -103,7 +107,7 @@ def to_dataset(
         check_native(datasets[0])
     must_count = not repeat or (engine == "native" and not can_go_uncounted(datasets[0], options))
     if mix is None and (must_count or Internals(datasets[0]).files.is_counted()):
-        _check_not_empty(datasets[0], options)
+        _check_length(datasets[0], options, start)
     length = int(tf.data.INFINITE_CARDINALITY) if repeat else options.batch_count(len(datasets[0]))
     if engine == "native":
         pipeline = native_batches(datasets[0], options, epochs)
@@ -118,7 +122,10 @@ def to_dataset(
     def arrange(batch: dict[str, Any]) -> Any:
         if drop_remainder or pad or mix is not None:
             batch = {name: _with_batch_size(tensor, size) for name, tensor in batch.items()}
-        return tf.nest.map_structure(batch.__getitem__, structure)
+        element = tf.nest.map_structure(batch.__getitem__, structure)
+        if sample_weight and element[2].dtype == tf.bool:  # Under a strategy, Keras adds them up.
+            return (*element[:2], tf.cast(element[2], tf.float32))
+        return element
 
     if (
         drop_remainder
@@ -127,6 +134,7 @@ def to_dataset(
         or structure != {n: n for n in pipeline.element_spec}
     ):
         pipeline = pipeline.map(arrange)
+    pipeline = checked_on_restore(pipeline, _settings(datasets, options, mix, bucket_by))
     if repeat or not start:
         pipeline = pipeline.apply(tf.data.experimental.assert_cardinality(length))
     if map is not None:
@@ -155,6 +163,8 @@ def _structure(names: list[str], x: Any, y: Any, weight: str | None) -> Any:
     """Return an element, with a feature's name in place of each tensor."""
     if weight is not None and y is None:
         raise ValueError("sample_weight= makes the element (x, y, weight), so it needs y=")
+    if not isinstance(weight, str | None):
+        raise TypeError(f"sample_weight must name one feature, not {weight!r:.60}")
     others = [each for each in (y, weight) if each is not None]
     if x is None:
         x = {name: name for name in names if name not in tf.nest.flatten(others)}
@@ -171,10 +181,20 @@ def _projected(ds: Dataset, names: list[Any], options: Epoch) -> Dataset:
     return Internals(ds).projected(names) if 0 < len(names) < len(ds.schema) else ds
 
 
-def _check_not_empty(ds: Dataset, options: Epoch) -> None:
-    if not (options.batch_count(len(ds)) and ds.schema):
+def _check_length(ds: Dataset, options: Epoch, start: int) -> None:
+    if start > (count := options.batch_count(len(ds))):
+        raise ValueError(f"start counts within one epoch, of {count} batches, and is {start}")
+    if not (count and ds.schema):
         what = f"{len(ds)} records of {len(ds.schema)} features"
         raise ValueError(f"{what} make no batch of {options.size}")
+
+
+def _settings(datasets: list[Dataset], options: Epoch, mix: Any, bucket_by: Any) -> dict[str, Any]:
+    """Return what a checkpoint must have been saved with."""
+    given = {name: getattr(options, name) for name in ("size", "shuffle", "drop_remainder", "pad")}
+    data = [each.identity(options) | each.order_facts(options) for each in map(Internals, datasets)]
+    weights = None if mix is None else [float(weight) for weight in mix]
+    return given | {"seed": options.seed, "mix": weights, "bucket_by": bucket_by, "data": data}
 
 
 def _data_options() -> Any:
