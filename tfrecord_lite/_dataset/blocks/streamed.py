@@ -23,10 +23,10 @@ from ..files.shard import Shard
 from ..files.shard_set import ShardSet
 from ..random_access import RandomReader, Selection, as_numbers, count_below, windows
 from .order import BlockOrder, Wanted
-from .window import Buffers, Window, in_threads, window_bytes
+from .window import Buffers, Filling, Window, in_threads, window_bytes
 
 FILES_AT_ONCE = 64
-_LEAST_READ_BYTES = 2**14
+_LEAST_READ_BYTES, _MOST_ROOM = 2**14, 2**30
 
 
 def streamed_windows(
@@ -57,7 +57,20 @@ def _next_shares(
     part = window_bytes() / sum(stream.size for stream in streams)
     if all(stream.fetch_ahead(int(part * stream.size)) for stream in streams):
         threads = 1  # More would only take turns with the GIL, which doubles the time.
-    taken = in_threads(lambda stream: stream.take(int(part * stream.size) + 1), streams, threads)
+    is_whole = all(stream.is_whole for stream in streams)
+    room = Filling(buffers.allocate(is_whole * min(limits.window_bytes, _MOST_ROOM) * 5 // 4))
+
+    def share_of(stream: _Stream) -> list[Piece | Damage]:
+        """Move its records to the window at once, so that their own buffers can be freed."""
+        items = stream.take(int(part * stream.size) + 1)
+        return [
+            each._replace(frames=room.moved(each.frames))
+            if isinstance(each, Piece) and is_whole
+            else each
+            for each in items
+        ]
+
+    taken = in_threads(share_of, streams, threads)
     pieces = [item for items in taken for item in items if isinstance(item, Piece)]
     damage = [item for items in taken for item in items if isinstance(item, Damage)]
     return joined(pieces, buffers.allocate) if pieces else None, damage
@@ -97,6 +110,10 @@ class _Stream:
             span = max(int(numbers[-1] - numbers[0]) + 1, len(numbers))  # Repeats take room too.
             self._numbers, self._density = numbers, len(numbers) / span
             self.size *= span / records
+
+    @property
+    def is_whole(self) -> bool:
+        return self._numbers is None
 
     def fetch_ahead(self, size: int) -> bool:
         """Have the system start on its next bytes. Return False unless that is all the wait."""
