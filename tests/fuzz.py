@@ -18,7 +18,7 @@ from google.protobuf.message import DecodeError as ProtobufError
 
 import tfrecord_lite as tfr
 from tfrecord_lite._codec import messages
-from tfrecord_lite._columns.forms import rows_of
+from tfrecord_lite._schema.column import rows_of
 
 from .helpers import feature_values, framed, load, plain
 

@@ -134,7 +134,7 @@ def skip_unless_open_files_can_be_replaced():
 def small_chunks(monkeypatch, rows):
     """Cut data in memory, iterators, Arrow and JSON into chunks of at most this many rows."""
     for module in ("in_memory", "rows", "arrow"):
-        monkeypatch.setattr(f"tfrecord_lite._columns.source.{module}.MOST_CHUNK_ROWS", rows)
+        monkeypatch.setattr(f"tfrecord_lite._source.{module}.MOST_CHUNK_ROWS", rows)
     monkeypatch.setattr("tfrecord_lite.sources._jsonl._MOST_ROWS", rows)
 
 

@@ -1,4 +1,5 @@
 import ast
+import typing
 
 import pytest
 
@@ -15,6 +16,25 @@ def test_importing_loads_nothing_heavy():
     loaded = set(python("-c", code).stdout.split())
     assert "tfrecord_lite" in loaded
     assert not loaded & HEAVY
+
+
+@pytest.mark.process
+def test_writing_and_reading_arrays_loads_no_other_part(tmp_path):
+    code = "import sys, tfrecord_lite as t; list(t.write(sys.argv[1], {'x': [1]}).batches(1))"
+    code += "; print(*[name for name, m in sys.modules.items() if hasattr(m, '__file__')])"
+    loaded = python("-c", code, tmp_path, check=True).stdout.split()
+    parts = {name.split(".")[1] for name in loaded if name.startswith("tfrecord_lite.")}
+    assert "_write" in parts
+    assert not parts & {"_arrow", "_convert", "_export", "_tools", "_display", "_cli", "sources"}
+
+
+def test_each_encoding_has_a_name_a_layout_and_a_class():
+    from tfrecord_lite._dataset.files.manifest import FORMAT_VERSION
+    from tfrecord_lite._encoding.encodings import ENCODINGS
+    from tfrecord_lite._schema.feature import LAYOUTS, EncodingName
+
+    assert list(typing.get_args(EncodingName)) == list(LAYOUTS) == list(ENCODINGS)
+    assert max(layout.format_version for layout in LAYOUTS.values()) == FORMAT_VERSION
 
 
 @pytest.mark.process
@@ -55,6 +75,9 @@ def test_only_its_own_package_looks_inside_a_dataset(tmp_path):
     "name",
     [
         "_columns.infer_values\nUNTYPED",
+        "_columns.infer.values\nUNTYPED",
+        "_columns.images.form\nImageForm",
+        "_columns.ragged\nRagged",
         "_dataset.check\nReport",
         "_dataset.manifest\nBadManifest",
         "_storage.reader\nDamage",

@@ -22,18 +22,18 @@ if TYPE_CHECKING:
     from . import sources
     from ._codec.example import decode_example, decode_sequence_example
     from ._codec.tensor import decode_tensor, encode_tensor
-    from ._columns.encode.schemaless import encode_example, encode_sequence_example
-    from ._columns.feature import Feature
-    from ._columns.ragged import Ragged
-    from ._columns.schema import Schema
+    from ._convert.convert import convert
     from ._dataset.dataset import Dataset
+    from ._encoding.schema import Schema
+    from ._encoding.schemaless import encode_example, encode_sequence_example
+    from ._export.export import export
     from ._loader.loader import Loader
+    from ._schema.feature import Feature
+    from ._schema.ragged import Ragged
     from ._storage.damage import Damage
     from ._storage.records import RecordWriter, read_records
     from ._tools.check import Report, repair, verify
-    from ._tools.convert.convert import convert
     from ._tools.describe import describe
-    from ._tools.export.export import export
     from ._tools.index import index
     from ._tools.preview import preview
     from ._tools.stats import stats
@@ -44,18 +44,18 @@ else:
     _NAMES = {
         "_codec.example": ("decode_example", "decode_sequence_example"),
         "_codec.tensor": ("decode_tensor", "encode_tensor"),
-        "_columns.encode.schemaless": ("encode_example", "encode_sequence_example"),
-        "_columns.feature": ("Feature",),
-        "_columns.ragged": ("Ragged",),
-        "_columns.schema": ("Schema",),
+        "_encoding.schemaless": ("encode_example", "encode_sequence_example"),
+        "_schema.feature": ("Feature",),
+        "_schema.ragged": ("Ragged",),
+        "_encoding.schema": ("Schema",),
         "_dataset.dataset": ("Dataset",),
         "_loader.loader": ("Loader",),
         "_storage.damage": ("Damage",),
         "_storage.records": ("RecordWriter", "read_records"),
         "_tools.check": ("Report", "repair", "verify"),
-        "_tools.convert.convert": ("convert",),
+        "_convert.convert": ("convert",),
         "_tools.describe": ("describe",),
-        "_tools.export.export": ("export",),
+        "_export.export": ("export",),
         "_tools.index": ("index",),
         "_tools.preview": ("preview",),
         "_tools.stats": ("stats",),

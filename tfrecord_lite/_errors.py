@@ -131,7 +131,7 @@ class CorruptionWarning(UserWarning):
 
 
 def without_place(error: TFRecordError) -> str:
-    """Return the cause and the hint."""
+    """Return an error's cause and hint, without its path, record and feature."""
     return f"{error.args[0]} {error.hint}" if error.hint else str(error.args[0])
 
 
@@ -163,14 +163,14 @@ def with_hint(error: _Error, advice: Hint | str) -> _Error:
 
 
 def hinting_at(error: _Error, name: str) -> _Error:
-    """Have the hint call the error's feature `name`, as the user's options must."""
+    """Make the error's hint use `name` for its feature, as after a rename."""
     if isinstance(error._hint, Hint):
         error._hint = Hint(*(words.replace(THIS_FEATURE, name) for words in error._hint))
     return error
 
 
 def fix_wording(error: TFRecordError) -> None:
-    """Keep the hint's present wording, for an error that is about to leave `worded_for`."""
+    """Freeze the hint's wording, for an error that is about to leave a `worded_for` block."""
     error._hint = error.hint
 
 

@@ -9,23 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from ._columns.dataframes import as_dataframe
-from ._columns.feature import Feature
-from ._columns.forms import Columns, cells_of, named_columns, object_array
-from ._columns.ragged import Ragged
-from ._columns.schema import checked_features
-from ._columns.source.in_memory import ColumnSource
+from ._codec.buffers import Array
 from ._dataset.as_source import DatasetSource
 from ._dataset.dataset import Dataset
 from ._dataset.internals import Internals
+from ._encoding.schema import checked_features
 from ._errors import SchemaError, located
 from ._extras import require
 from ._limits import Size
+from ._schema.column import as_array
+from ._schema.feature import Feature
+from ._schema.inputs import named_columns
+from ._schema.to_pandas import as_dataframe
+from ._source.in_memory import ColumnSource
 from ._storage.fs.local import PathLike, StorageOptions
 from ._write.commit import committing
-from ._write.output import Output
-from ._write.tasks import Job, Receipt, Task, Transform
-from ._write.write import job_for, merge_receipts
+from ._write.output import Output, OutputOptions
+from ._write.tasks import TaskResult, Transform, WriteJob, WriteTask
+from ._write.write import job_for, merge_results
 
 __all__ = ["to_arrays", "to_dataframe", "write"]
 
@@ -43,9 +44,9 @@ class _Part:
     def __init__(self, source: DatasetSource, start: int, stop: int) -> None:
         self._source, self.start, self.rows = source.part(start, stop), start, stop - start
 
-    def arrays(self) -> Columns:
+    def arrays(self) -> dict[str, Array]:
         columns = self._source.batch(0, self.rows).items()
-        return {n: object_array(cells_of(c)) if isinstance(c, Ragged) else c for n, c in columns}
+        return {name: as_array(column) for name, column in columns}
 
     def frame(self) -> Any:
         frame = as_dataframe(self._source.batch(0, self.rows), self._source.features())
@@ -56,7 +57,7 @@ class _Part:
 def _parts(ds: Dataset) -> tuple[_Part, list[_Part]]:
     """Return an empty part, and the rest: one a shard, or several for a large seekable one."""
     inside = Internals(ds)
-    source, files, count = inside.source(), inside.files, len(ds)
+    source, files, count = ds.__tfrecord_source__(), inside.files, len(ds)
     source.features()  # Found here, so that no worker infers its own.
     bounds = files.bounds.tolist() if inside.selection is None else [0, count]
     most = (
@@ -155,17 +156,7 @@ def write(
         >>> len(tfrecord_lite.dask.write("out", {"id": dask.array.arange(6, chunks=2)}).files)
         3
     """
-    output = Output(
-        path,
-        shard_records=shard_records,
-        shard_bytes=shard_bytes,
-        shard_name=shard_name,
-        compression=compression,
-        metadata=metadata,
-        overwrite=overwrite,
-        fsync=fsync,
-        storage_options=storage_options,
-    )
+    output = Output(path, OutputOptions.among(locals()))
     declared, partitions = checked_features(schema), _partitions(data)
     if output.single and len(partitions) > 1:
         raise ValueError(f"{path} names one file, and each partition needs its own. Name a folder.")
@@ -177,16 +168,16 @@ def write(
                 _dask.delayed(_write_partition),
             )
             tasks = [task(shared, *numbered) for numbered in enumerate(partitions)]
-            commit.prepare(*merge_receipts(_dask.compute(*tasks)))
+            commit.prepare(*merge_results(_dask.compute(*tasks)))
     except SchemaError as error:
         raise located(error, path=str(path)) from None
     return Dataset(path, storage_options=storage_options)
 
 
 class _Opaque:
-    """Dask takes dataclasses apart."""
+    """Hides a job from Dask, which would take a dataclass apart."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: WriteJob) -> None:
         self.job = job
 
 
@@ -210,11 +201,11 @@ def _partitions(data: Any) -> list[Any]:
     return [dict(zip(arrays, partition, strict=True)) for partition in zip(*blocks, strict=True)]
 
 
-def _write_partition(opaque: _Opaque, number: int, data: Any) -> Receipt:
+def _write_partition(opaque: _Opaque, number: int, data: Any) -> TaskResult:
     job, source = opaque.job, opaque.job.reading(ColumnSource(data))
     job = dataclasses.replace(job, output=f"{job.output}, partition {number}")
     if job.transform is None:
         job = dataclasses.replace(job, declared={**source.features(job.declared), **job.declared})
     else:
         job = dataclasses.replace(job, profiles=source.profiles())
-    return job.run(Task(number, 0, source))
+    return job.run(WriteTask(number, 0, source))

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import feature as _feature
-from ._columns.casting import cast
-from ._columns.feature import Feature
-from ._columns.forms import Columns, Row, as_columns, row_count, rows_of
-from ._columns.ragged import Ragged
-from ._columns.schema import Schema
-from ._columns.to_array import to_array
+from ._encoding.schema import Schema
 from ._extras import require
+from ._schema import feature as _feature
+from ._schema.casting import cast
+from ._schema.column import Columns, Row, row_count, rows_of
+from ._schema.feature import Feature
+from ._schema.inputs import as_columns
+from ._schema.ragged import Ragged
+from ._schema.to_array import to_array
 from ._write.write import write
 
 require("hypothesis", "tfrecord_lite.testing")

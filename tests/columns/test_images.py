@@ -12,8 +12,8 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import ROOT, plain
 from tests.images import encoded, photo, pillow, png, segmented
-from tfrecord_lite._columns.images import decode, form, resize
 from tfrecord_lite._dataset.steps import images
+from tfrecord_lite._images import decode, form, resize
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ from tests.helpers import flipped, plain, refuse, reordered
 from tfrecord_lite import Feature, testing
 from tfrecord_lite._codec.scan import any_order, key_cache
 from tfrecord_lite._codec.wire import field
-from tfrecord_lite._columns.decode.batch import Decoder
-from tfrecord_lite._columns.decode.locate import Locator
-from tfrecord_lite._columns.feature import named_dimensions
-from tfrecord_lite._columns.forms import rows_of
+from tfrecord_lite._encoding.decoder import Decoder
+from tfrecord_lite._encoding.locate import Locator
+from tfrecord_lite._schema.column import rows_of
+from tfrecord_lite._schema.feature import named_dimensions
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -13,10 +13,10 @@ from tfrecord_lite import Feature, testing
 from tfrecord_lite._codec import varints
 from tfrecord_lite._codec.scan import any_order
 from tfrecord_lite._codec.spans import Spans
-from tfrecord_lite._columns.decode.batch import Decoder
-from tfrecord_lite._columns.decode.locate import Locator
-from tfrecord_lite._columns.encode.batch import Encoder
-from tfrecord_lite._columns.forms import rows_of
+from tfrecord_lite._encoding.decoder import Decoder
+from tfrecord_lite._encoding.encoder import Encoder
+from tfrecord_lite._encoding.locate import Locator
+from tfrecord_lite._schema.column import rows_of
 from tfrecord_lite.compat import train
 
 

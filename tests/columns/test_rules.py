@@ -11,7 +11,7 @@ import tfrecord_lite as tfr
 from tests.helpers import plain
 from tfrecord_lite import Feature, Ragged, Schema
 from tfrecord_lite._codec import example
-from tfrecord_lite._columns.encode import batch as encode_batch
+from tfrecord_lite._encoding import encoder as encode_batch
 
 
 @pytest.mark.parametrize(

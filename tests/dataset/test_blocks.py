@@ -17,8 +17,8 @@ import tfrecord_lite as tfr
 from benchmarks.web_server import WebServer
 from tests.helpers import DATA, ids, load, plain
 from tests.layouts import COUNT, LAYOUTS, TABLED, bytes_read, stored_bytes, written
-from tfrecord_lite._dataset.blocks import advice
-from tfrecord_lite._dataset.files import scanning
+from tfrecord_lite._dataset.blocks import mixing
+from tfrecord_lite._dataset.files import shard_set
 from tfrecord_lite._dataset.files.shard import Shard
 
 ALL = list(range(COUNT))
@@ -250,7 +250,7 @@ def test_a_permutation_warns_once_where_it_is_slow_or_mixes_badly(folders, monke
         assert "only within a window" in said and 'shuffle="blocks"' in said
         assert warnings_of(tfr.Dataset(folders[layout])[:99], True) == []
         assert warnings_of(tfr.Dataset(folders[layout]), "blocks") == []
-    monkeypatch.setattr(advice, "_memory_bytes", lambda: 10**6)
+    monkeypatch.setattr(mixing, "_memory_bytes", lambda: 10**6)
     (said,) = warnings_of(tfr.Dataset(folders["plain"]), True)
     assert "does not stay in memory" in said
     pytest.importorskip("fsspec")
@@ -275,7 +275,7 @@ def test_only_a_count_scans_and_a_long_scan_says_so(folders, monkeypatch, capsys
     assert (order(dataset, start=3), scanned) == (order(dataset)[150:], [])
     assert (dataset[COUNT // 10]["id"], len(set(scanned))) == (COUNT // 10, 2)
     assert (len(tfr.Dataset(folders["foreign"])), capsys.readouterr().err) == (COUNT, "")
-    monkeypatch.setattr(scanning, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(shard_set, "_QUIET_SECONDS", 0)
     assert len(tfr.Dataset(folders["foreign gzip"])) == COUNT
     printed = capsys.readouterr()
     assert "Scanning 10 files" in printed.err and "tfrecord-lite index" in printed.err

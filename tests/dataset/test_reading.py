@@ -22,7 +22,7 @@ from tests.helpers import (
 )
 from tfrecord_lite import Feature
 from tfrecord_lite._codec.buffers import new_buffer
-from tfrecord_lite._columns.forms import rows_of
+from tfrecord_lite._schema.column import rows_of
 from tfrecord_lite._storage import frame_reader
 from tfrecord_lite.compat import train
 
@@ -319,7 +319,7 @@ def test_a_block_is_let_go_before_the_next_is_read(tmp_path, monkeypatch, read):
             buffers.append(weakref.ref(data.base))
         return data
 
-    monkeypatch.setattr("tfrecord_lite._storage.window.new_buffer", watched_buffer)
+    monkeypatch.setattr("tfrecord_lite._storage.read_buffer.new_buffer", watched_buffer)
     assert sum(np.sum(each["id"]) for each in read(dataset)) == sum(range(6000))
     assert len(buffers) > 3
     assert max(held) == 0

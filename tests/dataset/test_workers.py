@@ -23,9 +23,10 @@ from hypothesis import strategies as st
 import tfrecord_lite as tfr
 from tests.helpers import ROOT, flipped, foreign_file, ids, plain, python, refuse
 from tfrecord_lite import testing
-from tfrecord_lite._cores import ahead, processes, slabs
+from tfrecord_lite._cores import processes, shared_memory
+from tfrecord_lite._cores import threads as ahead
 from tfrecord_lite._dataset.files import shard_set
-from tfrecord_lite._dataset.parallel import choice, job, run, tasks
+from tfrecord_lite._dataset.parallel import feeds, job, run, tasks
 
 pytestmark = [
     pytest.mark.process,
@@ -68,7 +69,7 @@ def paths(request, tmp_path, monkeypatch):
     compression = "gzip" if "gzip" in kind else None
     dataset = tfr.write(tmp_path / "d", columns(kind), shard_records=170, compression=compression)
     if kind == "too many to scan":
-        monkeypatch.setattr(choice, "_MOST_OFFSETS", 0)
+        monkeypatch.setattr(feeds, "_MOST_OFFSETS", 0)
     if "foreign" in kind:
         (tmp_path / "d" / "_manifest.json").unlink()
     return dataset.files, dataset.schema
@@ -110,7 +111,7 @@ def same_for_any_workers(make, *arguments, **options):
     ],
 )
 def test_the_same_batches_from_the_workers(paths, options, monkeypatch):
-    monkeypatch.setattr(run.Reading, "_alone", refuse)
+    monkeypatch.setattr(run.ParallelRead, "_alone", refuse)
     for view in (slice(None), slice(500, 20, -3), [5, 5, 599, 0] * 30):
 
         def make(view=view):
@@ -257,17 +258,19 @@ def test_all_workers_hash_text_alike(dataset):
 
 
 @pytest.fixture
-def no_old_slabs():
-    """The tracebacks of earlier tests hold slabs of the pool until they are collected."""
+def no_old_segments():
+    """The tracebacks of earlier tests hold segments of the pool until they are collected."""
     gc.collect()
 
 
-def test_slabs_of_dropped_iterators_are_not_all_kept(dataset, no_old_slabs):
+def test_segments_of_dropped_iterators_are_not_all_kept(dataset, no_old_segments):
     iterators = [dataset.batches(5, workers=2) for _ in range(8)]
     assert ids(map(next, iterators)) == [0, 1, 2, 3, 4] * 8
     del iterators
     assert len(ids(dataset.batches(5, workers=2))) == COUNT
-    assert len(processes.pool_for(dataset, 2)._replies.slabs) <= 2 + processes._SPARE_SLABS + 2
+    assert (
+        len(processes.pool_for(dataset, 2)._replies.segments) <= 2 + processes._SPARE_SEGMENTS + 2
+    )
 
 
 def worker_ids(dataset, **options):
@@ -300,14 +303,16 @@ def test_batches_are_the_callers_to_keep_and_to_change(paths):
     assert plain(kept) == expected
 
 
-def test_arrays_are_not_copied_unless_many_are_kept(dataset, no_old_slabs):
+def test_arrays_are_not_copied_unless_many_are_kept(dataset, no_old_segments):
     def is_shared(array):
-        return isinstance(array, slabs.Loan) or (hasattr(array, "base") and is_shared(array.base))
+        return isinstance(array, shared_memory.Lease) or (
+            hasattr(array, "base") and is_shared(array.base)
+        )
 
     slow = dataset.map(lambda batch: time.sleep(0.06) or batch)  # So a task is one batch.
     assert all(is_shared(batch["id"]) for batch in slow.batches(40, workers=2))
     kept = list(slow.batches(40, workers=2))
-    assert sum(is_shared(batch["id"]) for batch in kept) == slabs._MOST_KEPT < len(kept)
+    assert sum(is_shared(batch["id"]) for batch in kept) == shared_memory._MOST_KEPT < len(kept)
 
 
 @on_linux
@@ -450,9 +455,9 @@ def test_a_task_whose_results_are_huge_comes_back_in_parts(paths, monkeypatch):
             "x": [np.zeros(2**17 * (100 < n % 1000 < 380), "f4") for n in batch["id"]],
         }
 
-    sizes, note = [], tasks.Pace.note
+    sizes, note = [], tasks.TaskSizer.note
     monkeypatch.setattr(tasks, "_MOST_GROWTH", 100)
-    monkeypatch.setattr(tasks.Pace, "note", lambda *each: sizes.append(each[3]) or note(*each))
+    monkeypatch.setattr(tasks.TaskSizer, "note", lambda *each: sizes.append(each[3]) or note(*each))
     mapped = opened(paths).map(
         growing, schema={"id": tfr.Feature("int64"), "x": tfr.Feature("float32", (None,))}
     )
@@ -504,17 +509,17 @@ ds = tfr.Dataset(sys.argv[1]).map(lambda batch: batch)
 batches = ds.batches(5, workers=2)
 kept = [next(batches) for _ in range(9)]
 (pool,) = processes._pools.values()
-names = [name for stock in pool._stocks for name in stock.slabs]
+names = [name for stock in pool._stocks for name in stock.segments]
 children = [child.pid for child in multiprocessing.active_children()]
 print(*names, *children, flush=True)
 """
 
 
 def is_left(trace):
-    """Whether a slab, by its name, or a worker, by its id, is still there."""
+    """Whether a segment, by its name, or a worker, by its id, is still there."""
     if sys.platform == "linux":
         return os.path.exists(f"/proc/{trace}/cwd" if trace.isdigit() else f"/dev/shm/{trace}")
-    # Windows keeps a slab while any process holds it, so this finds a worker that lives too.
+    # Windows keeps a segment while any process holds it, so this finds a worker that lives too.
     try:
         SharedMemory(trace).close()
     except FileNotFoundError:
@@ -526,7 +531,7 @@ def test_what_a_live_pool_holds_is_found(dataset):
     batches = dataset.map(lambda batch: batch).batches(5, workers=2)
     assert ids(itertools.islice(batches, 9)) == list(range(45))
     stocks = [stock for pool in processes._pools.values() for stock in pool._stocks]
-    names = [name for stock in stocks for name in stock.slabs]
+    names = [name for stock in stocks for name in stock.segments]
     assert sum(map(is_left, names)) > 2
 
 

@@ -10,8 +10,9 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import ids, plain, refuse
 from tfrecord_lite._cores import counting, processes
-from tfrecord_lite._dataset.parallel import auto, run, tasks, trial
-from tfrecord_lite._dataset.parallel.trial import Trial
+from tfrecord_lite._dataset.parallel import auto, run, tasks
+from tfrecord_lite._dataset.parallel import workers as trial
+from tfrecord_lite._dataset.parallel.workers import Trial
 from tfrecord_lite._dataset.view import View
 
 
@@ -79,7 +80,7 @@ def test_affinity_and_a_containers_quota(tmp_path, monkeypatch, own, files, expe
 @pytest.fixture
 def eager(monkeypatch):
     """Wants workers at once, and has many small blocks. Gives the rows that workers decoded."""
-    rows, note, pieces = [], tasks.Pace.note, View.epoch_pieces
+    rows, note, pieces = [], tasks.TaskSizer.note, View.epoch_pieces
 
     def small_pieces(view, epoch):
         for piece in pieces(view, epoch):
@@ -96,7 +97,7 @@ def eager(monkeypatch):
     monkeypatch.setattr(auto, "_seconds_to_receive", lambda _: 0)
     monkeypatch.setattr(tasks, "_FIRST_ROWS", 1)
     monkeypatch.setattr(tasks, "_MOST_GROWTH", 1)
-    monkeypatch.setattr(tasks.Pace, "note", lambda *each: rows.append(each[1]) or note(*each))
+    monkeypatch.setattr(tasks.TaskSizer, "note", lambda *each: rows.append(each[1]) or note(*each))
     return rows
 
 

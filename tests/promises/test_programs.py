@@ -14,8 +14,12 @@ from tfrecord_lite import Feature, Ragged, Schema
 RELEASED = DATA / "released"
 
 
+# Defaults that have changed without changing a result. A test below holds each old value.
+OLD_DEFAULTS = {"tensorflow.to_dataset(*, workers=None)"}
+
+
 def check_surface(part):
-    current, promised = surface.current(part), surface.recorded(part)
+    current, promised = surface.current(part), surface.recorded(part) - OLD_DEFAULTS
     assert sorted(promised - current) == [], "these were promised"
     assert sorted(current - promised) == [], "these are new: see tests/promises/surface.py"
 
@@ -34,6 +38,16 @@ def test_the_names_for_a_framework(part):
 
 def test_the_names_for_tensorflow(tf):
     check_surface("tensorflow")
+
+
+@pytest.mark.parametrize("engine", ["decoded", "native"])
+def test_the_bridge_takes_its_old_default_for_workers(tf, tmp_path, engine):
+    from tfrecord_lite.tensorflow import to_dataset
+
+    ds = tfr.write(tmp_path / "out", {"id": list(range(10))})
+    for options in ({}, {"workers": None}):
+        batches = to_dataset(ds, 4, engine=engine, **options).as_numpy_iterator()
+        assert [each["id"].tolist() for each in batches] == [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9]]
 
 
 def test_no_part_of_the_snapshot_goes_unchecked():

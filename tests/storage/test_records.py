@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, framed, header, tree
-from tfrecord_lite._codec import framing
+from tfrecord_lite._codec import frame_blocks
 from tfrecord_lite._codec.spans import Spans
 from tfrecord_lite._storage import compression as compression_module
 from tfrecord_lite._storage import frame_reader, frame_writer
@@ -152,7 +152,7 @@ def test_small_frames_of_every_length_are_found_without_the_loop(lead):
     records = [random.bytes(size).replace(b"\0", b"a") for size in [lead, *range(2, 2000)]]
     assert any(header(len(record))[8] == 0 for record in records)  # Its zeros run on.
     data = Spans.of([framed(*records)])
-    bounds = framing._bounds_of_small_frames(data.data, 16 + lead, int(data.ends[0]))
+    bounds = frame_blocks._bounds_of_small_frames(data.data, 16 + lead, int(data.ends[0]))
     assert (np.diff(bounds) - 16).tolist() == list(range(2, 2000))
 
 

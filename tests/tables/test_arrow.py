@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import tfrecord_lite as tfr
 from tests.helpers import enough_examples, foreign_file, plain, small_chunks
 from tfrecord_lite import Feature, sources, testing
-from tfrecord_lite._columns.source.any_data import as_source
+from tfrecord_lite._source.any_data import as_source
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 pc = pytest.importorskip("pyarrow.compute")

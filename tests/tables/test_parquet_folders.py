@@ -8,6 +8,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import ids, plain
 from tfrecord_lite import Feature, sources
+from tfrecord_lite._source.base import read_rows
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*fork:DeprecationWarning")
@@ -118,7 +119,7 @@ def test_a_part_holds_only_its_files():
         put(f"t/{n}.parquet", id=[n])
     source = sources.parquet("t")
     part = pickle.loads(content := pickle.dumps(source.part(99, 101)))
-    assert (part.read(0, 2)["id"].tolist(), len(content) < 5000) == ([99, 100], True)
+    assert (read_rows(part, 0, 2)["id"].tolist(), len(content) < 5000) == ([99, 100], True)
 
 
 def test_on_a_store(s3, bucket, options):

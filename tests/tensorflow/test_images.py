@@ -54,8 +54,8 @@ def test_resizing_is_within_a_level(
     tf, tmp_path, monkeypatch, antialias, opencv, size, dtype, channels
 ):
     if not opencv:
-        monkeypatch.setattr("tfrecord_lite._columns.images.resize.if_installed", lambda name: None)
-        monkeypatch.setattr("tfrecord_lite._columns.images.resize._PRODUCT", 2**12)
+        monkeypatch.setattr("tfrecord_lite._images.resize.if_installed", lambda name: None)
+        monkeypatch.setattr("tfrecord_lite._images.resize._PRODUCT", 2**12)
     pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (75, 101, channels), dtype)
     ours = dataset_of(tmp_path, [png(pixels)]).decode_images(size=size, antialias=antialias)[0]["a"]
     assert difference(ours, np.rint(tf.image.resize(pixels, size, antialias=antialias))).max() <= 1

@@ -15,12 +15,12 @@ import tfrecord_lite as tfr
 from tests.helpers import foreign_file, ids, tree
 from tests.layouts import bytes_read, stored_bytes
 from tfrecord_lite import Feature, sources
-from tfrecord_lite._columns.source.any_data import as_source
-from tfrecord_lite._columns.source.chunks import chunk_bytes
+from tfrecord_lite._convert.recipe import Recipe
 from tfrecord_lite._dataset.files.shard import Shard
 from tfrecord_lite._dataset.random_access import RandomReader
-from tfrecord_lite._storage.arrays import hdf5 as hdf5_array
-from tfrecord_lite._tools.convert.recipe import Recipe
+from tfrecord_lite._source import hdf5_array
+from tfrecord_lite._source.any_data import as_source
+from tfrecord_lite._source.chunks import chunk_bytes
 
 LARGE = 2**19
 

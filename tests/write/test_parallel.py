@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import ids, python, tree
 from tfrecord_lite import sources
-from tfrecord_lite._write.tasks import Job
+from tfrecord_lite._write.tasks import WriteJob
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 COUNT = 200
@@ -136,10 +137,15 @@ def test_a_killed_conversion_resumes_to_the_same_bytes(tmp_path, hdf5, workers):
 
 @pytest.mark.parametrize("change", ["source", "schema", "options", "transform"])
 def test_resume_refuses_a_changed_conversion(tmp_path, monkeypatch, change):
-    run, options = Job.run, {"data": {"id": np.arange(COUNT)}, "shard_records": 20, "resume": True}
+    run, options = (
+        WriteJob.run,
+        {"data": {"id": np.arange(COUNT)}, "shard_records": 20, "resume": True},
+    )
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            Job, "run", lambda job, task, *rest: (1 / (5 - task.number), run(job, task, *rest))[1]
+            WriteJob,
+            "run",
+            lambda job, task, *rest: (1 / (5 - task.number), run(job, task, *rest))[1],
         )
         tfr.write(tmp_path, **options)
     changes = {
@@ -153,3 +159,35 @@ def test_resume_refuses_a_changed_conversion(tmp_path, monkeypatch, change):
         tfr.write(tmp_path, **options | changes[change])
     assert tree(tmp_path) == before
     assert ids(tfr.write(tmp_path, **options).batches(64)) == list(range(COUNT))
+
+
+UNGUARDED = """
+import multiprocessing, os, sys, numpy as np, tfrecord_lite as tfr
+multiprocessing.set_start_method(sys.argv[1])
+print("once")
+
+class Squares:
+    def __len__(self): return 40
+    def __getitem__(self, rows): return np.arange(40)[rows] ** 2
+
+class Refused(Exception): pass
+
+def refuse(batch): raise Refused(os.getpid())
+
+options = {"shard_records": 10, "workers": 2, "overwrite": True}
+for transform in (None, lambda batch: batch):
+    ds = tfr.write(sys.argv[2], {"n": Squares()}, transform=transform, **options)
+    assert ds.to_numpy()["n"].tolist() == [n**2 for n in range(40)]
+try:
+    tfr.write(sys.argv[2], {"n": Squares()}, transform=refuse, **options)
+except Refused as error:
+    print(error.args[0] != os.getpid())
+"""
+
+
+@pytest.mark.process
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_script_that_writes_needs_no_guard(tmp_path, method):
+    (script := tmp_path / "script.py").write_text(UNGUARDED)
+    result = python(script, method, tmp_path / "out")
+    assert result.stdout.split() == ["once", "True"], result.stderr

@@ -16,14 +16,14 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import python
 from tfrecord_lite import sources
-from tfrecord_lite._write.tasks import Job
+from tfrecord_lite._write.tasks import WriteJob
 
 
 @pytest.fixture
 def resume(tmp_path, monkeypatch):
     """Interrupts a write before its last task, resumes with other options, and gives those run."""
     monkeypatch.chdir(tmp_path)
-    original = Job.run
+    original = WriteJob.run
 
     def resume(first, second):
         def run(job, task, *rest):
@@ -33,7 +33,7 @@ def resume(tmp_path, monkeypatch):
             return original(job, task, *rest)
 
         ran, options = [], {"data": {"x": np.arange(400)}, "shard_records": 100, "resume": True}
-        monkeypatch.setattr(Job, "run", run)
+        monkeypatch.setattr(WriteJob, "run", run)
         with pytest.raises(KeyboardInterrupt):
             tfr.write("out", **options | first())
         ran.append(None)

@@ -10,7 +10,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.helpers import COMPRESSIONS, foreign_file, framed, ids, plain, python, small_chunks, tree
 from tfrecord_lite import Feature
-from tfrecord_lite._columns.decode.batch import Decoder
+from tfrecord_lite._encoding.decoder import Decoder
 
 
 def test_every_kind_of_data_gives_the_same_bytes(tmp_path):

@@ -8,9 +8,9 @@ import typer
 
 import tfrecord_lite as tfr
 
+from .._export.export import TFDS, format_of, splits_to_export
 from .._storage.atomic_file import whole_or_nothing
 from .._storage.fs.remote import locate
-from .._tools.export.export import TFDS, format_of, splits_to_export
 from .options import (
     Limit,
     Out,

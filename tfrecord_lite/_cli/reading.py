@@ -13,12 +13,12 @@ import typer
 
 import tfrecord_lite as tfr
 
-from .._columns.feature import Feature, type_text
-from .._columns.forms import Row
-from .._columns.schema import features_from_json
-from .._columns.show.printable import short_number, shortened
 from .._dataset.internals import Internals
 from .._dataset.tfds.folder import METADATA_KEY
+from .._display.printable import short_number, shortened
+from .._encoding.schema import features_from_json
+from .._schema.column import Row
+from .._schema.feature import Feature, type_text
 from .._storage.fs.remote import locate
 from .._tools.describe import count_records
 from .._tools.opening import open_whole, splits_at

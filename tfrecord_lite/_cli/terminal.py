@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .._columns.show.printable import harmless, jsonable
+from .._display.printable import harmless, jsonable
 from .._secrets import without_secrets
 
 
@@ -47,7 +47,10 @@ def use_utf8_unless_on_a_terminal() -> None:
 
 
 class ClosedPipe(Exception):
-    """The reader has had enough. Typer would exit with 1 on the OSError itself."""
+    """The reader of our output has closed the pipe.
+
+    Typer would exit with 1 on the OSError itself.
+    """
 
 
 def say(line: str) -> None:

@@ -12,9 +12,10 @@ _MOST_LEVELS, _MOST_VALUES, _MOST_FIELDS = 3, 256, 100
 
 
 def message_fields(records: list[bytes], prefix: str = "") -> dict[str, str]:
-    """Return the type of each field, by its numbers such as "2.1". Empty if any is no message.
+    """Return each field's type by its path of numbers, such as "2.1".
 
-    The wire does not tell text or bytes from an inner message, so those are guesses.
+    The result is empty if a record is not protobuf. The wire format does not tell strings from
+    inner messages, so those types are guesses.
     """
     from google.protobuf import message, unknown_fields
 
@@ -42,7 +43,7 @@ def message_fields(records: list[bytes], prefix: str = "") -> dict[str, str]:
 
 
 def _is_text(content: bytes) -> bool:
-    """Tell whether it prints. An inner message mostly starts with a control character."""
+    """Guess whether bytes are text. An inner message mostly starts with a control character."""
     text = content[:1024].decode(errors="replace")
     return (
         text[:1].isprintable() and "".join(text.split()).isprintable() and "\ufffd" not in text[:-3]

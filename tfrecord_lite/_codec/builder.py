@@ -19,7 +19,7 @@ from .wire import MORE, field_header
 
 @dataclass(eq=False, repr=False)
 class _OnlyIn:
-    """A part that only some rows have."""
+    """A part of a message that only some rows have."""
 
     rows: Array
     builder: Builder

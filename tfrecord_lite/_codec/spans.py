@@ -111,7 +111,7 @@ class Spans:
         return gather(self.data, self.starts, width)
 
     def lie_close(self, free_gap: int = 0) -> bool:
-        """Tell whether they are in order, with gaps that cost less to step over than to close."""
+        """True if the spans are in order, with gaps that are cheaper to copy than to remove."""
         gaps = self.starts[1:] - self.ends[:-1]
         excess = gaps.sum() - free_gap * len(gaps)
         return bool(gaps.min(initial=0) >= 0 and 4 * excess <= self.lengths.sum())

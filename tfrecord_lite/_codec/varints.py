@@ -17,7 +17,7 @@ import numpy as np
 
 from .buffers import Array, Buffer, at_every_byte, gather, load_words, new_buffer, offsets_of
 from .spans import Spans
-from .wire import LOW_BITS, MAX_VARINT_BYTES, MORE, Irregular, varint
+from .wire import LOW_BITS, MAX_VARINT_BYTES, MORE, NeedsSlowPath, varint
 
 _ROUNDS = [(2, 1), (4, 2), (8, 4)]  # The bytes in a pair of groups, and the bits between them.
 _VALUE_BITS = 0x7F7F7F7F7F7F7F7F
@@ -66,16 +66,16 @@ def _squeeze(words: Array, own_bits: Array) -> Array:
 
 
 def _decode_wide(data: Array, starts: Array, sizes: Array | None = None) -> Array:
-    """Varints of any size, or of just these `sizes`, as int64. Bits past the 64th are dropped."""
+    """Decode varints of any size, or of just these `sizes`, as int64. Bits past 64 are dropped."""
     loaded = gather(data, starts, 16)
     low, high = loaded.view("<u8")[::2].copy(), loaded.view("<u2")[4::8].copy()
     goes_on = (low | _constant(_VALUE_BITS, low)) == _constant(-1, low)
     high *= goes_on
     if (high & 0x8080).max() == 0x8080:
-        raise Irregular  # It has more than ten bytes.
+        raise NeedsSlowPath  # It has more than ten bytes.
     low_bits = _own_bits(low)
     if sizes is not None and (_bytes_in(low_bits) + goes_on + (high >> 7 & 1) != sizes).any():
-        raise Irregular
+        raise NeedsSlowPath
     values, top = _squeeze(low, low_bits), _squeeze(high, _own_bits(high))
     values.view(np.uint8)[7::8] = top
     return values.view(np.int64)
@@ -115,7 +115,7 @@ def count_lists(spans: Spans) -> Array:
     last_bytes = ~load_words(spans.data, spans.starts, "<u8") << 64 - bits  # At the top.
     counts, longer = _bytes_in(last_bytes), np.flatnonzero(sizes > 8)
     if ((last_bytes.view(np.int64) >= 0) & (sizes > 0) & (sizes <= 8)).any():
-        raise Irregular
+        raise NeedsSlowPath
     counts[longer] = decode_lists(spans[longer])[1]
     return counts
 
@@ -152,7 +152,7 @@ def _first_bytes(lists: Spans, size: int) -> Array:
     np.less(lists.data[:size], MORE, out=is_first[1:])
     filled = lists[np.flatnonzero(lists.lengths)]
     if not is_first[filled.ends].all():
-        raise Irregular  # Its last varint would run on past its end.
+        raise NeedsSlowPath  # Its last varint would run on past its end.
     gaps = lists.starts[1:] - lists.ends[:-1]
     zeros = Spans(np.zeros(gaps.max(initial=0), np.uint8), np.zeros_like(gaps), gaps)
     zeros.copy_to(is_first.view(np.uint8), lists.ends[:-1])

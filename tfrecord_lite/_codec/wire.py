@@ -41,7 +41,7 @@ _UINT64 = 2**64 - 1
 _SMALL_VARINTS = [bytes([value]) for value in range(MORE)]
 
 
-class Irregular(Exception):
+class NeedsSlowPath(Exception):
     """A fast path cannot handle these bytes. The general path reads them, or says why not."""
 
 
@@ -69,17 +69,17 @@ def read_field(data: Buffer, position: int, limit: int) -> tuple[int, int, int]:
     """Return the tag, start and end of the length-delimited field at `position`."""
     start = position + 2
     if start > limit:
-        raise Irregular
+        raise NeedsSlowPath
     length = data[position + 1]
     if length >= MORE:
         length, shift = length & LOW_BITS, 7
         while data[start - 1] >= MORE:
             if start >= limit or shift == 7 * MAX_LENGTH_BYTES:
-                raise Irregular
+                raise NeedsSlowPath
             length |= (data[start] & LOW_BITS) << shift
             start, shift = start + 1, shift + 7
     if start + length > limit:
-        raise Irregular
+        raise NeedsSlowPath
     return data[position], start, start + length
 
 
@@ -89,7 +89,7 @@ def read_repeated(data: Buffer, position: int, limit: int) -> list[tuple[int, in
     while position < limit:
         tag, start, position = read_field(data, position, limit)
         if tag != FIELD_1:
-            raise Irregular
+            raise NeedsSlowPath
         items.append((start, position))
     return items
 

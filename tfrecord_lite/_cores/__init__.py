@@ -1,6 +1,7 @@
-"""Work on several cores. Nothing here knows of records.
+"""Threads and processes. Nothing here knows of records.
 
-`counting` finds how many there are. `threads` shares one loop among threads, and `ahead` has them
-work ahead in streams. `processes` is a pool, started by `spawning`, whose arguments and results lie
-in the shared memory of `slabs`. `user_code` tells when a worker's copy of a function will not do.
+`counting` finds how many cores there are, and `threads` reads ahead or shares a loop. `spawning`
+starts every worker process, for reading and for writing. `processes` is the pool for reading, whose
+arguments and results lie in `shared_memory`. `pickling` sends the user's functions, and `user_code`
+detects when a worker's copy of one would be wrong.
 """

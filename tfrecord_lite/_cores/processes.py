@@ -1,4 +1,4 @@
-"""Worker processes that outlive an epoch: the standard library's pool, with values in slabs."""
+"""Worker processes that outlive an epoch: the standard library's pool, with values in segments."""
 
 from __future__ import annotations
 
@@ -14,26 +14,40 @@ from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
 from .._codec.buffers import Allocate
-from .parent import check_not_forked
-from .slabs import Loan, Packer, Parcel, Room, Stock, bytes_of, unmap_all_but, unpacked
+from .shared_memory import (
+    Destination,
+    Lease,
+    PackedValue,
+    Packer,
+    SegmentPool,
+    bytes_of,
+    unmap_all_but,
+    unpacked,
+)
 from .spawning import Executor
+from .threads import check_not_forked
 from .user_code import KnownCode
 
-Job = Callable[[Any, Allocate], object]  # It may make the arrays of its result with `Allocate`.
+WorkerFunction = Callable[
+    [Any, Allocate], object
+]  # It may make the arrays of its result with `Allocate`.
 
 _DIED = "a worker process has died. The system may have killed it for lack of memory."
-_JOBS_KEPT = _SPARE_SLABS = 4
+_JOBS_KEPT = _SPARE_SEGMENTS = 4
 _POOLS_HELD = 3  # By one owner, as for training, validation and test with their own `workers`.
 _BEFORE_QUEUES_CLOSE = 20  # A priority among multiprocessing's finalizers.
 
 _starting = threading.RLock()
 _pools: weakref.WeakValueDictionary[tuple[int, int], Pool] = weakref.WeakValueDictionary()
 _owners: weakref.WeakKeyDictionary[object, list[Pool]] = weakref.WeakKeyDictionary()
-_jobs: dict[uuid.UUID, Job] = {}  # In a worker.
+_jobs: dict[uuid.UUID, WorkerFunction] = {}  # In a worker.
 
 
 class WorkerFailed(Exception):
-    """A call failed, or could not be made. It has only words: not every error pickles."""
+    """A call failed, or could not be made.
+
+    It holds only a message, since not every error pickles.
+    """
 
 
 class WorkerDied(RuntimeError):
@@ -41,10 +55,10 @@ class WorkerDied(RuntimeError):
 
 
 class Sent(NamedTuple):
-    """A value in a slab, which stays as it is while this is held."""
+    """A value in shared memory. Its segment is not reused while this object exists."""
 
-    loan: Loan
-    parcel: Parcel
+    lease: Lease
+    packed: PackedValue
 
 
 class Call(NamedTuple):
@@ -53,22 +67,22 @@ class Call(NamedTuple):
 
     def result(self) -> Any:
         check_not_forked(self.process)
-        loan, parcel = self.reply.result()
+        lease, packed = self.reply.result()
         try:
-            return loan.value(parcel)
+            return lease.value(packed)
         except OSError as error:
             raise WorkerFailed(str(error)) from None
 
     def result_bytes(self) -> int:
-        return self.reply.result().parcel.stop
+        return self.reply.result().packed.stop
 
 
-def pool_for(owner: object, count: int, *, runs_users_code: bool = False) -> Pool:
+def pool_for(owner: object, count: int, *, runs_user_code: bool = False) -> Pool:
     """Return a pool of `count` processes. It lasts as long as any of its owners."""
     key = os.getpid(), count
     with _starting:
         pool = _pools.get(key)
-        if pool is None or pool.executor.is_broken() or (runs_users_code and pool.is_stale()):
+        if pool is None or pool.executor.is_broken() or (runs_user_code and pool.is_stale()):
             try:
                 pool = _pools[key] = Pool(count)
             except (OSError, NotImplementedError) as error:  # Its locks need shared memory too.
@@ -94,13 +108,16 @@ class Pool:
         self.count, self.executor, self._process = count, Executor(count), os.getpid()
         self.is_stale, self._sending = KnownCode().has_changed, threading.Lock()
         self._stocks = self._jobs, self._arguments, self._replies = [
-            Stock(count + _SPARE_SLABS) for _ in range(3)
+            SegmentPool(count + _SPARE_SEGMENTS) for _ in range(3)
         ]
         closing = (self.executor, self._stocks)
         self.close = Finalize(self, _close, closing, exitpriority=_BEFORE_QUEUES_CLOSE)
 
-    def caller(self, job: Job) -> Callable[[Callable[[Allocate], object]], Call]:
-        """Send a job, and return a function that calls it with the argument that it makes."""
+    def caller(self, job: WorkerFunction) -> Callable[[Callable[[Allocate], object]], Call]:
+        """Send a job to the workers once, and return a function that calls it.
+
+        That function takes a callback, which builds the argument directly in shared memory.
+        """
         pickled, sent = pickle.dumps(job), None
 
         def call(make_argument: Callable[[Allocate], object]) -> Call:
@@ -111,50 +128,54 @@ class Pool:
                 argument = _send(self._arguments, make_argument)
             except OSError as error:
                 raise WorkerFailed(str(error)) from None
-            with self._sending:  # So a later call never has an earlier list of the slabs.
+            with self._sending:  # So a later call never has an earlier list of the segments.
                 return self._start(key, sent, argument)
 
         key = uuid.uuid4()
         return call
 
     def _start(self, key: uuid.UUID, job: Sent, argument: Sent) -> Call:
-        loan, reply = Loan(self._replies), Future[Sent]()
-        live = [slab.name for stock in self._stocks for slab in stock.in_use()]
-        running = self.executor.submit(_run, key, job.parcel, argument.parcel, loan.room, live)
-        running.add_done_callback(partial(_receive, reply, [loan, job.loan, argument.loan]))
+        lease, reply = Lease(self._replies), Future[Sent]()
+        live = [segment.name for stock in self._stocks for segment in stock.in_use()]
+        running = self.executor.submit(_run, key, job.packed, argument.packed, lease.room, live)
+        running.add_done_callback(partial(_receive, reply, [lease, job.lease, argument.lease]))
         return Call(reply, self._process)
 
 
-def _send(stock: Stock, make: Callable[[Allocate], object]) -> Sent:
-    loan = Loan(stock)
-    packer = Packer(loan.room)
-    loan.settle(parcel := packer.pack(make(packer.allocate)))
-    return Sent(loan, parcel)
+def _send(stock: SegmentPool, make: Callable[[Allocate], object]) -> Sent:
+    lease = Lease(stock)
+    packer = Packer(lease.room)
+    lease.settle(packed := packer.pack(make(packer.allocate)))
+    return Sent(lease, packed)
 
 
-def _receive(reply: Future[Sent], held: list[Loan], running: Future[Parcel | str]) -> None:
-    """Pass on a worker's reply. Until then its slabs are `held`, even if nobody waits for it."""
-    loan = held[0]
+def _receive(reply: Future[Sent], held: list[Lease], running: Future[PackedValue | str]) -> None:
+    """Complete `reply` when a worker is done. Until then, `held` keeps its segments from reuse."""
+    lease = held[0]
     held.clear()
     if running.cancelled() or isinstance(running.exception(), BrokenExecutor):
         reply.set_exception(WorkerDied(_DIED))
-    elif isinstance(parcel := running.exception() or running.result(), Parcel):
-        loan.settle(parcel)
-        reply.set_result(Sent(loan, parcel))
+    elif isinstance(packed := running.exception() or running.result(), PackedValue):
+        lease.settle(packed)
+        reply.set_result(Sent(lease, packed))
     else:
-        reply.set_exception(WorkerFailed(str(parcel)))
+        reply.set_exception(WorkerFailed(str(packed)))
 
 
-def _close(executor: Executor, stocks: Collection[Stock]) -> None:
+def _close(executor: Executor, stocks: Collection[SegmentPool]) -> None:
     executor.close()
     for stock in stocks:
         stock.remove_all()
 
 
 def _run(
-    key: uuid.UUID, job: Parcel, argument: Parcel, room: Room, live: list[str]
-) -> Parcel | str:
-    """Run a call in a worker. Its reply is short: a kill amid a long one would hang the pool."""
+    key: uuid.UUID, job: PackedValue, argument: PackedValue, room: Destination, live: list[str]
+) -> PackedValue | str:
+    """Run a call in a worker.
+
+    The reply through the pipe is short, since a worker that is killed amid a long one would hang
+    the pool.
+    """
     unmap_all_but(live)
     try:
         if key not in _jobs:
@@ -167,5 +188,5 @@ def _run(
         return f"{type(error).__name__}: {error}"[:300]
 
 
-def _value_of(parcel: Parcel) -> Any:
-    return unpacked(bytes_of(parcel.slab), parcel)
+def _value_of(packed: PackedValue) -> Any:
+    return unpacked(bytes_of(packed.segment), packed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -11,10 +12,9 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
 from multiprocessing import context, current_process, resource_tracker
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .._codec.buffers import keep_freed_memory
-from .parent import end_with_parent
 
 _Result = TypeVar("_Result")
 
@@ -25,12 +25,19 @@ _executors: weakref.WeakSet[Executor] = weakref.WeakSet()
 
 
 class Executor:
-    """The standard library's, but it starts at once and never waits for work that nobody wants."""
+    """A `ProcessPoolExecutor` that starts its workers at once, and kills them rather than wait."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(
+        self, count: int, prepare: Callable[[], object] | None = None, *, inherits: bool = False
+    ) -> None:
+        """Start `count` workers, each of which first calls `prepare`.
+
+        They are spawned without the main script. With `inherits`, they use the platform's default
+        start method instead.
+        """
         _start_tracker()
-        self._context, self._process = _Context(), os.getpid()
-        self._pool = ProcessPoolExecutor(count, self._context)
+        self._context, self._process = _Context(inherits), os.getpid()
+        self._pool = ProcessPoolExecutor(count, cast(Any, self._context), _start_worker, (prepare,))
         self._unfinished: set[Future[Any]] = set()
         # All start now, and the last call has the pool watch them.
         self._first_calls = [self.submit(int) for _ in range(count + 1)]
@@ -101,30 +108,54 @@ class _Worker(context.SpawnProcess):
             if not has_seed:
                 del os.environ[_HASH_SEED]
 
-    def run(self) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-        end_with_parent()
-        keep_freed_memory()
-        super().run()
+
+def _start_worker(prepare: Callable[[], object] | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    _end_with_parent()
+    keep_freed_memory()
+    if prepare:
+        prepare()
 
 
 def _without_its_file(main: types.ModuleType) -> types.ModuleType:
-    """Keep all its other names, since the script's own thread may be pickling one just now."""
+    """Return a copy of `__main__` with no file, so that a spawned worker does not import it.
+
+    It keeps all other names, since another thread may be pickling one of them.
+    """
     hidden = types.ModuleType("__main__")
     vars(hidden).update(vars(main), __file__=None, __spec__=None)
     return hidden
 
 
-class _Context(context.SpawnContext):
-    def __init__(self) -> None:
-        self._workers: list[_Worker] = []
+class _Context:
+    """A start method that remembers its processes, so that they can be killed."""
+
+    def __init__(self, inherits: bool) -> None:
+        self._method: Any = multiprocessing.get_context(None if inherits else "spawn")
+        self._start = self._method.Process if inherits else _Worker
+        self._workers: list[Any] = []
         self.are_killed = False
 
-    def Process(self, **options: Any) -> _Worker:  # type: ignore[override]
-        self._workers.append(worker := _Worker(**options))
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._method, name)
+
+    def Process(self, **options: Any) -> Any:
+        self._workers.append(worker := self._start(**options))
         return worker
 
     def kill_all(self) -> None:
         self.are_killed = True
         for worker in self._workers:
             worker.kill()
+
+
+def _end_with_parent() -> None:
+    """Have this worker end when its parent does. Otherwise it outlives one that is killed."""
+
+    def wait() -> None:
+        parent = multiprocessing.parent_process()
+        if parent is not None:
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

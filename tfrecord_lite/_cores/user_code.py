@@ -1,4 +1,4 @@
-"""Noticing that a worker's copy of the user's code would not do as the caller's does."""
+"""Detecting when a worker's copy of the user's code would behave differently from the caller's."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _DEPTH, _MOST_OBJECTS = 8, 100_000
 
 
 class KnownCode:
-    """What some workers may have imported, and where they look for more."""
+    """A snapshot of `sys.path` and the user's modules, as a pool's workers saw them."""
 
     def __init__(self) -> None:
         self._places = [os.getcwd(), *sys.path]
@@ -40,7 +40,7 @@ class KnownCode:
 
 
 def holds_random_state(objects: list[Any]) -> bool:
-    """Search what some functions refer to, as far as a user's own code is likely to reach."""
+    """Return True if these functions refer to a random generator, within a few levels."""
     kinds, seen = (np.random.Generator, np.random.RandomState, random.Random), set[int]()
     for _ in range(_DEPTH):
         objects = [each for each in objects[:_MOST_OBJECTS] if id(each) not in seen]

@@ -11,20 +11,22 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array
-from .._codec.framing import FRAME_OVERHEAD, frames_between, whole_frames
+from .._codec.frame import FRAME_OVERHEAD
+from .._codec.frame_blocks import frames_between, whole_frames
 from .._codec.spans import Spans
-from .._columns.decode.rebatch import rebatch
-from .._columns.feature import Feature
-from .._columns.forms import Columns, as_columns
-from .._columns.source.base import Source
+from .._encoding.rebatch import rebatch
 from .._errors import DecodeError
 from .._limits import limits
+from .._schema.column import Columns
+from .._schema.feature import Feature
+from .._schema.inputs import as_columns
+from .._source.base import RowInfo, Source
 from .decoding import Decoding
 from .files.metadata import metadata_to_write
 from .files.pieces import Piece
 from .files.shard_set import ShardSet
 from .random_access import RandomReader, as_numbers, is_swept, window_records, windows
-from .steps.base import Turn
+from .steps.base import ReadContext
 from .view import View
 
 _MOST_SWEEPS, _MOST_INFLATIONS = 4, 2  # More cost more than a copy.
@@ -62,8 +64,13 @@ class DatasetSource(Source):
     def preferred_features(self) -> dict[str, Feature]:
         return self.features()
 
-    def expected_rows(self) -> int | None:
-        return len(self._view.numbers) if self._view.files.is_counted() else None
+    def row_info(self) -> RowInfo:
+        """Set `seek_rows` to one shard, which a seek scans, or to all of a reordered view."""
+        files = self._view.files
+        if not files.is_counted():
+            return RowInfo(None)
+        count, largest = len(self._view.numbers), int(np.diff(files.bounds).max(initial=1))
+        return RowInfo(count, count if self._is_scattered else largest)
 
     def metadata(self) -> dict[str, Any]:
         return metadata_to_write(self._metadata)
@@ -100,26 +107,17 @@ class DatasetSource(Source):
 
     def batch(self, start: int, stop: int) -> Columns:
         pieces = self._view.chosen(slice(start, stop)).pieces()
-        blocks = self._decoding.decode(pieces, Turn(self._first + start))
+        blocks = self._decoding.decode(pieces, ReadContext(self._first + start))
         batches = list(rebatch(blocks, max(stop - start, 1), drop_remainder=False))
         return batches[0] if batches else self._decoding.empty()
 
-    def read(self, start: int, stop: int) -> Columns:
-        return as_columns(self.batch(start, stop))
-
     def chunks(self) -> Iterator[Columns]:
         empty = True
-        for decoded in self._decoding.decode(self._pieces(), Turn(self._first)):
+        for decoded in self._decoding.decode(self._pieces(), ReadContext(self._first)):
             empty = False
             yield as_columns(decoded.finished())
         if empty:
             yield as_columns(self._decoding.empty())
-
-    def seek_rows(self) -> int:
-        """Return a shard's rows, as it is scanned for offsets, or all for a reordered view."""
-        if self._is_scattered:
-            return len(self._view.numbers)
-        return max((contents.records for contents in self._view.files.contents), default=1)
 
     def part(self, start: int, stop: int) -> DatasetSource:
         view = self._view.chosen(slice(start, stop))
@@ -134,7 +132,7 @@ class DatasetSource(Source):
     def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
         """Yield parts.
 
-        Records out of order cost a sweep of the files, so one window serves several.
+        Reordered records are read one window at a time, which serves several parts.
         """
         first = 0
         while first < len(bounds) - 1:
@@ -164,7 +162,7 @@ class DatasetSource(Source):
         return part
 
     def needs_sorted_runs(self) -> bool:
-        """Tell whether this order would go through the same data for window after window."""
+        """Return True if this order rereads the files so often that a copy is cheaper."""
         files = self._view.files
         if not self._is_scattered or self._is_copy:
             return False

@@ -1,4 +1,4 @@
-"""Read some features to choose records by: those that pass a test, or that belong together."""
+"""Reading some features to select records by, for `filter` and for `split(by=...)`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.decode.assemble import Decoded
-from .._columns.forms import Columns, as_column, cells_of
+from .._encoding.deferred import Decoded
 from .._errors import SchemaError
+from .._schema.column import Columns, cells_of
+from .._schema.inputs import as_column
 from .decoding import Decoding
 from .view import View
 
@@ -25,7 +26,7 @@ def passing(blocks: Iterable[Decoded], function: Callable[[Columns], Any]) -> Ar
 
 
 def _verdicts(result: Any, rows: int) -> Array:
-    verdicts = as_column(result) if hasattr(result, "isna") else result  # From pandas.
+    verdicts: Any = as_column(result) if hasattr(result, "isna") else result  # From pandas.
     if isinstance(verdicts, list):
         verdicts = [False if each is None or each is np.ma.masked else each for each in verdicts]
     verdicts = np.asarray(np.ma.filled(verdicts, False))
@@ -34,7 +35,7 @@ def _verdicts(result: Any, rows: int) -> Array:
             f"filter's function gets a batch, and must return a bool for each of its {rows} rows. "
             f"It returned {verdicts.dtype} of shape {verdicts.shape}."
         )
-    return verdicts
+    return np.asarray(verdicts)
 
 
 def group_numbers(view: View, decoding: Decoding, name: str) -> Array:

@@ -8,22 +8,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
 
 from .._codec.checksum import crc
-from .._columns.arrow.writer import ArrowWriter
-from .._columns.dataframes import as_dataframe
-from .._columns.decode.assemble import Decoded
-from .._columns.feature import Feature, meaning_of
-from .._columns.forms import Columns, Row, TypedRows, rows_of
-from .._columns.images.form import ImageForm, channels_for, check_fit, checked_size, is_known
-from .._columns.images.search import are_images, encoded_features, first_values, warn_of_boxes
-from .._columns.misfits import check_classes, check_names
-from .._columns.schema import Schema
-from .._columns.source.any_data import as_source
-from .._columns.source.base import Source
+from .._encoding.deferred import Decoded
+from .._encoding.schema import Schema
 from .._errors import SchemaError, warn
+from .._images.form import ImageForm, channels_for, check_fit, checked_size, is_known
+from .._images.search import are_images, encoded_features, first_values, warn_of_boxes
 from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
+from .._schema.column import Columns, Row, rows_of
+from .._schema.errors import check_classes, check_names
+from .._schema.feature import Feature, meaning_of
+from .._schema.inputs import TypedRows
+from .._schema.to_pandas import as_dataframe
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
-from .as_source import DatasetSource
 from .batching import in_batches, read_batches
 from .choosing import group_numbers, passing
 from .epoch import Epoch
@@ -32,13 +29,16 @@ from .files.metadata import merged_metadata
 from .opening import open_records, warn_if_tfds_is_unread
 from .random_access import RecordCache, as_numbers
 from .shuffle import split_positions
-from .steps.base import Step, Turn
+from .steps.base import ReadContext, Step
 from .steps.images import DecodeImages
 from .steps.mapping import SAMPLE_ROWS, Map
 from .view import View
 
 if TYPE_CHECKING:
     import pandas
+
+    from .._arrow.writer import ArrowWriter
+    from .as_source import DatasetSource
 
 _Result = TypeVar("_Result")
 
@@ -113,7 +113,7 @@ class Dataset:
         return f"Dataset({self._view}{self._decoding})"
 
     def _repr_html_(self) -> str:
-        from .._columns.show.notebook import as_html  # Late: only a notebook needs it.
+        from .._display.notebook import as_html  # Late: only a notebook needs it.
 
         return as_html(self._view.facts(), lambda: self.schema, self)
 
@@ -121,10 +121,10 @@ class Dataset:
         return len(self._view.numbers)
 
     def __iter__(self) -> Iterator[Row]:
-        return self._rows_in_turn(Turn())
+        return self._rows_in_turn(ReadContext())
 
-    def _rows_in_turn(self, turn: Turn) -> Iterator[Row]:
-        for decoded in self._decoding.decode(self._view.pieces(), turn):
+    def _rows_in_turn(self, context: ReadContext) -> Iterator[Row]:
+        for decoded in self._decoding.decode(self._view.pieces(), context):
             rows = rows_of(decoded.finished(), decoded.rows)
             del decoded  # Its buffer can serve the next read.
             yield from rows
@@ -150,7 +150,7 @@ class Dataset:
         chosen = self.select(indices)
         # A shuffling loader groups them anew in each epoch, and so gets new random values.
         seed = crc(as_numbers(chosen._view.numbers).tobytes())
-        return TypedRows(chosen._rows_in_turn(Turn(seed=seed)), self.schema)
+        return TypedRows(chosen._rows_in_turn(ReadContext(seed=seed)), self.schema)
 
     def batches(
         self,
@@ -245,6 +245,8 @@ class Dataset:
 
     def _arrow_writer(self) -> ArrowWriter:
         check_classes(self.schema)
+        from .._arrow.writer import ArrowWriter
+
         return ArrowWriter(self.schema, self.metadata)
 
     def records(self) -> Iterator[bytes]:
@@ -313,7 +315,7 @@ class Dataset:
         return self._then(DecodeImages(forms))
 
     def _first_images(self, names: list[str] | None) -> dict[str, list[bytes]]:
-        """Sample the features that may be images, but for those whose type is known."""
+        """Return some first values of each feature that may hold images of an unknown type."""
         names = encoded_features(self.schema, names)
         unknown = [name for name in names if not is_known(meaning_of(self.schema[name]))]
         if unknown:
@@ -435,7 +437,10 @@ class Dataset:
         return decoding.decode(self._view.pieces())
 
     def _fitted(self, job: Callable[[Dataset], _Result]) -> _Result:
-        """Run a job. If the sample missed something, run it again with every record's schema."""
+        """Run a job.
+
+        If the sampled schema proves wrong, infer it from all records and run again.
+        """
         try:
             return job(self)
         except SchemaError:
@@ -450,7 +455,7 @@ class Dataset:
         other._view = view
         return other
 
+    def __tfrecord_source__(self) -> DatasetSource:
+        from .as_source import DatasetSource  # Late: a reader needs no sources.
 
-@as_source.register
-def _(dataset: Dataset) -> Source:
-    return DatasetSource(dataset._view, dataset._decoding)
+        return DatasetSource(self._view, self._decoding)

@@ -8,21 +8,21 @@ from typing import Any
 
 from .._codec.checksum import crc
 from .._codec.spans import Spans
-from .._columns.decode.assemble import Decoded, full_column
-from .._columns.decode.batch import Decoder
-from .._columns.decode.row import OtherKeys
-from .._columns.feature import Feature, without_dimensions
-from .._columns.forms import Columns, Row, rows_of
-from .._columns.misfits import check_names
-from .._columns.schema import Schema, checked_features
+from .._encoding.decoder import Decoder
+from .._encoding.deferred import Decoded
+from .._encoding.row_decoder import OtherKeys
+from .._encoding.schema import Schema, checked_features
 from .._errors import SchemaError, TFRecordError, located, with_hint
 from .._hints import either, hint
+from .._schema.column import Columns, Row, full_column, rows_of
+from .._schema.errors import check_names
+from .._schema.feature import Feature, without_dimensions
 from .files.metadata import without_class_names
 from .files.pieces import Piece, merge_small
 from .files.shard_set import ShardSet
 from .find_schema import FoundSchema, find_schema
-from .steps.base import Step, Turn
-from .steps.chain import Chain, Place, Placed
+from .steps.base import ReadContext, Step
+from .steps.chain import Chain, LocatedRows, Place
 
 _SAMPLED = hint(
     "The schema was inferred from a sample. To infer it from every record, pass {}.",
@@ -30,7 +30,7 @@ _SAMPLED = hint(
         "schema=Schema.infer(Dataset(paths))", "what `convert PATH --dry-run` prints as --schema"
     ),
 )
-_ROWS = Turn()
+_ROWS = ReadContext()
 
 
 class Decoding:
@@ -90,7 +90,7 @@ class Decoding:
 
     def then(self, step: Step) -> Decoding:
         """Return this decoding with one more step."""
-        longer = self.with_columns(None if step.is_users else self.columns)
+        longer = self.with_columns(None if step.runs_user_code else self.columns)
         longer.steps, longer.found = (*self.steps, step), self.found
         return longer
 
@@ -101,7 +101,7 @@ class Decoding:
         return exhaustive
 
     def detached(self) -> Decoding:
-        """Return it without its files, which is small to send to a worker."""
+        """Return a copy without the list of files, which is small enough to send to a worker."""
         detached = self.with_columns(self.columns)
         detached.found, detached._files = self.found, None
         return detached
@@ -111,8 +111,8 @@ class Decoding:
         return any(step.expands for step in self.steps)
 
     @property
-    def runs_users_code(self) -> bool:
-        return any(step.is_users for step in self.steps)
+    def runs_user_code(self) -> bool:
+        return any(step.runs_user_code for step in self.steps)
 
     @cached_property
     def _delivered(self) -> list[dict[str, Feature]]:
@@ -148,10 +148,10 @@ class Decoding:
             return self.decoder.empty()
         return {name: full_column(feature, []) for name, feature in self.schema.items()}
 
-    def decode(self, pieces: Iterable[Piece], turn: Turn = _ROWS) -> Iterator[Decoded]:
+    def decode(self, pieces: Iterable[Piece], context: ReadContext = _ROWS) -> Iterator[Decoded]:
         if self.steps:
             chain = Chain(zip(self.steps, self._delivered[1:], strict=True))
-            for columns, rows in chain.run(self._stored_blocks(pieces), turn):
+            for columns, rows in chain.run(self._stored_blocks(pieces), context):
                 yield Decoded({name: columns[name] for name in self.schema}, rows)
             return
         decoder = self.decoder
@@ -162,12 +162,12 @@ class Decoding:
                 raise self._placed(error, *piece.place(error.record or 0)) from None
             del piece  # Its buffer can serve the next read.
 
-    def _stored_blocks(self, pieces: Iterable[Piece]) -> Iterator[Placed]:
+    def _stored_blocks(self, pieces: Iterable[Piece]) -> Iterator[LocatedRows]:
         for frames, place in merge_small(pieces):
             done = 0
             try:
                 for columns, rows in self.decoder.decode(frames):
-                    yield Placed(columns, rows, partial(_after, place, done))
+                    yield LocatedRows(columns, rows, partial(_after, place, done))
                     done += rows
             except TFRecordError as error:
                 raise self._placed(error, *place(error.record or 0)) from None
@@ -180,7 +180,7 @@ class Decoding:
     def decode_row(self, payload: bytes, path: str, record: int, position: int) -> Row:
         if self.steps:
             piece = Piece(Spans.of([payload]), lambda index: (path, record))
-            (block,) = self.decode([piece], Turn(position))
+            (block,) = self.decode([piece], ReadContext(position))
             return rows_of(block.finished(), 1)[0]
         decoder = self.decoder
         try:

@@ -73,11 +73,11 @@ class Epoch:
 
     @property
     def is_divided(self) -> bool:
-        """True if its rows can be told only from the number of records."""
+        """True if the epoch is split among ranks or parts, which needs the number of records."""
         return self.world_size > 1 or self.parts > 1
 
     def share(self, total: int) -> range:
-        """Return the rank's positions, with those that are left out to even its batches."""
+        """Return the rank's positions, including any that `equal_batches` then drops."""
         return range(
             total * self.rank // self.world_size, total * (self.rank + 1) // self.world_size
         )
@@ -96,7 +96,7 @@ class Epoch:
         return self.share(total)[first * self.size : last * self.size]
 
     def part_share(self, total: int) -> range:
-        """Return `part_rows`, and for the last part the positions that are left out too."""
+        """Return `part_rows`. The last part also gets the positions that `equal_batches` drops."""
         rows, is_last = self.part_rows(total), self.part == self.parts - 1
         return range(rows.start, self.share(total).stop if is_last else rows.stop)
 

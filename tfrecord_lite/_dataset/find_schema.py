@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._codec.buffers import new_buffer
-from .._codec.framing import FRAME_OVERHEAD, check_frames, find_frames, find_headers
+from .._codec.frame import FRAME_OVERHEAD
+from .._codec.frame_blocks import check_frames, find_frames, find_headers
 from .._codec.spans import Spans
-from .._columns.feature import Feature, inheriting, named_dimensions, replace
-from .._columns.infer.records import RecordSurvey
-from .._columns.infer.values import merge_schemas
-from .._columns.misfits import check_dimensions, check_names
+from .._encoding.infer import RecordSurvey
 from .._errors import SchemaError, caused_by, located
 from .._limits import limits
+from .._schema.errors import check_dimensions, check_names
+from .._schema.feature import Feature, inheriting, named_dimensions, replace
+from .._schema.infer import merge_schemas
 from .._storage.damage import Damage, ReadOptions, error_for
 from .files.shard import Shard
 from .files.shard_set import ShardSet
@@ -109,7 +110,10 @@ def _fit_in(shards: list[Shard], budget: int) -> bool:
 
 
 class _Sampler:
-    """Damage is left for the reading itself to report, after the good records before it."""
+    """Infers features from a part of the records.
+
+    It ignores damage, which reading reports later.
+    """
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options

@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from .._codec.spans import Spans
-from .._columns.feature import Feature
-from .._columns.forms import Columns
 from .._errors import TFRecordError
 from .._limits import limits
-from .as_source import DatasetSource
+from .._schema.column import Columns
+from .._schema.feature import Feature
 from .batching import read_batches
-from .blocks.advice import warn_of_costly_permutation, warn_of_few_streams
-from .blocks.mixing import block_facts
+from .blocks.mixing import block_facts, warn_of_costly_permutation, warn_of_few_streams
 from .dataset import Dataset
 from .decoding import Decoding
 from .epoch import Epoch
@@ -64,7 +62,10 @@ class Internals:
         return self._decoding.steps
 
     def fitted(self, job: Callable[[Dataset], _Result]) -> _Result:
-        """Run a job. If the sample missed something, run it again with every record's schema."""
+        """Run a job.
+
+        If the sampled schema proves wrong, infer it from all records and run again.
+        """
         return self._dataset._fitted(job)
 
     def projected(
@@ -90,14 +91,14 @@ class Internals:
         return read_batches(self._view, self._decoding, epoch, workers)
 
     def advise(self, epoch: Epoch) -> None:
-        """Warn now of what epochs would, each on another thread or process."""
+        """Give the shuffle's warnings once in the caller's thread, and not in every worker."""
         if epoch.shuffle is True:
             warn_of_costly_permutation(self.files, self.selection)
         elif epoch.shuffle and not self.order_facts(epoch)["blocks"]:
             warn_of_few_streams(self.files)
 
     def prepare(self, epoch: Epoch) -> None:
-        """Advise, and find out once what each of several processes would."""
+        """Give the warnings, count the records and find the schema, before workers start."""
         self.advise(epoch)
         _ = len(self._dataset), self._dataset.schema
 
@@ -106,7 +107,7 @@ class Internals:
         return block_facts(self.files) if epoch.shuffle == "blocks" else {}
 
     def identity(self, epoch: Epoch) -> dict[str, int | str]:
-        """Return what tells its records from others, at any path and without counting them."""
+        """Return facts that identify the data in a saved state. They need no path and no count."""
         facts = self._view.identity()
         if epoch.shuffle is True and self.files.is_compressed:
             facts["window_bytes"] = limits.window_bytes
@@ -134,6 +135,3 @@ class Internals:
         with contextlib.suppress(TFRecordError, StopIteration):  # Reading will say what is wrong.
             return int(next(self._view.pieces()).frame_bytes())
         return 1
-
-    def source(self) -> DatasetSource:
-        return DatasetSource(self._view, self._decoding)

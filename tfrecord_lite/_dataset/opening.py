@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from .._columns.feature import Feature, inheriting
-from .._columns.schema import checked_features
+from .._encoding.schema import checked_features
 from .._errors import SchemaError, warn
 from .._hints import Hint
+from .._schema.feature import Feature, inheriting
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .._storage.names import stamp_if_allowed
@@ -53,7 +53,7 @@ def warn_if_tfds_is_unread(files: ShardSet) -> None:
 
 
 def _one_kind(folders: list[TfdsFolder | None]) -> TfdsFolder:
-    """Return the first TFDS folder, if the others have its features and class names."""
+    """Return the first TFDS folder, after checking that all have its features and class names."""
     first = next(filter(None, folders))
     for other in folders:
         if other is not first and (other is None or other.leaves() != first.leaves()):
@@ -65,7 +65,7 @@ def _one_kind(folders: list[TfdsFolder | None]) -> TfdsFolder:
 def _restoring(
     tfds: TfdsFolder, files: ShardSet, declared: dict[str, Feature]
 ) -> tuple[Restore, dict[str, Feature]]:
-    """Return the step, and those `declared` features that differ from it, to be read as stored."""
+    """Return TFDS's restoring step, and the `declared` features that are read as stored instead."""
     leaves, unknown = tfds.leaves()
     own = {leaf.name: leaf.feature for leaf in leaves}
     declared = inheriting({n: f for n, f in declared.items() if f != own.get(n)}, own)

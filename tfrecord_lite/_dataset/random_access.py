@@ -12,9 +12,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._codec import framing
+from .._codec import frame_blocks
 from .._codec.buffers import Array, gather, new_buffer, offsets_of, view_of
-from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES
+from .._codec.frame import FOOTER_BYTES, FRAME_OVERHEAD, HEADER_BYTES
 from .._codec.spans import Spans
 from .._cores.counting import core_count
 from .._cores.threads import for_each_number
@@ -76,15 +76,12 @@ def window_records(files: ShardSet) -> int:
 
 
 def is_swept(files: ShardSet) -> bool:
-    """Tell whether scattered records are read with all that lies between them."""
+    """Return True if records are so small that reading through is cheaper than seeking to each."""
     return files.is_remote or files.is_compressed or bool(files.frame_sizes.min() < _SMALL_FRAME)
 
 
 def window_bytes(files: ShardSet, selection: Selection) -> int:
-    """Choose a window's size.
-
-    A large one pays only where it saves reads: a small one stays in cache.
-    """
+    """Choose a window's size: large if that saves reads, or else small to stay in cache."""
     sample = as_numbers(selection[:4096])
     costly_reads = files.is_compressed or files.is_remote
     many_reads = files.frame_sizes.min() < _SMALL_FRAME or len(files.shards) > _MANY_SHARDS
@@ -104,12 +101,12 @@ def in_file_order(numbers: Array) -> tuple[Array, Array | None]:
     return keys >> _POSITION_BITS, order
 
 
-def are_sound(frames: Spans, options: ReadOptions) -> Array:
+def are_valid(frames: Spans, options: ReadOptions) -> Array:
     """Check a whole window at once, since each shard may give it only a record or two."""
-    sound: Array = (
+    valid: Array = (
         gather(frames.data, frames.starts - HEADER_BYTES, 8).view("<i8") == frames.lengths
     )
-    return sound if options.checks is Checks.NONE else sound & framing.check_frames(frames)
+    return valid if options.checks is Checks.NONE else valid & frame_blocks.check_frames(frames)
 
 
 class _Cursor:
@@ -246,14 +243,16 @@ class RandomReader:
                 self._gather_compressed(index, records, gathered)
             else:
                 self._gather_plain(files.shards[index], records, gathered)
-        frames = framing.frames_between(gathered.data, offsets_of(np.concatenate(gathered.sizes)))
+        frames = frame_blocks.frames_between(
+            gathered.data, offsets_of(np.concatenate(gathered.sizes))
+        )
         # Those from a compressed stream are checked already.
         if not all(files.contents[index].compression for index, _ in wanted):
-            sound = are_sound(frames, self._options)
-            if not sound.all():
-                raise _fault_of(*files.find(int(numbers[sound.argmin()])), self._options)
+            valid = are_valid(frames, self._options)
+            if not valid.all():
+                raise _fault_of(*files.find(int(numbers[valid.argmin()])), self._options)
         if any(self.tally.needs(index) for index, _ in wanted):
-            self.tally.add(wanted, framing.footers(frames))
+            self.tally.add(wanted, frame_blocks.footers(frames))
         return frames if order is None else frames[order]
 
     def _gather_plain(self, shard: Shard, records: Array, gathered: _Gathered) -> None:
@@ -272,7 +271,7 @@ class RandomReader:
         while len(records):
             block = cursor.block_with(records)
             count = int(np.searchsorted(records, block.record + len(block.frames)))
-            frames = framing.whole_frames(block.frames[records[:count] - block.record])
+            frames = frame_blocks.whole_frames(block.frames[records[:count] - block.record])
             frames.copy_to(gathered.reserve(frames.lengths), offsets_of(frames.lengths)[:-1])
             last, records = records[count - 1], records[count:]
         if last + 1 < self._files.contents[index].records and shard.members(self._options) is None:
@@ -290,10 +289,7 @@ def offsets_in(shard: Shard, options: ReadOptions) -> Offsets:
 
 
 def _fault_of(shard: Shard, record: int, options: ReadOptions) -> CorruptRecordError:
-    """Read a suspect record by itself to raise its fault.
-
-    If it has none, return that it has moved.
-    """
+    """Read one suspect record again, to raise its error. If it is valid, the file has changed."""
     read_plain_record(shard, record, options)
     return CorruptRecordError(_MOVED, path=str(shard.location), record=record)
 
@@ -313,7 +309,7 @@ def read_plain_record(shard: Shard, record: int, options: ReadOptions) -> bytes:
     elif fault:
         cause = fault.cause(length, len(frame), options)
     else:
-        return frame[HEADER_BYTES : -framing.FOOTER_BYTES].tobytes()
+        return frame[HEADER_BYTES:-FOOTER_BYTES].tobytes()
     raise CorruptRecordError(cause, path=str(shard.location), record=record, offset=start)
 
 

@@ -1,4 +1,4 @@
-"""The manifest's checksum of a shard, tested by a pass that reads its records in any order."""
+"""Verifying the manifest's checksums during a pass that reads records in any order."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._codec.checksum import crc, joined_crc
-from .._codec.framing import FOOTER_BYTES
+from .._codec.frame import FOOTER_BYTES
 from .._storage.damage import Checks, Damage
 from .files.blocks import BlockMap
 from .files.shard_set import ShardSet
 
 
 class Tally:
-    """Keeps the footers of the records that a pass reads, to check each shard that it completes."""
+    """Collects the CRCs that a pass reads, and verifies each shard when it is complete."""
 
     def __init__(self, files: ShardSet, count: int) -> None:
         self._files, self._count = files, count
@@ -51,7 +51,10 @@ class Tally:
             self._complete.append((index, self._footers.pop(index)))
 
     def check_complete(self) -> None:
-        """A shard that fails stays on the list, for a reader that takes the pass over."""
+        """Verify the shards that are complete.
+
+        One that fails is kept, so that a retry fails too.
+        """
         while self._complete:
             index, footers = self._complete[-1]
             self._files.shards[index].check_footers(footers, self._files.options)
@@ -59,7 +62,7 @@ class Tally:
 
 
 class BlockTally:
-    """The same for a pass by blocks, which needs only a checksum of each block's footers."""
+    """Does as `Tally` for a pass by blocks, with one checksum for each block."""
 
     def __init__(self, files: ShardSet, blocks: BlockMap) -> None:
         self._files, self._blocks = files, blocks

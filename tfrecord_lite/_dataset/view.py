@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._codec.checksum import crc
-from .blocks.advice import warn_of_costly_permutation
-from .blocks.mixing import shuffled_by_blocks
+from .blocks.mixing import shuffled_by_blocks, warn_of_costly_permutation
 from .blocks.order import compressed_shuffle
 from .epoch import Epoch
 from .files.pieces import Piece, within
@@ -80,7 +79,7 @@ class View:
         return *files.find(int(numbers[position])), position % len(numbers)
 
     def facts(self) -> list[str]:
-        """Say how large it is, as far as that is cheap. Counting could take an hour."""
+        """Describe its size for `repr`, without counting the records."""
         files = self.files
         facts = [f"{len(self.numbers):,} records"] if files.is_counted() else []
         facts.append(f"{len(files.shards):,} file{'s' * (len(files.shards) != 1)}")
@@ -108,7 +107,7 @@ class View:
     def pieces(self, threads: int | None = 1) -> Iterator[Piece]:
         files, selection = self.files, self.selection
         if selection is None:
-            yield from files.sound_pieces(threads=threads)
+            yield from files.valid_pieces(threads=threads)
         elif len(selection):
             runs = windows(files, selection, window_bytes(files, selection))
             yield from RandomReader(files, len(selection), threads).pieces(runs)
@@ -150,9 +149,9 @@ class View:
         return [self.files.shards[number] for number in numbers.tolist()]
 
     def shards_ended(self) -> list[Shard]:
-        """Return the shards whose last record it holds.
+        """Return the shards whose last record is in this view.
 
-        Of disjoint views, only one ends each shard.
+        So of disjoint views, one gets each.
         """
         lasts, numbers = self.files.bounds[1:] - 1, self.numbers
         if isinstance(numbers, range):

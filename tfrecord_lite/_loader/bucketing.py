@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.decode.rebatch import join_batches, take_rows
-from .._columns.feature import Feature, is_text, type_text, without_dimensions
-from .._columns.forms import Column, Columns, cells_of
-from .._columns.misfits import check_names
-from .._columns.ragged import Ragged
 from .._dataset.epoch import Epoch
 from .._dataset.shuffle import BUCKETS, generator_for
 from .._errors import SchemaError
+from .._schema.column import Column, Columns, cells_of, join_batches, take_rows
+from .._schema.errors import check_names
+from .._schema.feature import Feature, is_text, type_text, without_dimensions
+from .._schema.ragged import Ragged
 
 RUN = 64  # Batches that are sorted together.
 

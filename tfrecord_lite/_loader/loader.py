@@ -6,10 +6,10 @@ import atexit
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
-from .._columns.forms import Columns
 from .._dataset.dataset import Dataset
 from .._dataset.epoch import Epoch, saved_position
 from .._limits import whole_number
+from .._schema.column import Columns
 from .plan import Plan
 from .prefetching import Pass
 

@@ -10,8 +10,13 @@ from itertools import count, islice
 
 import numpy as np
 
-from .._columns.decode.rebatch import join_batches, take_rows
-from .._columns.feature import (
+from .._dataset.dataset import Dataset
+from .._dataset.epoch import Epoch
+from .._dataset.internals import Internals
+from .._dataset.parallel.workers import Workers
+from .._errors import SchemaError
+from .._schema.column import Columns, join_batches, row_count, take_rows
+from .._schema.feature import (
     Feature,
     is_nested,
     may_be_missing,
@@ -19,16 +24,10 @@ from .._columns.feature import (
     type_text,
     without_dimensions,
 )
-from .._columns.forms import Columns, row_count
-from .._dataset.dataset import Dataset
-from .._dataset.epoch import Epoch
-from .._dataset.internals import Internals
-from .._dataset.parallel.workers import Workers
-from .._errors import SchemaError
 
 
 def whole_weights(weights: Sequence[float], count: int) -> list[int]:
-    """Return the least whole numbers in the same proportions, as they are written in decimals."""
+    """Return the smallest integers in the proportions of the weights, read as decimals."""
     try:
         is_ordered = not isinstance(weights, Mapping | Set | str | bytes)
         exact = [Fraction(str(weight)) for weight in weights if is_ordered]
@@ -60,7 +59,7 @@ def check_alike(datasets: Sequence[Dataset]) -> None:
 
 
 def _form(feature: Feature | None) -> str:
-    """Describe all that decides what its column is like in a batch."""
+    """Describe a feature's dtype, shape and optionality, which the datasets of a mix must share."""
     if feature is None:
         return "absent"
     kinds = "optional " * may_be_missing(feature) + "nested " * is_nested(feature)
@@ -122,7 +121,7 @@ def mixed(
 
 
 class _Source:
-    """One dataset's rows, epoch after epoch, from where it has `given` so many."""
+    """An endless stream of one dataset's rows, starting after the `given` number."""
 
     def __init__(self, dataset: Dataset, epoch: Epoch, given: int, workers: Workers) -> None:
         number, place = divmod(given, len(epoch.share(len(dataset))))

@@ -9,12 +9,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from .._columns.forms import Columns
+from .._dataset.batching import check_pad
 from .._dataset.dataset import Dataset
 from .._dataset.epoch import Epoch, check_settings
 from .._dataset.internals import Internals
-from .._dataset.padding import check_pad
 from .._dataset.parallel.workers import Workers
+from .._schema.column import Columns
 from .bucketing import RUN, Buckets
 from .mixture import check_alike, mixed, whole_weights
 
@@ -26,7 +26,7 @@ def _random_seed() -> int:
 
 
 class Plan:
-    """It checks its arguments without counting the records, which could take an hour."""
+    """The options of a run, checked without counting the records. It keeps no position."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Plan:
         for dataset in self.datasets:
             Internals(dataset).advise(options)
         steps = [step for dataset in self.datasets for step in Internals(dataset).steps]
-        self.runs_users_code = any(step.is_users for step in steps)
+        self.runs_user_code = any(step.runs_user_code for step in steps)
         self._has_own_seed = options.seed is None
         if self._has_own_seed and (options.shuffle or any(step.is_random for step in steps)):
             options = replace(options, seed=draw_seed())
@@ -80,7 +80,7 @@ class Plan:
         return Internals(self.datasets[0]).batches(epoch, self._workers[0])
 
     def one_pass(self, number: int, done: int) -> Iterator[tuple[int, int, Columns]]:
-        """Yield each batch with its epoch, and how many of that are done with it."""
+        """Yield `(epoch, batches done, batch)` for one pass, from a position."""
         while True:
             for batch in self.epoch(number, done):
                 yield number, (done := done + 1), batch
@@ -95,7 +95,7 @@ class Plan:
             workers.release()
 
     def settings(self) -> dict[str, Any]:
-        """Return all that decides the batches but the rank, so that ranks can share a state."""
+        """Return all that determines the batches but the rank, since ranks share a state."""
         return {
             **{name: getattr(self.options, name) for name in _OPTIONS},
             "mix": self._weights and list(self._weights),
@@ -105,7 +105,10 @@ class Plan:
         }
 
     def resumed(self, saved: Mapping[str, Any]) -> Plan:
-        """Check that these were its `settings`, and take their seed if it drew its own."""
+        """Return the plan for a saved state, after checking its settings.
+
+        A drawn seed is replaced.
+        """
         settings, plan = self.settings(), copy.copy(self)
         if self._has_own_seed:
             del settings["seed"]

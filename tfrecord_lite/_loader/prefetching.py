@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._columns.decode.rebatch import take_rows
-from .._columns.forms import Columns, approximate_bytes, row_count
-from .._cores.ahead import Ahead, stop
+from .._cores.threads import Prefetcher, stop
+from .._schema.column import Columns, approximate_bytes, row_count, take_rows
 from .plan import Plan
 
-Placed = tuple[int, int, Any]
+NumberedBatch = tuple[int, int, Any]
 
 # Decoding comes in bursts of many small batches, which two that are ready would not cover.
 _DECODED_BYTES = 2**24
@@ -19,7 +18,7 @@ _PATIENCE = 1  # Seconds to wait for a thread, which may be stuck in the user's 
 
 
 class Pass:
-    """One thread decodes. Another runs the user's code, on only `prefetch` batches ahead."""
+    """One loop's threads: one decodes, and another runs `finish` up to `prefetch` batches ahead."""
 
     def __init__(
         self,
@@ -28,10 +27,10 @@ class Pass:
         prefetch: int,
         finish: Callable[[Columns], Any] | None,
     ) -> None:
-        self._plan, self._threads = plan, list[Ahead[Placed]]()
-        self.batches: Iterator[Placed] = plan.one_pass(*start)
+        self._plan, self._threads = plan, list[Prefetcher[NumberedBatch]]()
+        self.batches: Iterator[NumberedBatch] = plan.one_pass(*start)
         if prefetch:
-            room = 0 if plan.runs_users_code else _DECODED_BYTES
+            room = 0 if plan.runs_user_code else _DECODED_BYTES
             self._work_ahead(max(1 if finish else prefetch, plan.run_length), room)
         if finish:
             self.batches = _finished(self.batches, finish)
@@ -39,7 +38,7 @@ class Pass:
             self._work_ahead(prefetch, 0)
 
     def _work_ahead(self, count: int, room: int) -> None:
-        self.batches = Ahead(self.batches, count, room, _Sizes() if room else lambda _: 0)
+        self.batches = Prefetcher(self.batches, count, room, _Sizes() if room else lambda _: 0)
         self._threads.append(self.batches)
 
     def stop(self, *, keep_workers: bool = False) -> None:
@@ -50,20 +49,25 @@ class Pass:
             stop(threads, _PATIENCE)  # One that waited for a stuck worker can end now.
 
 
-def _finished(batches: Iterator[Placed], finish: Callable[[Columns], Any]) -> Iterator[Placed]:
-    """A generator, in which a StopIteration from `finish` is an error and not the epoch's end."""
+def _finished(
+    batches: Iterator[NumberedBatch], finish: Callable[[Columns], Any]
+) -> Iterator[NumberedBatch]:
+    """Apply `finish`.
+
+    In a generator, its StopIteration is an error and not the end of the epoch.
+    """
     for epoch, done, batch in batches:
         yield epoch, done, finish(batch)
         del batch
 
 
 class _Sizes:
-    """Measures a few rows now and then, and takes the others to be alike."""
+    """Estimates each batch's bytes, by measuring a few rows now and then."""
 
     def __init__(self) -> None:
         self._size = self._unmeasured = 0
 
-    def __call__(self, placed: Placed) -> int:
+    def __call__(self, placed: NumberedBatch) -> int:
         if self._unmeasured <= 0:
             sample = take_rows(batch := placed[2], slice(0, row_count(batch) // 32 + 1))
             size = approximate_bytes(sample) * row_count(batch) // row_count(sample)

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import Any, Literal
 
-from .._codec.framing import HEADER_BYTES, length_but_for_one_bit, sound_length
+from .._codec.frame import HEADER_BYTES, length_but_for_one_bit, valid_length
 from .fs.local import fill
 
 Compression = Literal["gzip", "zlib"] | None
@@ -40,10 +40,10 @@ def parse_compression(name: object) -> Compression:
 def detect_compression(start: bytes) -> Compression:
     """Tell a file's compression from its start.
 
-    A plain file can start with either magic, so a sound header's checksum counts first.
+    A plain file can start with either magic, so a valid header's checksum counts first.
     """
     whole_header = len(start) >= HEADER_BYTES
-    if len(start) < 2 or (whole_header and sound_length(start) is not None):
+    if len(start) < 2 or (whole_header and valid_length(start) is not None):
         return None
     found: Compression = None
     if _GZIP_MAGIC.startswith(start[:3]):

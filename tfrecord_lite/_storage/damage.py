@@ -6,8 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from .._codec import framing
-from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES
+from .._codec.frame import (
+    FRAME_OVERHEAD,
+    HEADER_BYTES,
+    payload_is_valid,
+    stated_length,
+    valid_length,
+)
 from .._errors import CorruptionWarning, CorruptRecordError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size, parse_size
 
@@ -89,7 +94,7 @@ class FrameFault(Enum):
     TOO_LONG = "the record is {length:,} bytes long, over max_record_bytes ({most:,})."
     SHORT_FRAME = "truncated: the frame needs {size:,} bytes, and {left:,} are left."
     PAYLOAD_CHECKSUM = "the payload checksum does not match."
-    # Found by `salvage.Echoes`, since the frame itself is sound.
+    # Found by `salvage.Echoes`, since the frame itself is valid.
     ECHO = "the damaged stream repeats an earlier record here."
 
     def cause(self, length: int | None, left: int, options: ReadOptions) -> str:
@@ -104,14 +109,14 @@ def check_frame(
     """Return a frame's payload length, if its header can be believed, and its first fault.
 
     `peek(n)` gives the frame's first `n` bytes, or as many as there are. Readers check frames in
-    bulk with `framing.check_frames`, and come here to learn what is wrong with one.
+    bulk with `frame_blocks.check_frames`, and come here to learn what is wrong with one.
     """
     header = peek(HEADER_BYTES).tobytes()  # A view would keep its block through the next read.
     if len(header) < HEADER_BYTES:
         return None, FrameFault.SHORT_HEADER
-    length: int | None = framing.stated_length(header)
+    length: int | None = stated_length(header)
     if options.checks is not Checks.NONE or (length or 0) > options.max_record_bytes:
-        length = framing.sound_length(header)
+        length = valid_length(header)
     if length is None:
         return None, FrameFault.LENGTH_CHECKSUM
     if length > options.max_record_bytes:
@@ -119,6 +124,6 @@ def check_frame(
     frame = peek(length + FRAME_OVERHEAD)
     if len(frame) < length + FRAME_OVERHEAD:
         return length, FrameFault.SHORT_FRAME
-    if options.checks is Checks.ALL and not framing.payload_is_sound(frame):
+    if options.checks is Checks.ALL and not payload_is_valid(frame):
         return length, FrameFault.PAYLOAD_CHECKSUM
     return length, None

@@ -12,7 +12,8 @@ import numpy as np
 
 from .._codec.buffers import view_of
 from .._codec.checksum import crc
-from .._codec.framing import FRAME_OVERHEAD, footers, whole_frames
+from .._codec.frame import FRAME_OVERHEAD
+from .._codec.frame_blocks import footers, whole_frames
 from .._codec.spans import Spans
 from .block_table import TableMaker
 from .compression import WINDOW_BITS, Compression, fast_zlib

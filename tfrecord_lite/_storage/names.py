@@ -11,7 +11,7 @@ import re
 import unicodedata
 
 from .._codec.checksum import crc
-from .._codec.framing import HEADER_BYTES, sound_length
+from .._codec.frame import HEADER_BYTES, valid_length
 from .compression import Stream, StreamFault
 from .fs.local import Location, Stamp
 
@@ -32,19 +32,19 @@ _SELDOM_RECORDS = (
 
 
 def is_harmless_name(name: str) -> bool:
-    """Tell whether a name that we are to create shows in a terminal as what it is."""
+    """Return True if a file name has no characters that a terminal would hide or act on."""
     return name.isprintable() or all(
         c.isprintable() or unicodedata.category(c) == "Zs" or c in _JOINERS for c in name
     )
 
 
 def folded(name: str) -> str:
-    """Return what is equal for names that Windows or macOS takes for one."""
+    """Normalise a name's case and Unicode form, as Windows and macOS do to compare names."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def stamp_if_allowed(file: Location) -> Stamp | None:
-    """Look for a file that we can do without. A store may refuse to say whether it is there."""
+    """Return an optional file's stamp, or None if it is absent or a store denies access."""
     try:
         return file.stamp()
     except PermissionError:
@@ -111,7 +111,7 @@ def starts_with_frame(file: Location) -> bool:
             count = Stream(opened, "auto").read_into(header)
         except StreamFault:
             return False
-    return count == HEADER_BYTES and sound_length(header) is not None
+    return count == HEADER_BYTES and valid_length(header) is not None
 
 
 def is_hidden(name: str) -> bool:

@@ -8,7 +8,8 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from .._codec.buffers import ALIGNMENT, Array, new_buffer, offsets_of, view_of
-from .._codec.framing import FRAME_OVERHEAD, HEADER_BYTES, sound_length, whole_frames
+from .._codec.frame import FRAME_OVERHEAD, HEADER_BYTES, valid_length
+from .._codec.frame_blocks import whole_frames
 from .._codec.spans import Spans
 from .._errors import CorruptionWarning, warn
 from .frame_reader import Block
@@ -22,7 +23,7 @@ _LARGE_FRAME = 2**15
 
 
 class Offsets(NamedTuple):
-    """Whole frames. In a sound file these are two views of one array: 8 bytes a record."""
+    """Whole frames. In a valid file these are two views of one array: 8 bytes a record."""
 
     starts: Array
     stops: Array
@@ -59,7 +60,7 @@ def hop_through(file: IO[bytes], location: Location, most_bytes: int) -> Offsets
     header = memoryview(bytearray(HEADER_BYTES))
     while bounds[-1] < size:
         file.seek(bounds[-1])
-        length = sound_length(header) if fill(file, header) == HEADER_BYTES else None
+        length = valid_length(header) if fill(file, header) == HEADER_BYTES else None
         if length is None or length > most_bytes or bounds[-1] < least * (len(bounds) - 4):
             return None
         bounds.append(bounds[-1] + length + FRAME_OVERHEAD)
@@ -102,7 +103,7 @@ def _headers_agree(location: Location, bounds: Array) -> bool:
             file, bounds[chosen], np.full(len(chosen), HEADER_BYTES), headers.ravel()
         )
     lengths = np.diff(bounds)[chosen] - FRAME_OVERHEAD
-    return bool([sound_length(header.data) for header in headers] == lengths.tolist())
+    return bool([valid_length(header.data) for header in headers] == lengths.tolist())
 
 
 def read_frames(location: Location, file: IO[bytes], chosen: Offsets, target: Array) -> bool:

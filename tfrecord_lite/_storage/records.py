@@ -12,7 +12,8 @@ from typing import IO, Any
 from .._codec.buffers import Buffer
 from .._codec.builder import Builder
 from .._codec.example import as_bytes
-from .._codec.framing import FRAME_OVERHEAD, build_frames
+from .._codec.frame import FRAME_OVERHEAD
+from .._codec.frame_blocks import build_frames
 from .._codec.spans import Spans
 from .._errors import SchemaError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size

@@ -4,82 +4,89 @@ from __future__ import annotations
 
 from collections import deque
 
-from .._codec import framing
-from .._codec.framing import FOOTER_BYTES, FRAME_OVERHEAD, HEADER_BYTES
+from .._codec import frame_blocks
+from .._codec.frame import (
+    FOOTER_BYTES,
+    FRAME_OVERHEAD,
+    HEADER_BYTES,
+    length_but_for_one_bit,
+    payload_is_valid,
+    stated_length,
+    valid_length,
+)
 from .._codec.spans import Spans
 from .compression import StreamBreak
-from .window import Window
+from .read_buffer import ReadBuffer
 
 _FIRST_REACH, _LAST_REACH = 2**10, 2**18
 _DEFLATE_HISTORY_FRAMES = 2**15 // FRAME_OVERHEAD
 _MEMBER_REACH = 2**21
 
 
-def skip_damage(window: Window, length: int | None, most_bytes: int) -> None:
-    """Move past the bad frame here. `length` is its payload's, if its header is sound."""
-    if length is None and window.remaining >= HEADER_BYTES:
-        length = _length_of_damaged_header(window, most_bytes)
+def skip_damage(buffer: ReadBuffer, length: int | None, most_bytes: int) -> None:
+    """Move past the bad frame here. `length` is its payload's, if its header is valid."""
+    if length is None and buffer.remaining >= HEADER_BYTES:
+        length = _length_of_damaged_header(buffer, most_bytes)
     if length is None:
-        window.skip(1)
-        skip_to_header(window)
+        buffer.skip(1)
+        skip_to_header(buffer)
         return
     size = length + FRAME_OVERHEAD
-    if length <= most_bytes and window.have(size + HEADER_BYTES):
-        following = window.ahead(HEADER_BYTES, size)
-        if (
-            framing.sound_length(following) is None
-            and framing.length_but_for_one_bit(following) is None
-        ):
-            size = _resumption_inside(window, size, most_bytes) or size
-    window.skip(size)
+    if length <= most_bytes and buffer.have(size + HEADER_BYTES):
+        following = buffer.ahead(HEADER_BYTES, size)
+        if valid_length(following) is None and length_but_for_one_bit(following) is None:
+            size = _resumption_inside(buffer, size, most_bytes) or size
+    buffer.skip(size)
 
 
-def _length_of_damaged_header(window: Window, most_bytes: int) -> int | None:
+def _length_of_damaged_header(buffer: ReadBuffer, most_bytes: int) -> int | None:
     """Recover a damaged header's length, lest frames in its payload be taken for records."""
-    header = window.ahead(HEADER_BYTES)
-    size = framing.stated_length(header) + FRAME_OVERHEAD
-    if size <= window.remaining and framing.payload_is_sound(window.ahead(size)):
+    header = buffer.ahead(HEADER_BYTES)
+    size = stated_length(header) + FRAME_OVERHEAD
+    if size <= buffer.remaining and payload_is_valid(buffer.ahead(size)):
         return size - FRAME_OVERHEAD
-    length = framing.length_but_for_one_bit(header)
+    length = length_but_for_one_bit(header)
     return length if length is not None and length <= most_bytes else None
 
 
-def _resumption_inside(window: Window, size: int, most_bytes: int) -> int | None:
+def _resumption_inside(buffer: ReadBuffer, size: int, most_bytes: int) -> int | None:
     """Return where records go on, if bytes were cut out of this frame.
 
     Frames that are only part of the payload end before its footer. Real ones run past it.
     """
-    first = window.position
-    headers = framing.find_headers(window.data, first + HEADER_BYTES, first + size + HEADER_BYTES)
+    first = buffer.position
+    headers = frame_blocks.find_headers(
+        buffer.data, first + HEADER_BYTES, first + size + HEADER_BYTES
+    )
     runs_past: dict[int, bool] = {}
     for start in (headers[::-1] - first).tolist():
-        length = framing.stated_length(window.ahead(HEADER_BYTES, start))
+        length = stated_length(buffer.ahead(HEADER_BYTES, start))
         end = start + length + FRAME_OVERHEAD
         runs_past[start] = runs_past.get(end, False)
         if end > size - FOOTER_BYTES and length <= most_bytes:
-            whole = window.have(end)
-            runs_past[start] = whole and framing.payload_is_sound(window.ahead(end - start, start))
+            whole = buffer.have(end)
+            runs_past[start] = whole and payload_is_valid(buffer.ahead(end - start, start))
             if not runs_past[start] and len(runs_past) > 8:
                 break  # Each such try costs a checksum of up to the whole frame.
     return min((start for start, real in runs_past.items() if real), default=None)
 
 
-def skip_to_header(window: Window) -> None:
+def skip_to_header(buffer: ReadBuffer) -> None:
     reach = _FIRST_REACH
-    while window.have(HEADER_BYTES):
-        stop = min(window.position + reach, window.size)
-        headers = framing.find_headers(window.data, window.position, stop)
+    while buffer.have(HEADER_BYTES):
+        stop = min(buffer.position + reach, buffer.size)
+        headers = frame_blocks.find_headers(buffer.data, buffer.position, stop)
         if len(headers):
-            window.position = int(headers[0])
+            buffer.position = int(headers[0])
             return
-        window.position, reach = stop - HEADER_BYTES + 1, min(4 * reach, _LAST_REACH)
-    window.position = window.size
+        buffer.position, reach = stop - HEADER_BYTES + 1, min(4 * reach, _LAST_REACH)
+    buffer.position = buffer.size
 
 
 class Echoes:
-    """Garbled deflate data can copy an earlier frame whole, checksums and all.
+    """Detects frames that damaged deflate data has duplicated, with valid checksums.
 
-    So between damage and a failure of the stream soon after it, no frame is taken twice.
+    Between damage and a failure of the stream soon after it, no frame is accepted twice.
     """
 
     def __init__(self, possible: bool) -> None:
@@ -89,14 +96,14 @@ class Echoes:
 
     def remember(self, frames: Spans) -> None:
         if self.watching:
-            self._seen.update(framing.footers(frames).tolist())
+            self._seen.update(frame_blocks.footers(frames).tolist())
         elif self._possible:
             self._recent.append(frames[-_DEFLATE_HISTORY_FRAMES:])
 
-    def watch(self, window: Window) -> None:
+    def watch(self, buffer: ReadBuffer) -> None:
         if self._possible and not self.watching:
-            window.have(_MEMBER_REACH)
-            self.watching = window.fault is not None and window.fault.kind is StreamBreak.DAMAGED
+            buffer.have(_MEMBER_REACH)
+            self.watching = buffer.fault is not None and buffer.fault.kind is StreamBreak.DAMAGED
             for frames in self._recent if self.watching else ():
                 self.remember(frames)
 

@@ -1,7 +1,6 @@
-"""The jobs that are both a function and a command.
+"""The jobs that look at a dataset, each both a function and a command.
 
-Each takes paths or a dataset (`opening`), works through the layers below, and returns its result
-for the caller or the command line to show. `check` has `verify` and `repair`. `convert/`,
-`export/`, `describe`, `preview`, `stats` and `index` have the function of their name. `labels`
-finds the classes and boxes that `preview` draws.
+Each takes paths or a dataset (`opening`), and returns its result for the caller or the command line
+to show. `check` has `verify` and `repair`. `describe`, `preview`, `stats` and `index` have the
+function of their name.
 """

@@ -8,23 +8,23 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._columns.decode.batch import Decoder
-from .._columns.feature import Feature
-from .._columns.infer.values import merge_schemas
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Discovery, Paths
 from .._dataset.files.metadata import metadata_to_write
 from .._dataset.files.shard import Shard
 from .._dataset.files.shard_set import ShardSet
+from .._encoding.decoder import Decoder
 from .._errors import CorruptionWarning, SchemaError, TFRecordError
 from .._limits import MAX_MESSAGE_BYTES, Size
+from .._schema.feature import Feature
+from .._schema.infer import merge_schemas
 from .._storage.damage import Damage, ReadOptions
 from .._storage.frame_reader import Block
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.names import FOLDER_MANIFEST
 from .._storage.offsets import bounds_of
 from .._write.commit import committing
-from .._write.output import Output
+from .._write.output import Output, OutputOptions
 from .._write.write import write
 
 
@@ -65,7 +65,7 @@ def report_lines(report: Report) -> list[str]:
 
 
 class _Inspection:
-    """Reads every sound frame, and collects the damage instead of stopping at it."""
+    """Reads every valid frame, and collects the damage instead of stopping at it."""
 
     def __init__(
         self, paths: Paths, split: str | None, most_bytes: Size, storage_options: StorageOptions
@@ -165,13 +165,13 @@ def repair(
     """
     inspection = _Inspection(paths, split, max_record_bytes, storage_options)
     files, manifests = inspection.files, inspection.files.manifests
-    output = Output(
-        out,
+    options = OutputOptions(
         compression=None if str(out).endswith(".gz") or not manifests else manifests[0].compression,
         metadata=metadata_to_write([manifest.metadata for manifest in manifests]),
         overwrite=overwrite,
         storage_options=storage_options,
     )
+    output = Output(out, options)
     inputs = {_real(place) for s in files.shards for place in (s.location, s.location.parent)}
     inputs |= {_real(manifest.location.parent) for manifest in manifests}
     folders = {_real(m.location.parent) for m in manifests if m.location.name == FOLDER_MANIFEST}
@@ -182,13 +182,13 @@ def repair(
     blocks = (block.frames for shard in files.shards for block in inspection.blocks(shard))
     if any(inspection.tfds):  # Its records would lose their meaning without `features.json`.
         records = sum(map(len, blocks))
-        options: dict[str, Any] = {"storage_options": storage_options}
+        storage: dict[str, Any] = {"storage_options": storage_options}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", CorruptionWarning)  # The report has it all.
-            sound = Dataset(
-                paths, split=split, on_corrupt="skip", max_record_bytes=max_record_bytes, **options
+            valid = Dataset(
+                paths, split=split, on_corrupt="skip", max_record_bytes=max_record_bytes, **storage
             )
-            write(out, sound, overwrite=overwrite, **options)
+            write(out, valid, overwrite=overwrite, **storage)
         return Report(records, inspection.damage)
     with committing(output) as commit:
         records = commit.prepare_copy(blocks, _known_features(files))

@@ -12,12 +12,6 @@ import numpy as np
 
 from .._codec.any_message import message_fields
 from .._codec.tensor import sniff_tensor
-from .._columns.feature import Feature, feature_to_json
-from .._columns.forms import is_pandas
-from .._columns.ragged import innermost
-from .._columns.show.printable import jsonable, short_number
-from .._columns.source.base import Source
-from .._columns.to_array import to_array
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Discovery, Paths
 from .._dataset.files.shard import Shard
@@ -26,7 +20,13 @@ from .._dataset.files.splits import Splits
 from .._dataset.internals import Internals
 from .._dataset.tfds.folder import FEATURES_FILE, TfdsFolder
 from .._dataset.tfds.restore import Restore
+from .._display.printable import jsonable, short_number
 from .._errors import DecodeError, SchemaError
+from .._schema.feature import Feature, feature_to_json
+from .._schema.inputs import is_pandas
+from .._schema.ragged import innermost
+from .._schema.to_array import to_array
+from .._source.base import Source
 from .._storage.damage import ReadOptions
 from .._storage.fs.file_types import FileType, looks_like
 from .._storage.fs.local import StorageOptions
@@ -103,7 +103,7 @@ def describe(
 
 
 def count_records(dataset: Dataset, splits: Splits | None = None) -> int:
-    """Believe a manifest or TFDS if the files have their sizes. Read and check any others."""
+    """Count the records. Trust a manifest or TFDS if the sizes match, and read any other files."""
     inside = Internals(dataset)
     shards = inside.files.shards
     if all(shard.entry and not shard.size_fault() for shard in shards):

@@ -9,8 +9,8 @@ from .._codec.checksum import crc
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Paths
 from .._dataset.files.indexing import by_table_file
-from .._dataset.files.scanning import scan_each
 from .._dataset.files.shard import Shard
+from .._dataset.files.shard_set import scan_each
 from .._dataset.files.table_file import Indexed, needs_table, read_table_file, table_file_bytes
 from .._dataset.internals import Internals
 from .._errors import TFRecordError

@@ -7,14 +7,14 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from .._columns.feature import Feature
-from .._columns.forms import is_pandas
-from .._columns.schema import checked_features, features_from_text
-from .._columns.source.base import Source
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Discovery, MixedSplitsWarning, NeedsSplit, Paths
 from .._dataset.files.splits import ALL, Splits
+from .._encoding.schema import checked_features, features_from_text
 from .._errors import SchemaError, located
+from .._schema.feature import Feature
+from .._schema.inputs import is_pandas
+from .._source.base import Source
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
 from .._storage.names import is_surely_shard

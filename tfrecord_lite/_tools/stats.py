@@ -13,28 +13,20 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.casting import cast, kind_of
-from .._columns.feature import Feature, is_text, meaning_of
-from .._columns.forms import (
-    Column,
-    Columns,
-    as_columns,
-    is_pandas,
-    named_columns,
-    only_present,
-    present_rows,
-    without_nan,
-)
-from .._columns.infer.values import profile_column
-from .._columns.misfits import check_names
-from .._columns.ragged import Ragged, innermost
-from .._columns.source.any_data import as_source
-from .._columns.source.chunks import chunk_rows
-from .._columns.to_array import to_array
 from .._dataset.dataset import Dataset
 from .._dataset.internals import Internals
 from .._errors import SchemaError, located
-from .._write.lazy_columns import reopenable
+from .._schema.casting import cast, kind_of
+from .._schema.column import Column, Columns, only_present, present_rows, without_nan
+from .._schema.errors import check_names
+from .._schema.feature import Feature, is_text, meaning_of
+from .._schema.infer import profile_column
+from .._schema.inputs import as_columns, is_pandas, named_columns
+from .._schema.ragged import Ragged, innermost
+from .._schema.to_array import to_array
+from .._source.any_data import as_source
+from .._source.chunks import chunk_rows
+from .._source.open_files import reopenable
 
 _LABEL = re.compile(r"(^|[/_])(labels?|class)$")
 _MOST_CLASSES = 2**15

@@ -1,9 +1,8 @@
 """Writing a dataset.
 
-`write` turns its data into a source, in which `lazy_columns` wraps any open files. It cuts the
-source into `tasks` of a shard each, which `workers` runs while `progress` draws the bar. A task
-encodes its rows, and `shards` puts them into files in a staging folder. `commit` then makes them
-all appear at once at the `output`. `resume` keeps the tasks of an interrupted run, if a
-`fingerprint` shows that it was the same write. `append` holds a write to the form of the dataset
-that it adds to. `writer` takes rows as they come, through the same shards and commit.
+`write` cuts a source into `tasks` of a shard each, which `workers` runs. A task encodes its rows,
+and `shards` puts them into files in a staging folder. `commit` then makes them all appear at once
+at the `output`. `resume` keeps the tasks of an interrupted run, if a `fingerprint` shows that it
+was the same write. `append` holds a write to the schema of the dataset that it adds to. `writer`
+takes rows as they come, through the same shards and commit.
 """

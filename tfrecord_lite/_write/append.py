@@ -7,11 +7,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .._columns.feature import Feature, meaning_of
-from .._columns.misfits import not_in_dataset
 from .._dataset.files.manifest import Manifest, current_manifest
 from .._errors import SchemaError, TFRecordError
 from .._hints import hint, option
+from .._schema.errors import not_in_dataset
+from .._schema.feature import Feature, meaning_of
 from .._storage.fs.local import Location
 from .._storage.names import FOLDER_MANIFEST
 from .output import Output
@@ -22,10 +22,10 @@ _RENUMBER = option("append", True, library="convert(append=True)")
 
 
 def join(output: Output, declared: Mapping[str, Feature]) -> dict[str, Feature] | None:
-    """Give an append the compression of its dataset, and return the features that it must have.
+    """Prepare an append: take the dataset's compression, and return the features it must have.
 
-    Return None if it is no append, or is free to choose them. No lock is held yet, so the commit
-    calls `check_unchanged`.
+    Return None if this is no append, or if the dataset is empty and has no features. No lock is
+    held yet, so the commit calls `check_unchanged`.
     """
     old = current_manifest(output.folder.child(FOLDER_MANIFEST)) if output.append else None
     output.joined = old

@@ -28,7 +28,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from .._codec.spans import Spans
-from .._columns.feature import Feature
 from .._dataset.files.discovery import MISSING_SHARD
 from .._dataset.files.manifest import (
     BadManifest,
@@ -41,6 +40,7 @@ from .._dataset.files.manifest import (
 from .._dataset.files.table_file import Indexed, read_table_file, table_file_bytes
 from .._errors import CorruptRecordError, SchemaError, TFRecordError, warn
 from .._limits import limits
+from .._schema.feature import Feature
 from .._storage.atomic_file import already_there
 from .._storage.block_table import DTYPE
 from .._storage.fs.local import Location
@@ -66,7 +66,7 @@ _APPENDS_AFTER = "appends-after-"  # A file that is named by the number of old s
 
 
 @contextlib.contextmanager
-def committing(output: Output, can_resume: CanResume | None = None) -> Iterator[Commit]:
+def committing(output: Output | Commit, can_resume: CanResume | None = None) -> Iterator[Commit]:
     """Become the only writer of `output`, and commit what the block has prepared when it ends.
 
     Nothing changes if the block raises or prepares nothing. `can_resume` is asked whether the
@@ -78,10 +78,11 @@ def committing(output: Output, can_resume: CanResume | None = None) -> Iterator[
 
 @contextlib.contextmanager
 def committing_together(
-    outputs: Sequence[Output], can_resume: CanResume | None = None
+    outputs: Sequence[Output | Commit], can_resume: CanResume | None = None
 ) -> Iterator[list[Commit]]:
     """Do as `committing` does, for sister folders: all of them are committed, or none."""
-    folder, commits = outputs[0].folder.parent, [Commit(output) for output in outputs]
+    commits = [each if isinstance(each, Commit) else Commit(each) for each in outputs]
+    folder = commits[0].output.folder.parent
     decision = folder.child(f"_commit-{unique_name()}.staging") if len(outputs) > 1 else None
     with contextlib.ExitStack() as stack:
         for commit in commits:
@@ -106,12 +107,17 @@ def committing_together(
         _remove_spent_decisions(folder)
 
 
-def check_free(output: Output) -> None:
-    """Raise now what `committing` would raise, ahead of some long work. Nothing is removed."""
+@contextlib.contextmanager
+def reserving(output: Output) -> Iterator[Commit]:
+    """Lock an output and refuse one that exists, ahead of some long work. Nothing is removed yet.
+
+    Pass the result to `committing`, in place of the output.
+    """
     commit = Commit(output)
     try:
         commit._lock()
         commit._refuse_existing()
+        yield commit
     finally:
         commit._release()
 
@@ -134,7 +140,7 @@ class Commit:
         self._may_be_committed: Callable[[], bool] = lambda: False
 
     def _begin(self, can_resume: CanResume | None) -> None:
-        staging = self._lock()
+        staging = self._staging or self._lock()
         self.resumed = can_resume is not None and can_resume(staging.folder)
         self.is_done = self.resumed and self._old is not None and not self.output.overwrite
         mark = f"{_APPENDS_AFTER}{len(self._old.shards) if self._old else 0}"
@@ -354,8 +360,9 @@ class Commit:
         """Clear up, unless the staged files have been committed and so are the dataset."""
         for writer in self._writers:
             writer.abort()
-        if self._staging is not None:
-            self._staging.release(keep_files=self._keep_files or self._may_be_committed())
+        staging, self._staging = self._staging, None
+        if staging is not None:
+            staging.release(keep_files=self._keep_files or self._may_be_committed())
 
     def _final_names(self, shards: list[StagedShard]) -> list[str]:
         if self.output.single:

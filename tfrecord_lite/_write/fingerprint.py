@@ -22,9 +22,9 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.ragged import Ragged
-from .._columns.source.base import OnDemand
-from .._columns.source.chunks import CHUNK_BYTES
+from .._schema.ragged import Ragged
+from .._source.base import OnDemand
+from .._source.chunks import CHUNK_BYTES
 
 _QUICK_BYTES = 2**20
 _OBJECT_BYTES = 128  # What a visit costs, in bytes that could be hashed in the time.
@@ -102,10 +102,7 @@ class _Hasher:
             self._add_items(list(self._parts_of(value)))
 
     def _digest_alone(self, value: object) -> str:
-        """Hash an item of a set.
-
-        Their order differs between processes, so none may number another.
-        """
+        """Hash one item of a set on its own, since a set's order varies by process."""
         seen, self._seen = self._seen, dict(self._seen) if type(value) is not str else {}
         digest = self.digest(value)
         self._seen = seen

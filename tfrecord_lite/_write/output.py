@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._dataset.files.manifest import Manifest, checked_metadata
 from .._hints import option
@@ -14,45 +16,70 @@ from .._storage.fs.remote import locate
 from .._storage.records import compression_for
 from .shards import DEFAULT_SHARD_BYTES, ShardOptions
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions:
+    """The arguments of `write` that say what form the output has."""
+
+    shard_records: int | None = None
+    shard_bytes: Size | None = None
+    shard_name: str | None = None
+    compression: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    overwrite: bool = False
+    append: bool = False
+    fsync: bool = False
+    storage_options: StorageOptions = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> OutputOptions:
+        """Pick them out of a public function's `locals()`."""
+        names = (each.name for each in dataclasses.fields(cls))
+        return cls(**{name: arguments[name] for name in names if name in arguments})
+
+
+class RunOptions(NamedTuple):
+    """The arguments of `write` that say how it runs."""
+
+    workers: int | Executor = 1
+    resume: bool = False
+    progress: bool = False
+
 
 class Output:
-    """Checks the options of a write. It touches no file: `committing` does that."""
+    """A path and its options, checked. It touches no file: `committing` does that."""
 
-    def __init__(
-        self,
-        path: PathLike,
-        *,
-        shard_records: int | None = None,
-        shard_bytes: Size | None = None,
-        shard_name: str | None = None,
-        compression: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        overwrite: bool = False,
-        append: bool = False,
-        fsync: bool = False,
-        storage_options: StorageOptions = None,
-    ) -> None:
-        self.location, self.storage_options = locate(path, storage_options), storage_options
+    def __init__(self, path: PathLike, given: OutputOptions) -> None:
+        self.location, self.storage_options = (
+            locate(path, given.storage_options),
+            given.storage_options,
+        )
         self.single = names.names_one_file(self.location.name)
-        if self.single and (shard_records, shard_bytes, shard_name) != (None, None, None):
+        records, size, name = given.shard_records, given.shard_bytes, given.shard_name
+        if self.single and (records, size, name) != (None, None, None):
             raise ValueError(f"{self.location} names one file. Name a folder to get shards.")
-        if append and (overwrite or self.single):
-            why = f"go with {option('overwrite', True)}" if overwrite else "add shards to one file"
+        if given.append and (given.overwrite or self.single):
+            why = (
+                f"go with {option('overwrite', True)}"
+                if given.overwrite
+                else "add shards to one file"
+            )
             raise ValueError(f"{option('append', True)} cannot {why}")
-        if shard_records is not None:
-            shard_records = whole_number(shard_records, "shard_records", least=1)
-        if shard_bytes is None and shard_records is None and not self.single:
-            shard_bytes = DEFAULT_SHARD_BYTES
+        if size is None and records is None and not self.single:
+            size = DEFAULT_SHARD_BYTES
         self.options = ShardOptions(
-            shard_records,
-            None if shard_bytes is None else parse_size(shard_bytes, "shard_bytes"),
-            shard_name,
-            compression_for(shard_name or self.location.name, compression),
+            None if records is None else whole_number(records, "shard_records", least=1),
+            None if size is None else parse_size(size, "shard_bytes"),
+            name,
+            compression_for(name or self.location.name, given.compression),
         )
         if not self.options.name_fields():
             self.options.name_for(0, 1, {})
-        self.metadata = checked_metadata(metadata)
-        self.overwrite, self.append, self.fsync = overwrite, append, fsync
+        self.metadata = checked_metadata(given.metadata)
+        self.overwrite, self.append, self.fsync = given.overwrite, given.append, given.fsync
         self.joined: Manifest | None = None  # The dataset that an append was planned for.
         self.folder = self.location.parent if self.single else self.location
         staging = names.staging_name(self.location.name) if self.single else names.FOLDER_STAGING

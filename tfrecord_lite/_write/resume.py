@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import json
 
-from .._columns.source.base import Source
 from .._errors import TFRecordError, warn
+from .._source.base import Source
 from .._storage.fs.local import Location
 from .._storage.fs.staging import LOCK, PLAN, unique_name
 from .fingerprint import fingerprint
-from .tasks import Job, Receipt, receipt_name
+from .tasks import TaskResult, WriteJob, result_name
 
-Plan = dict[str, str | None]  # None stands for what cannot be told.
+Fingerprints = dict[str, str | None]  # None stands for what cannot be told.
 
 
-def describe_plan(job: Job, source: Source, options: str, *, asked: bool) -> Plan | None:
+def describe_plan(
+    job: WriteJob, source: Source, options: str, *, asked: bool
+) -> Fingerprints | None:
     """Fingerprint each part of a write.
 
     If resuming was not `asked` for, do so only if it is cheap.
     """
-    plan: Plan = {}
+    plan: Fingerprints = {}
     for name, value in {
         "transform": job.transform,
         "source": source.fingerprint(),
@@ -32,13 +34,13 @@ def describe_plan(job: Job, source: Source, options: str, *, asked: bool) -> Pla
     return plan
 
 
-def save_plan(staging: Location, plan: Plan) -> None:
+def save_plan(staging: Location, plan: Fingerprints) -> None:
     temporary = staging.child(unique_name())
     temporary.write_bytes(json.dumps(plan).encode())
     temporary.rename(staging.child(PLAN))
 
 
-def has_same_plan(staging: Location, plan: Plan, output: str) -> bool:
+def has_same_plan(staging: Location, plan: Fingerprints, output: str) -> bool:
     """Tell whether there is an interrupted write to go on with. One of another plan is an error."""
     untold = " and the ".join(name for name in plan if plan[name] is None)
     why = f"the {untold} uses something, such as a lock or eval, that cannot be compared"
@@ -61,18 +63,18 @@ def has_same_plan(staging: Location, plan: Plan, output: str) -> bool:
     return True
 
 
-def finished_tasks(staging: Location, count: int) -> dict[int, Receipt]:
-    """Return the receipts of the tasks whose shards are all still there, whole."""
-    names, receipts = staging.listing(), {}
+def finished_tasks(staging: Location, count: int) -> dict[int, TaskResult]:
+    """Return the results of the tasks whose shards are all still there, whole."""
+    names, results = staging.listing(), {}
     for number in range(count):
-        if receipt_name(number) not in names:
+        if result_name(number) not in names:
             continue
         try:
-            with staging.child(receipt_name(number)).open() as file:
-                receipt = Receipt.from_bytes(file.read())
+            with staging.child(result_name(number)).open() as file:
+                result = TaskResult.from_bytes(file.read())
         except (ValueError, TypeError):  # Cut short, or another release's. The task runs again.
             continue
-        stamps = [staging.child(shard.entry.name).stamp() for shard in receipt.shards]
-        if [stamp and stamp.size for stamp in stamps] == [s.entry.bytes for s in receipt.shards]:
-            receipts[number] = receipt
-    return receipts
+        stamps = [staging.child(shard.entry.name).stamp() for shard in result.shards]
+        if [stamp and stamp.size for stamp in stamps] == [s.entry.bytes for s in result.shards]:
+            results[number] = result
+    return results

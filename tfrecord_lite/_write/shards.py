@@ -11,13 +11,13 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from .._codec.framing import FRAME_OVERHEAD
+from .._codec.frame import FRAME_OVERHEAD
 from .._codec.spans import Spans
-from .._columns.decode.batch import Decoder
-from .._columns.feature import Feature
 from .._dataset.files.manifest import ShardEntry
 from .._dataset.files.table_file import needs_table
+from .._encoding.decoder import Decoder
 from .._errors import SchemaError
+from .._schema.feature import Feature
 from .._storage.compression import Compression
 from .._storage.frame_writer import FrameWriter
 from .._storage.fs.local import Location

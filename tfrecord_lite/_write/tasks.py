@@ -14,21 +14,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._codec.buffers import Array
-from .._codec.framing import FRAME_OVERHEAD, build_frames
-from .._columns.encode.inferring import InferringEncoder
-from .._columns.feature import Feature, feature_to_json
-from .._columns.forms import Columns, as_columns
-from .._columns.infer.values import UNTYPED, Profile
-from .._columns.nesting.objects import Nesting
-from .._columns.schema import features_from_json
-from .._columns.source.base import Source
-from .._columns.source.chunks import chunk_bytes, chunk_rows
-from .._columns.source.transform_input import TransformInput
+from .._codec.frame import FRAME_OVERHEAD
+from .._codec.frame_blocks import build_frames
+from .._cores.pickling import Sendable
 from .._dataset.as_source import DatasetSource
 from .._dataset.files.manifest import ShardEntry
+from .._encoding.inferring_encoder import InferringEncoder
+from .._encoding.schema import features_from_json
 from .._errors import SchemaError, TFRecordError, located
 from .._hints import Hint
-from .._pickling import Sendable
+from .._schema.column import Columns
+from .._schema.feature import Feature, feature_to_json
+from .._schema.infer import UNTYPED, Profile
+from .._schema.inputs import as_columns
+from .._schema.nested_objects import Nesting
+from .._source.base import Source
+from .._source.chunks import chunk_bytes, chunk_rows
+from .._source.transform_input import TransformInput
 from .._storage.fs.local import Location
 from .._storage.fs.staging import unique_name
 from .shards import ShardOptions, ShardWriter, StagedShard
@@ -41,7 +43,7 @@ _SAMPLE_PLACES = 8
 _SAMPLE_BYTES = 2**17  # From each place.
 
 
-class Task(NamedTuple):
+class WriteTask(NamedTuple):
     """Some rows, and their place in the whole."""
 
     number: int
@@ -50,15 +52,15 @@ class Task(NamedTuple):
 
 
 class TaskGroup(NamedTuple):
-    """Neighbouring tasks, from `first` on and of `rows` each, that go to one worker.
+    """Consecutive tasks of `rows` each, from `first` on, that go to one worker.
 
-    They share its open files, so that none goes again through what the one before has read.
+    They share its open files, so that no task reads again through an earlier one's rows.
     """
 
-    first: Task
+    first: WriteTask
     rows: int
 
-    def tasks(self) -> Iterator[Task]:
+    def tasks(self) -> Iterator[WriteTask]:
         number, first_row, source = self.first
         if not self.rows:
             yield self.first
@@ -66,11 +68,11 @@ class TaskGroup(NamedTuple):
         assert source.length is not None
         bounds = [*range(0, source.length, self.rows), source.length]
         for index, part in enumerate(source.parts(bounds)):
-            yield Task(number + index, first_row + bounds[index], part)
+            yield WriteTask(number + index, first_row + bounds[index], part)
 
 
-class Receipt(NamedTuple):
-    """What a task wrote, by which features, and which of them it had to round."""
+class TaskResult(NamedTuple):
+    """What a task wrote: its shards, their features, and the features that it had to round."""
 
     shards: list[StagedShard]
     features: dict[str, Feature]
@@ -84,10 +86,10 @@ class Receipt(NamedTuple):
         return json.dumps([shards, features, self.rounded]).encode()
 
     @staticmethod
-    def from_bytes(content: bytes) -> Receipt:
+    def from_bytes(content: bytes) -> TaskResult:
         shards, features, rounded = json.loads(content)
         typed = features_from_json({name: each for name, each in features.items() if each})
-        return Receipt(
+        return TaskResult(
             [
                 StagedShard(ShardEntry.from_json(entry), values, bytes.fromhex("".join(table)))
                 for entry, values, *table in shards  # An earlier release's have no table.
@@ -97,12 +99,12 @@ class Receipt(NamedTuple):
         )
 
 
-def receipt_name(number: int) -> str:
+def result_name(number: int) -> str:
     return f"task-{number}.json"
 
 
 @dataclass(frozen=True)
-class Job:
+class WriteJob:
     """What all the tasks of a write share.
 
     `declared`, `preferred` and `appending` are as in `InferringEncoder`, and `profiles` as in
@@ -120,13 +122,13 @@ class Job:
     appending: bool = False
     copying: bool = False
     durable: bool = False
-    keep_receipts: bool = False
+    keep_results: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "transform": self.transform and Sendable(self.transform, "transform")}
 
     def reading(self, source: Source) -> Source:
-        """Return the source as this job needs it. A transform gets objects as they were given."""
+        """Return the source, flattened for this job. A transform gets objects unflattened."""
         is_usual = not self.declared and self.transform is None
         nesting = Nesting(self.declared, whole=self.transform is not None)
         return source if is_usual else source.nested_by(nesting)
@@ -151,10 +153,10 @@ class Job:
 
     def run(
         self,
-        task: Task,
+        task: WriteTask,
         advance: Callable[[int], None] = lambda rows: None,
         chunks: Iterable[tuple[Columns, int]] | None = None,
-    ) -> Receipt:
+    ) -> TaskResult:
         """Write the task's rows, or else these transformed `chunks` of them."""
         writer, encoder = (
             ShardWriter(self.staging, self.options, durable=self.durable),
@@ -173,24 +175,24 @@ class Job:
                     writer.write(build_frames(encoder.build(chunk, rows, record)), encoder.features)
                     record += rows
                     advance(rows_in)
-            receipt = Receipt(writer.finish(), dict(encoder.features), encoder.rounding.examples)
+            result = TaskResult(writer.finish(), dict(encoder.features), encoder.rounding.examples)
         except SchemaError as error:
             raise located(error, path=self.output) from None
         finally:
             writer.abort()
-        if self.keep_receipts:
+        if self.keep_results:
             temporary = self.staging.child(unique_name())
-            temporary.write_bytes(receipt.to_bytes(), durable=self.durable)
-            temporary.rename(self.staging.child(receipt_name(task.number)))
-        return receipt
+            temporary.write_bytes(result.to_bytes(), durable=self.durable)
+            temporary.rename(self.staging.child(result_name(task.number)))
+        return result
 
     def run_group(
         self, group: TaskGroup, advance: Callable[[int], None] = lambda rows: None
-    ) -> dict[int, Receipt]:
+    ) -> dict[int, TaskResult]:
         return {task.number: self.run(task, advance) for task in group.tasks()}
 
 
-def rows_per_task(job: Job, source: Source) -> int | None:
+def rows_per_task(job: WriteJob, source: Source) -> int | None:
     """Return the rows that fill one shard, or None for one task in all.
 
     It depends on the source alone, so the shards are the same for any number of workers. The
@@ -208,7 +210,7 @@ def rows_per_task(job: Job, source: Source) -> int | None:
     return min(rows, options.records or rows)
 
 
-def _sample_sizes(job: Job, source: Source) -> Array:
+def _sample_sizes(job: WriteJob, source: Source) -> Array:
     if job.copying and isinstance(source, DatasetSource):
         return source.frame_sizes()
     assert source.length is not None and job.options.bytes is not None
@@ -219,13 +221,15 @@ def _sample_sizes(job: Job, source: Source) -> Array:
     return np.concatenate(list(_encoded_sizes(job, source, first_bytes)))
 
 
-def _encoded_sizes(job: Job, source: Source, first_bytes: int) -> Iterator[Array]:
+def _encoded_sizes(job: WriteJob, source: Source, first_bytes: int) -> Iterator[Array]:
     """Sample frame sizes across the source, without the transform: it may have side effects."""
     assert source.length is not None
     rows = min(max(_SAMPLE_BYTES // first_bytes, 1), 64, source.length)
     # Where the samples would cost a pass of their own, as in a zip member, the start must do.
-    seek_bytes = source.seek_rows() * first_bytes
-    is_pass = seek_bytes > _CHEAP_SEEK_BYTES and source.seek_rows() * _SAMPLE_PLACES > source.length
+    seek_rows = source.row_info().seek_rows
+    is_pass = (
+        seek_rows * first_bytes > _CHEAP_SEEK_BYTES and seek_rows * _SAMPLE_PLACES > source.length
+    )
     places = 1 if is_pass else min(_SAMPLE_PLACES, source.length // rows)
     starts = np.linspace(0, source.length - rows, places)
     for start in starts.astype(int).tolist():

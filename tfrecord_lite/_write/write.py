@@ -10,30 +10,30 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from .._columns.encode.rounding import Rounding
-from .._columns.feature import Feature, inheriting, meaning_of, with_meaning
-from .._columns.infer.values import merge_schemas, without_empty_objects
-from .._columns.misfits import check_classes
-from .._columns.nesting.objects import Nesting
-from .._columns.schema import checked_features
-from .._columns.source.any_data import as_source
-from .._columns.source.base import Source
 from .._dataset.as_source import DatasetSource
 from .._dataset.dataset import Dataset
 from .._dataset.files.manifest import checked_metadata, with_class_names
 from .._dataset.internals import Internals
+from .._encoding.rounding import Rounding
+from .._encoding.schema import checked_features
 from .._errors import SchemaError, located, with_hint
 from .._hints import SCHEMA, hint
 from .._limits import Size, whole_number
 from .._progress import progress_bar
+from .._schema.errors import check_classes
+from .._schema.feature import Feature, inheriting, meaning_of, with_meaning
+from .._schema.infer import merge_schemas, without_empty_objects
+from .._schema.nested_objects import Nesting
+from .._source.any_data import as_source
+from .._source.base import Source
+from .._source.open_files import reopenable
 from .._storage.fs.local import PathLike, StorageOptions
 from . import append as appending
 from . import resume as resuming
 from .commit import Commit, committing
-from .lazy_columns import reopenable
-from .output import Output
+from .output import Output, OutputOptions, RunOptions
 from .shards import StagedShard
-from .tasks import Job, Receipt, Task, TaskGroup, Transform, rows_per_task
+from .tasks import TaskGroup, TaskResult, Transform, WriteJob, WriteTask, rows_per_task
 from .workers import run_groups, run_stream
 
 if TYPE_CHECKING:
@@ -97,52 +97,51 @@ def write(
     declared = checked_features(schema)
     try:
         source = as_source(reopenable(data))
-        output = Output(
-            path,
-            shard_records=shard_records,
-            shard_bytes=shard_bytes,
-            shard_name=shard_name,
-            compression=compression,
-            metadata=metadata,
-            overwrite=overwrite,
-            append=append,
-            fsync=fsync,
-            storage_options=storage_options,
-        )
-        _Write(output, source, declared, transform).run(workers, resume, progress)
+        output = Output(path, OutputOptions.among(locals()))
+        _Write(output, source, declared, transform).run(RunOptions(workers, resume, progress))
     except SchemaError as error:
         raise located(error, path=str(path)) from None
     return Dataset(path, storage_options=storage_options)
 
 
-def prepare_source(commit: Commit, source: Source, workers: int | Executor, progress: bool) -> None:
+def write_source(output: Output, source: Source, run: RunOptions, reserved: Commit | None) -> None:
+    """Do the work of `write`, with a lock that the caller may have taken already."""
+    try:
+        _Write(output, source, {}, None).run(run, reserved)
+    except SchemaError as error:
+        raise located(error, path=output.location.given) from None
+
+
+def prepare_source(commit: Commit, source: Source, run: RunOptions) -> None:
     """Do the work of `write` inside a `committing` block of the caller's."""
     try:
-        _Write(commit.output, source, {}, None).prepare(commit, {}, False, workers, progress)
+        _Write(commit.output, source, {}, None).prepare(commit, {}, False, run)
     except SchemaError as error:
         raise located(error, path=str(commit.output.location)) from None
 
 
-def job_for(output: Output, declared: Mapping[str, Feature], transform: Transform | None) -> Job:
+def job_for(
+    output: Output, declared: Mapping[str, Feature], transform: Transform | None
+) -> WriteJob:
     path, staging = str(output.location), output.staging_folder
-    return Job(
+    return WriteJob(
         path, staging, output.options, declared, transform=transform, nesting=Nesting(declared)
     )
 
 
-def merge_receipts(receipts: Iterable[Receipt]) -> tuple[list[StagedShard], dict[str, Feature]]:
+def merge_results(results: Iterable[TaskResult]) -> tuple[list[StagedShard], dict[str, Feature]]:
     """Return all the shards, and features that read them all. Warn of any rounding."""
-    receipts = list(receipts)
-    filled = [receipt for receipt in receipts if receipt.shards] or receipts[:1]
+    results = list(results)
+    filled = [result for result in results if result.shards] or results[:1]
     try:
-        features = merge_schemas(receipt.features for receipt in filled)
+        features = merge_schemas(result.features for result in filled)
     except SchemaError as error:
         raise with_hint(error, hint("Declare the feature with {}.", SCHEMA)) from None
     rounding = Rounding()
-    for receipt in reversed(receipts):
-        rounding.examples.update(receipt.rounded)
+    for result in reversed(results):
+        rounding.examples.update(result.rounded)
     rounding.warn_once()  # Before the commit, since a warning may be set to raise.
-    return [shard for each in receipts for shard in each.shards], without_empty_objects(features)
+    return [shard for each in results for shard in each.shards], without_empty_objects(features)
 
 
 class _Write:
@@ -183,8 +182,8 @@ class _Write:
         length = source.length or 0
         self._starts = range(0, length, self._rows) if self._rows else range(1)
 
-    def _plan(self, resume: bool) -> resuming.Plan | None:
-        """Return what a later run must match to keep these shards. One task leaves none to keep."""
+    def _plan(self, resume: bool) -> resuming.Fingerprints | None:
+        """Return the fingerprints that a resumed run must match, or None if it cannot resume."""
         if resume and self._source.length is None:
             raise ValueError("resume needs a source that can be sliced, and this one is a stream")
         if not resume and len(self._starts) == 1:
@@ -192,28 +191,24 @@ class _Write:
         options = repr([self._rows, self._output.overwrite]) + " append" * self._output.append
         return resuming.describe_plan(self._job, self._source, options, asked=resume)
 
-    def run(self, workers: int | Executor, resume: bool, progress: bool) -> None:
-        plan, staging = self._plan(resume), self._output.staging_folder
+    def run(self, run: RunOptions, reserved: Commit | None = None) -> None:
+        plan, staging = self._plan(run.resume), self._output.staging_folder
         has_same_plan = partial(resuming.has_same_plan, plan=plan or {}, output=self._job.output)
-        with committing(self._output, has_same_plan if resume else None) as commit:
+        with committing(reserved or self._output, has_same_plan if run.resume else None) as commit:
             if commit.is_done:
                 return
             done = resuming.finished_tasks(staging, len(self._starts)) if commit.resumed else {}
             if plan is not None and not commit.resumed:
                 resuming.save_plan(staging, plan)
-            self.prepare(commit, done, plan is not None, workers, progress)
+            self.prepare(commit, done, plan is not None, run)
 
     def prepare(
-        self,
-        commit: Commit,
-        done: dict[int, Receipt],
-        resumable: bool,
-        workers: int | Executor,
-        progress: bool,
+        self, commit: Commit, done: dict[int, TaskResult], resumable: bool, run: RunOptions
     ) -> None:
         """Run the tasks that are not `done`."""
-        output, starts, total = self._output, self._starts, self._source.expected_rows()
-        job = dataclasses.replace(self._job, durable=commit.durable, keep_receipts=resumable)
+        workers, _, progress = run
+        output, starts, total = self._output, self._starts, self._source.row_info().rows
+        job = dataclasses.replace(self._job, durable=commit.durable, keep_results=resumable)
         if total is not None:
             total -= sum(min(starts.step, total - starts[number]) for number in done)
         with (
@@ -222,11 +217,11 @@ class _Write:
         ):
             one_task = len(starts) == 1 and isinstance(workers, int) and not done
             if source.length is None or one_task:
-                new = {0: run_stream(job, Task(0, 0, source), workers, advance)}
+                new = {0: run_stream(job, WriteTask(0, 0, source), workers, advance)}
             else:
                 new = run_groups(job, self._groups(source, done, workers), workers, advance)
-        receipts = (receipt for _, receipt in sorted({**done, **new}.items()))
-        shards, features = merge_receipts(receipts)
+        results = (result for _, result in sorted({**done, **new}.items()))
+        shards, features = merge_results(results)
         commit.prepare(shards, self._with_meanings(features) if self._typed else None)
 
     def _with_meanings(self, features: dict[str, Feature]) -> dict[str, Feature]:
@@ -246,28 +241,32 @@ class _Write:
         starts = self._starts
         waiting = [number for number in range(len(starts)) if number not in done]
         if len(starts) == 1:
-            yield from (TaskGroup(Task(0, 0, source), 0) for _ in waiting)
+            yield from (TaskGroup(WriteTask(0, 0, source), 0) for _ in waiting)
             return
         shares = workers if isinstance(workers, int) else _EXECUTOR_SHARES
-        most = min(math.ceil(source.seek_rows() / starts.step), math.ceil(len(waiting) / shares))
+        most = min(
+            math.ceil(source.row_info().seek_rows / starts.step), math.ceil(len(waiting) / shares)
+        )
         for _, neighbours in groupby(enumerate(waiting), lambda pair: pair[1] - pair[0]):
             numbers = [number for _, number in neighbours]
             for first in numbers[:: max(most, 1)]:
                 last = min(first + max(most, 1) - 1, numbers[-1])
                 part = source.part(starts[first], min(starts[last] + starts.step, starts.stop))
-                yield TaskGroup(Task(first, starts[first], part), starts.step)
+                yield TaskGroup(WriteTask(first, starts[first], part), starts.step)
 
 
 @contextlib.contextmanager
 def cheap_to_read(source: Source, commit: Commit) -> Iterator[Source]:
-    """Yield the source, from a scratch copy if its records are wanted in a costly order."""
+    """Yield the source, or a sorted copy if its order would take many passes over the files."""
     if not isinstance(source, DatasetSource) or not source.needs_sorted_runs():
         yield source
         return
     storage_options = commit.output.storage_options
     frames, places = source.sorted_runs()
     with commit.scratch("sorted") as path:
-        with committing(Output(path, overwrite=True, storage_options=storage_options)) as scratch:
+        with committing(
+            Output(path, OutputOptions(overwrite=True, storage_options=storage_options))
+        ) as scratch:
             scratch.prepare_copy(frames, None)
         copy = Dataset(path, storage_options=storage_options)
         yield source.read_from(Internals(copy).files, places)

@@ -7,21 +7,22 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
-from .._codec.framing import build_frames
+from .._codec.frame_blocks import build_frames
 from .._codec.spans import Spans
-from .._columns.encode.inferring import InferringEncoder, with_dimensions
-from .._columns.feature import Feature
-from .._columns.forms import as_columns, row_count
-from .._columns.infer.values import without_empty_objects
-from .._columns.nesting.objects import Nesting
-from .._columns.schema import checked_features
+from .._encoding.inferring_encoder import InferringEncoder, with_dimensions
+from .._encoding.schema import checked_features
 from .._errors import SchemaError, located
 from .._limits import Size
+from .._schema.column import row_count
+from .._schema.feature import Feature
+from .._schema.infer import without_empty_objects
+from .._schema.inputs import as_columns
+from .._schema.nested_objects import Nesting
 from .._storage.fs.local import PathLike, StorageOptions
 from .._storage.records import RecordBuffer, warn_if_dropped
 from . import append as appending
 from .commit import committing
-from .output import Output
+from .output import Output, OutputOptions
 
 
 class Writer:
@@ -71,18 +72,7 @@ class Writer:
         self._records = 0
         self._closed = False
         self._buffer = RecordBuffer()
-        output = Output(
-            path,
-            shard_records=shard_records,
-            shard_bytes=shard_bytes,
-            shard_name=shard_name,
-            compression=compression,
-            metadata=metadata,
-            overwrite=overwrite,
-            append=append,
-            fsync=fsync,
-            storage_options=storage_options,
-        )
+        output = Output(path, OutputOptions.among(locals()))
         self._path = str(output.location)
         try:
             kept = appending.join(output, declared)

@@ -25,9 +25,9 @@ import numpy as _np
 
 from .._codec import messages as _messages
 from .._codec import tensor as _tensor_proto
-from .._columns import casting as _casting
-from .._columns import to_array as _arrays
 from .._errors import SchemaError as _SchemaError
+from .._schema import casting as _casting
+from .._schema import to_array as _arrays
 from .._storage import compression as _compression
 from .._storage import names as _sidecars
 from .._storage import records as _records

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from .._codec.buffers import offsets_of
-from .._columns.feature import Feature, meaning_of, renamed_features, with_meaning
-from .._columns.forms import Columns, field_name, row_count
-from .._columns.infer.values import UNTYPED, Profile, widened
-from .._columns.nesting.objects import Nesting
-from .._columns.schema import infer_features
-from .._columns.source.any_data import as_source
-from .._columns.source.base import Source, rereadable
 from .._dataset.files.metadata import metadata_to_write
 from .._errors import SchemaError, caused_by, located
 from .._hints import SELECT, hint
-from .._write.lazy_columns import reopenable
+from .._schema.column import Columns, row_count
+from .._schema.feature import Feature, meaning_of, renamed_features, with_meaning
+from .._schema.infer import UNTYPED, Profile, widened
+from .._schema.inputs import field_name
+from .._schema.nested_objects import Nesting
+from .._source.any_data import as_source
+from .._source.base import RowInfo, Source, infer_features, read_rows, rereadable
+from .._source.open_files import reopenable
 from ._pairing import check_pairing
 
 
@@ -116,19 +117,13 @@ class _Concatenated(Source):
             if all(o.get(name) == feature for o in others)
         }
 
-    def expected_rows(self) -> int | None:
-        counts = [count for part in self._parts if (count := part.expected_rows()) is not None]
-        return sum(counts) if len(counts) == len(self._parts) else None
+    def row_info(self) -> RowInfo:
+        counts, seeks, lists = zip(*(part.row_info() for part in self._parts), strict=True)
+        names = None if None in lists else list(chain.from_iterable(lists))
+        return RowInfo(None if None in counts else sum(counts), max(seeks), names)
 
     def metadata(self) -> dict[str, Any]:
         return metadata_to_write([part.metadata() for part in self._parts])
-
-    def seek_rows(self) -> int:
-        return max(part.seek_rows() for part in self._parts)
-
-    def file_names(self) -> list[str] | None:
-        lists = [part.file_names() for part in self._parts]
-        return None if None in lists else [name for names in lists for name in names or ()]
 
     def fingerprint(self) -> object:
         return [part.fingerprint() for part in self._parts]
@@ -147,7 +142,7 @@ class _Joined(Source):
         self._parts = {name: rereadable(part) for name, part in parts.items()}
         self._names = self._new_names()
         counts = {
-            n: count for n, part in parts.items() if (count := part.expected_rows()) is not None
+            n: count for n, part in parts.items() if (count := part.row_info().rows) is not None
         }
         if len(set(counts.values())) > 1:
             rows = ", ".join(f"{name!r} has {count:,}" for name, count in counts.items())
@@ -180,14 +175,9 @@ class _Joined(Source):
             for name, column in chunk.items()
         }
 
-    def read(self, start: int, stop: int) -> Columns:
-        return self._side_by_side(
-            {name: part.read(start, stop) for name, part in self._parts.items()}
-        )
-
     def chunks(self) -> Iterator[Columns]:
         if self.length == 0:
-            yield self.read(0, 0)
+            yield self._side_by_side({n: read_rows(p, 0, 0) for n, p in self._parts.items()})
             return
         streams = {name: filter(row_count, part.chunks()) for name, part in self._parts.items()}
         held: dict[str, Columns] = {name: {} for name in streams}
@@ -244,14 +234,11 @@ class _Joined(Source):
         )
         return {name: feature for preferred in each for name, feature in preferred.items()}
 
-    def expected_rows(self) -> int | None:
-        return self._rows
+    def row_info(self) -> RowInfo:
+        return RowInfo(self._rows, max(p.row_info().seek_rows for p in self._parts.values()))
 
     def metadata(self) -> dict[str, Any]:
         return metadata_to_write([part.metadata() for part in self._parts.values()])
-
-    def seek_rows(self) -> int:
-        return max(part.seek_rows() for part in self._parts.values())
 
     def fingerprint(self) -> object:
         return {name: part.fingerprint() for name, part in self._parts.items()}

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import TypeVar
 
-from .._columns.forms import uniquely_named
-from .._columns.misfits import check_names
 from .._errors import SchemaError, located
+from .._schema.errors import check_names
+from .._schema.inputs import uniquely_named
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
 
@@ -27,9 +27,9 @@ def existing_file(path: PathLike, storage_options: StorageOptions) -> Location:
 
 
 class Choice(Iterable[str]):
-    """The columns to keep, or None for all, less those to drop.
+    """A selection of columns: `keep` them, or all if that is None, and then `drop` some.
 
-    A name that no column has stands for the fields under it. It goes wherever `Names` do.
+    A name also selects the fields under it. It is accepted wherever `Names` is.
     """
 
     def __init__(self, keep: Names, drop: Iterable[str] = ()) -> None:

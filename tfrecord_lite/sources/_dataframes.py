@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.forms import dataframe_columns, is_pandas
-from .._columns.source.base import Source
-from .._columns.source.in_memory import ColumnSource
 from .._errors import SchemaError, TFRecordError, located
 from .._hints import hint, option
+from .._schema.inputs import dataframe_columns, is_pandas
+from .._source.base import Source
+from .._source.in_memory import ColumnSource
 from .._storage.fs.local import PathLike, StorageOptions
 from ._common import Names, chosen, existing_file
 

@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
-from .._codec.framing import HEADER_BYTES, sound_length
-from .._columns.source.any_data import as_source
-from .._columns.source.base import Source
+from .._codec.frame import HEADER_BYTES, valid_length
 from .._dataset.dataset import Dataset
 from .._dataset.tfds.folder import INFO_FILE
 from .._errors import TFRecordError, warn
 from .._secrets import shown_url
+from .._source.any_data import as_source
+from .._source.base import Source
 from .._storage.compression import detect_compression
 from .._storage.fs.file_types import SNIFF_BYTES, FileType, fix_for, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
@@ -114,7 +114,7 @@ def open_as(kind: SourceKind, path: PathLike, options: Mapping[str, Any]) -> Sou
 
 
 def _has_splits(folder: Location, depth: int = 2) -> bool:
-    """Tell a parent of splits or of TFDS's `CONFIG/VERSION`, by a few of its subfolders."""
+    """True if a folder holds splits or TFDS's `CONFIG/VERSION`, going by a few subfolders."""
     inner = [folder.child(name) for name, is_folder in folder.listing().items() if is_folder][:3]
     if any(each.child(name).stamp() for each in inner for name in (FOLDER_MANIFEST, INFO_FILE)):
         return True
@@ -122,7 +122,7 @@ def _has_splits(folder: Location, depth: int = 2) -> bool:
 
 
 def kind_of_source(location: Location, options: Mapping[str, Any] | None = None) -> SourceKind:
-    """Tell what is at a path. Of the readers' `options`, `split` and `allow_pickle` have a say."""
+    """Detect the kind of source at a path. Of the `options`, `split` and `allow_pickle` matter."""
     allow_pickle, split = (bool(options and options.get(n)) for n in ("allow_pickle", "split"))
     if location.is_folder():
         listing = location.listing()
@@ -145,7 +145,7 @@ def kind_of_source(location: Location, options: Mapping[str, Any] | None = None)
         return SourceKind.RECORDS  # It may be a glob. If not, Dataset says that it is missing.
     start = location.read_start(_HDF5_OFFSETS[-1] + 8)
     if len(start) >= HEADER_BYTES and (
-        sound_length(start) is not None or starts_with_frame(location)
+        valid_length(start) is not None or starts_with_frame(location)
     ):
         return SourceKind.RECORDS
     if any(looks_like(start[offset:]) == FileType.HDF5 for offset in (0, *_HDF5_OFFSETS)):

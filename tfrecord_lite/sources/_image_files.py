@@ -7,8 +7,8 @@ import errno
 import os
 from collections.abc import Container, Mapping
 
-from .._columns.images.decode import SKIP_HINT
 from .._errors import DecodeError, SchemaError
+from .._images.decode import SKIP_HINT
 from .._storage.fs.file_types import IMAGE_TYPES, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
@@ -77,7 +77,7 @@ def read_image(file: Location) -> bytes:
 
 
 def _is_image(file: Location) -> bool:
-    """Tell an image by its suffix or its start. The suffix is enough, so that damage is noticed."""
+    """True if a file has an image's suffix or header. A damaged image must not be skipped."""
     if file.name.lower().endswith(IMAGE_SUFFIXES):
         return True
     return looks_like(file.read_start(32)) in IMAGE_TYPES

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import Array
-from .._columns.feature import Feature, with_meaning
-from .._columns.forms import Columns, approximate_bytes
-from .._columns.images.decode import decode, probe
-from .._columns.images.form import channels_for, check_fit, checked_size
-from .._columns.images.resize import Size, bicubic, window_for
-from .._columns.meaning import Meaning
-from .._columns.source.base import OnDemand, Source
-from .._columns.source.chunks import chunk_budget
 from .._dataset.files.families import is_split_name
 from .._errors import DecodeError, SchemaError, located, warn
 from .._hints import SELECT, hint
+from .._images.decode import probe
+from .._images.form import ImageForm, channels_for, check_fit, checked_size
+from .._images.resize import Size
+from .._schema.column import Columns, approximate_bytes
+from .._schema.feature import Feature, with_meaning
+from .._schema.meaning import ImageType, Meaning
+from .._source.base import OnDemand, RandomAccessSource, RowInfo, Source
+from .._source.chunks import chunk_budget
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from ._common import Names, chosen
 from ._image_files import ImageFiles, read_image, stem
@@ -133,12 +133,9 @@ class _Decoding:
         return _Decoding(dtype, depth or deepest, sizes.pop() if len(sizes) == 1 else None, False)
 
     def pixels(self, file: Location, fit: str) -> Array:
+        stored, size = ImageType(self.dtype, (None, None, self.depth)), self.resized and self.size
         with file.open() as opened, _placing(file):
-            pixels = decode(opened.read(), self.depth)
-        if not (self.resized and self.size):
-            return pixels
-        window = window_for(pixels.shape[0], pixels.shape[1], self.size, fit)
-        return bicubic(window.of(pixels)[0], self.size)
+            return ImageForm(stored, size or None, fit, is_from_folder=True).pixels(opened.read())
 
 
 @contextlib.contextmanager
@@ -149,9 +146,7 @@ def _placing(file: Location) -> Iterator[None]:
         raise located(error, path=str(file)) from None
 
 
-class ImageSource(Source):
-    length: int
-
+class ImageSource(RandomAccessSource):
     def __init__(
         self, files: ImageFiles, decoding: dict[str, _Decoding], fit: str, columns: Names
     ) -> None:
@@ -195,14 +190,14 @@ class ImageSource(Source):
             for axis, dimension in enumerate(_DIMENSIONS):
                 columns[f"{name}_{dimension}"] = np.array([a.shape[axis] for a in arrays], np.int64)
             loaded[name] = np.stack(arrays) if form.size and arrays else arrays  # type: ignore[assignment]
-        paths = self.file_names()[start:end]
+        paths = self.files.first[start:end]
         labels = [self._labels.get(path.partition("/")[0], 0) for path in paths]
         names = [stem(path.rpartition("/")[2]) for path in paths]
         columns.update(loaded, name=names, label=np.array(labels, np.int64))
         return {name: columns[name] for name in self._features}
 
-    def file_names(self) -> list[str]:
-        return self.files.first
+    def row_info(self) -> RowInfo:
+        return RowInfo(self.length, file_names=self.files.first)
 
     def part(self, start: int, stop: int) -> Source:
         part = copy.copy(self)
@@ -245,7 +240,10 @@ class ImageSource(Source):
 
 
 def _check_classes(classes: list[str], files: list[str], root: Location) -> None:
-    """Object if most class folders are named like splits. One class may well be called "train"."""
+    """Warn or refuse if most class folders are named like splits.
+
+    One class may be called "train".
+    """
     splits = list(filter(is_split_name, classes))
     if 2 * len(splits) <= len(classes):
         return

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO, Any
 
-from .._columns.forms import Row, field_name
 from .._errors import DecodeError
+from .._schema.column import Row
+from .._schema.inputs import field_name
 from ._csv.cells import is_past_floats
 
 _MOST_NAME_CHARACTERS = 1024  # An outer key is repeated in the name of each of its fields.

@@ -10,14 +10,14 @@ from functools import cache, cached_property
 from itertools import chain
 from typing import Any, TypeVar
 
-from .._columns.feature import Feature
-from .._columns.forms import Columns, Row
-from .._columns.infer.values import Survey
-from .._columns.nesting.objects import Nesting, is_blank
-from .._columns.source.base import Source
-from .._columns.source.chunks import CHUNK_BYTES, RowsWithoutValues, chunk_rows, chunks_of_rows
-from .._columns.to_array import MAX_RANK
 from .._errors import DecodeError, SchemaError, located, warn
+from .._schema.column import Columns, Row, cells_of
+from .._schema.feature import Feature
+from .._schema.infer import Survey
+from .._schema.nested_objects import Nesting, is_blank
+from .._schema.to_array import MAX_RANK
+from .._source.base import RowInfo, Source
+from .._source.chunks import CHUNK_BYTES, RowsWithoutValues, chunk_rows, chunks_of_rows
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from ._common import Choice, Names, existing_file
 from ._csv.cells import MISSING_WORDS
@@ -159,7 +159,7 @@ class _JsonLines(Source):
         try:
             for chunk in chunks_of_rows(self._sized_rows(with_nulls), CHUNK_BYTES, _MOST_ROWS):
                 for name, cells in chunk.items():
-                    chunk[name] = self._with_gaps_read(name, cells, name in with_nulls)
+                    chunk[name] = self._with_gaps_read(name, cells_of(cells), name in with_nulls)
                 yield self._chosen(chunk) or RowsWithoutValues(chunk_rows(chunk))
         except SchemaError as error:
             raise located(error, path=str(self._location)) from None
@@ -226,5 +226,5 @@ class _JsonLines(Source):
         except SchemaError as error:
             raise located(error, path=str(self._location)) from None
 
-    def expected_rows(self) -> int | None:
-        return self._rows
+    def row_info(self) -> RowInfo:
+        return RowInfo(self._rows)

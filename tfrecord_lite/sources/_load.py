@@ -9,28 +9,29 @@ import posixpath
 import re
 import stat
 import string
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import partial, reduce
+from itertools import accumulate
 from typing import Any
 
-from .._columns.casting import is_nan
-from .._columns.feature import Feature, may_be_missing
-from .._columns.forms import Columns, cells_of, check_name, row_count
-from .._columns.infer.values import Profile
-from .._columns.misfits import check_names
-from .._columns.nesting.objects import Nesting
-from .._columns.schema import infer_features
-from .._columns.source.any_data import as_source
-from .._columns.source.base import Source, Wrapper
-from .._columns.source.chunks import CHUNK_BYTES
-from .._columns.source.held import Held
+from .._dataset.steps.base import ReadContext, Step
 from .._errors import SchemaError, TFRecordError, located
 from .._limits import MAX_MESSAGE_BYTES
+from .._schema.casting import is_nan
+from .._schema.column import Columns, cells_of, row_count
+from .._schema.errors import check_names
+from .._schema.feature import Feature, may_be_missing
+from .._schema.inputs import check_name
+from .._schema.nested_objects import Nesting
+from .._source.any_data import as_source
+from .._source.base import Source, infer_features, rereadable
+from .._source.chunks import CHUNK_BYTES
+from .._source.open_files import reopenable
 from .._storage.fs.local import Location, StorageOptions
 from .._storage.fs.remote import locate
 from .._storage.fs.url import is_url
 from .._storage.names import is_plain_name
-from .._write.lazy_columns import reopenable
+from ._transformed import Transformed
 
 _FILES_AT_ONCE = 32  # From a store.
 
@@ -55,7 +56,7 @@ def load(table: Any, files: Mapping[str, str], *, storage_options: StorageOption
         >>> tfr.write("out", tfr.sources.load({"id": [7]}, {"text": "{id}.txt"}))[0]["text"]
         b'seven'
     """
-    return Loaded(as_source(reopenable(table)), patterns_of(files, storage_options))
+    return with_files(as_source(reopenable(table)), patterns_of(files, storage_options))
 
 
 def patterns_of(files: Mapping[str, str], storage_options: StorageOptions) -> dict[str, Pattern]:
@@ -133,33 +134,34 @@ def _content(file: Location) -> bytes:
         raise TFRecordError(f"there is no file {file!s:.300}.") from None
 
 
-class Loaded(Wrapper):
-    """`path` is the table's, for errors."""
+def with_files(table: Source, patterns: dict[str, Pattern], path: str | None = None) -> Source:
+    """Add a file's bytes to each row.
 
-    def __init__(
-        self, table: Source, patterns: dict[str, Pattern], path: str | None = None
-    ) -> None:
-        # Only rows that can be sliced can go to workers.
-        super().__init__(table if table.length is not None else Held(table))
-        self._patterns, self._path, self._first = patterns, path, 0
-        self._names = self.source.names()
+    A stream is held in memory first, so that it can be divided.
+    """
+    table = rereadable(table if table.length is not None else Held(table))
+    return Transformed(table, _LoadFiles(table.names(), patterns, path))
+
+
+class _LoadFiles(Step):
+    takes_nested_objects = True
+
+    def __init__(self, names: list[str], patterns: dict[str, Pattern], path: str | None) -> None:
+        self._names, self._patterns, self._path = names, patterns, path
         for name, pattern in patterns.items():
-            check_names(pattern.columns, self._names, path)
-            if name in self._names and name not in pattern.columns:
+            check_names(pattern.columns, names, path)
+            if name in names and name not in pattern.columns:
                 raise SchemaError("two features would have this name.", path=path, feature=name)
 
-    def chunks(self) -> Iterator[Columns]:
-        first = self._first
-        for chunk in self.source.chunks():
-            start, size, rows = 0, 0, list[dict[str, bytes | None]]()
-            for rows_read in self._contents(chunk, first):
-                rows += rows_read
-                size += sum(len(each or b"") for row in rows_read for each in row.values())
-                if size >= CHUNK_BYTES and start + len(rows) < row_count(chunk):
-                    yield self._beside(chunk, start, rows)
-                    start, size, rows = start + len(rows), 0, []
-            yield self._beside(chunk, start, rows)
-            first += row_count(chunk)
+    def apply_in_parts(self, columns: Columns, context: ReadContext) -> Iterator[Columns]:
+        start, size, rows = 0, 0, list[dict[str, bytes | None]]()
+        for rows_read in self._contents(columns, context.first):
+            rows += rows_read
+            size += sum(len(each or b"") for row in rows_read for each in row.values())
+            if size >= CHUNK_BYTES and start + len(rows) < row_count(columns):
+                yield self._beside(columns, start, rows)
+                start, size, rows = start + len(rows), 0, []
+        yield self._beside(columns, start, rows)
 
     def _beside(self, chunk: Columns, start: int, rows: list[dict[str, bytes | None]]) -> Columns:
         own = {name: column[start : start + len(rows)] for name, column in chunk.items()}
@@ -176,7 +178,7 @@ class Loaded(Wrapper):
             rows = range(count)[start : start + step]
             yield (store or folders[0]).for_each(partial(self._row, cells, first), rows)
 
-    def _row(self, cells: Columns, first: int, row: int) -> dict[str, Any]:
+    def _row(self, cells: dict[str, list[Any]], first: int, row: int) -> dict[str, Any]:
         contents = {}
         for name, pattern in self._patterns.items():
             try:
@@ -186,42 +188,70 @@ class Loaded(Wrapper):
                 raise located(error, path=self._path, record=first + row, feature=name) from None
         return contents
 
-    def part(self, start: int, stop: int) -> Source:
-        return self._from(start, self.source.part(start, stop))
+    def leaves_unchanged(self, names: Iterable[str]) -> bool:
+        return self._patterns.keys().isdisjoint(names)
 
-    def parts(self, bounds: Sequence[int]) -> Iterator[Source]:
-        return map(self._from, bounds, self.source.parts(bounds))
+    def features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
+        return {**given, **dict.fromkeys(self._patterns, Feature("bytes"))}
 
-    def _from(self, start: int, rows: Source) -> Source:
-        part = copy.copy(self)
-        part.source, part.length, part._first = rows, rows.length, self._first + start
-        return part
-
-    def nested_by(self, nesting: Nesting) -> Source:
-        return self._around(self.source.nested_by(nesting))
-
-    def with_only(self, names: Sequence[str]) -> Source:
-        return self if self._patterns.keys() & set(names) else self.source.with_only(names)
-
-    def names(self) -> list[str]:
+    def source_names(self, source: Source) -> list[str]:
         return list(dict.fromkeys([*self._names, *self._patterns]))
 
-    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
+    def source_features(self, source: Source, declared: Container[str]) -> dict[str, Feature]:
         used = {name for pattern in self._patterns.values() for name in pattern.columns}
-        features = infer_features(self.source, {n for n in self._names if n in declared} - used)
+        features = infer_features(source, {n for n in self._names if n in declared} - used)
         for name, pattern in self._patterns.items():
             optional = any(may_be_missing(features[column]) for column in pattern.columns)
             features[name] = Feature("bytes", optional=optional)
         return features
 
-    def profiles(self) -> dict[str, Profile | None]:
-        return self.source.profiles() | {name: Profile("bytes", ()) for name in self._patterns}
-
-    def preferred_features(self) -> dict[str, Feature]:
-        return {
-            n: f for n, f in self.source.preferred_features().items() if n not in self._patterns
-        }
+    def preferred_features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
+        return {name: feature for name, feature in given.items() if name not in self._patterns}
 
     def fingerprint(self) -> object:
         """Leave the files out, so that a run can resume once a missing one has been put there."""
-        return [self.source.fingerprint(), repr(self._patterns)]
+        return repr(self._patterns)
+
+
+class Held(Source):
+    length: int
+
+    def __init__(self, stream: Source) -> None:
+        self._stream: Source = stream
+        self._hold(list(stream.chunks()))
+
+    def _hold(self, chunks: list[Columns]) -> None:
+        self._chunks = chunks
+        self._bounds = [0, *accumulate(map(row_count, chunks))]
+        self.length = self._bounds[-1]
+
+    def chunks(self) -> Iterator[Columns]:
+        return iter(self._chunks or [{}])
+
+    def part(self, start: int, stop: int) -> Source:
+        part = copy.copy(self)
+        part._stream = Source()  # It may not pickle, and a part is asked only for its rows.
+        spans = zip(self._chunks, self._bounds, self._bounds[1:], strict=False)
+        cuts = [
+            (c, slice(max(start - a, 0), stop - a)) for c, a, b in spans if a < stop and start < b
+        ]
+        cuts = cuts or [(chunk, slice(0)) for chunk in self._chunks[:1]]
+        part._hold([{name: each[rows] for name, each in chunk.items()} for chunk, rows in cuts])
+        return part
+
+    def nested_by(self, nesting: Nesting) -> Source:
+        """Read the stream again, if it can be and its rows would differ."""
+        other = self._stream if self._stream.is_iterator else self._stream.nested_by(nesting)
+        return self if other is self._stream else Held(other)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for chunk in self._chunks for name in chunk))
+
+    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
+        return self._stream.features(declared)
+
+    def preferred_features(self) -> dict[str, Feature]:
+        return self._stream.preferred_features()
+
+    def metadata(self) -> dict[str, Any]:
+        return self._stream.metadata()

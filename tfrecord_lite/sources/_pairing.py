@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.forms import Columns, cells_of
-from .._columns.source.base import Source
-from .._columns.source.chunks import chunk_rows
 from .._errors import SchemaError, warn
+from .._schema.column import Columns, cells_of
+from .._source.base import Source
+from .._source.chunks import chunk_rows
 from ._image_files import IMAGE_SUFFIXES
 
 _FIX = "Rows pair up by position, so put them in the order of the images, where 2 comes before 10."
 
 
 def check_pairing(parts: Mapping[str, Source]) -> None:
-    files = {name: names for name, part in parts.items() if (names := part.file_names())}
+    files = {name: names for name, part in parts.items() if (names := part.row_info().file_names)}
     if not files:
         return
     first, paths = next(iter(files.items()))
@@ -64,9 +64,9 @@ def _keys(stem: str) -> list[str]:
 
 
 def _check_table(source: str, chunks: Iterator[Columns], images: _Images) -> None:
-    """Object if a column names the images in another order, unless another names them rightly.
+    """Refuse a table that names the images in another order, unless some column has the right one.
 
-    A column counts as names only if all of its values are.
+    A column counts only if all its values are file names.
     """
     faults: dict[str, dict[_Names, tuple[int, Any]]] | None = None
     distinct: dict[str, set[Any]] = {}

@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from .._codec.buffers import Array, offsets_of
-from .._columns.feature import Feature, array_dtype, is_nested, nested_levels
-from .._columns.forms import Column, Columns, cells_of, only_present, present_rows
-from .._columns.ragged import Ragged, innermost
+from .._schema.column import Column, Columns, as_array, cells_of, only_present, present_rows
+from .._schema.feature import Feature, array_dtype, is_nested, nested_levels
+from .._schema.ragged import Ragged, innermost
 from . import _forms
 
 
@@ -29,7 +29,7 @@ def to_arrays(schema: Mapping[str, Feature], columns: Columns) -> list[Array]:
     for name, feature in schema.items():
         column = columns[name]
         if not _forms.ragged_rank(feature):
-            arrays.append(column)
+            arrays.append(as_array(column))
         elif isinstance(column, Ragged):
             arrays += [column.values, column.row_splits]
         else:
@@ -41,11 +41,11 @@ def to_arrays(schema: Mapping[str, Feature], columns: Columns) -> list[Array]:
 
 def _values_and_lengths(feature: Feature, column: Column) -> tuple[Array, list[Array]]:
     if _forms.is_maybe_item(feature):
-        column = cells_of(column) if column.dtype.hasobject else column
+        column = cells_of(column) if as_array(column).dtype.hasobject else column
         present = present_rows(column)
         values = np.asarray(only_present(column, present), array_dtype(feature))
         return values, [np.ones(len(column), np.int64) if present is None else present]
-    cells = [cell for cell in column if cell is not None]
+    cells: list[Any] = [cell for cell in column if cell is not None]
     flat = [innermost(cell).reshape(-1) for cell in cells]
     values = np.concatenate([np.empty(0, array_dtype(feature)), *flat])
     if is_nested(feature):

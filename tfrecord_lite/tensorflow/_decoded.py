@@ -15,12 +15,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._columns.decode.rebatch import join_batches
-from .._columns.feature import Feature
-from .._columns.forms import Columns, row_count
 from .._dataset.dataset import Dataset
 from .._dataset.internals import Internals
 from .._loader.plan import Plan
+from .._schema.column import Columns, join_batches, row_count
+from .._schema.feature import Feature
 from ._arrays import array_types, to_arrays, to_tensors
 from ._calls import graph_function, python_op
 from ._epochs import Epochs
@@ -67,10 +66,10 @@ def _stack_height(dataset: Dataset, size: int) -> int:
 
 
 class _Stacks:
-    """The stack that follows any position, for any number of iterators at once.
+    """Gives the stack of batches at any position, for any number of iterators at once.
 
-    This stands in for `from_generator`, which cannot be saved. On Python 3.11 that also sets
-    malloc to take every large array from the system anew, which doubles the time of decoding.
+    This stands in for `from_generator`, which cannot be saved. On Python 3.11 that also sets malloc
+    to take every large array from the system anew, which doubles the time of decoding.
     """
 
     def __init__(self, plan: Plan, height: int) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._columns.feature import Feature, Shape, array_dtype, fixed_shape, is_text
+from .._schema.feature import Feature, Shape, array_dtype, fixed_shape, is_text
 
 
 def tensor_dtype(feature: Feature) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._columns.feature import Feature, type_text
-from .._columns.images.decode import LUMA
-from .._columns.images.form import ImageForm
-from .._columns.images.header import JPEG, PNG
+from .._images.decode import LUMA
+from .._images.form import ImageForm
+from .._images.header import JPEG, PNG
 from .._limits import limits
+from .._schema.feature import Feature, type_text
 from ._parsing import checked
 
 _IMAGES_AT_ONCE = 32

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._columns.feature import Feature
-from .._columns.images.form import ImageForm
 from .._dataset.blocks.streamed import FILES_AT_ONCE
 from .._dataset.dataset import Dataset
 from .._dataset.epoch import Epoch
 from .._dataset.internals import Internals
 from .._dataset.random_access import as_numbers
 from .._dataset.steps.images import DecodeImages
+from .._images.form import ImageForm
 from .._limits import limits
+from .._schema.feature import Feature
 from .._storage.damage import Checks
 from ._calls import graph_function
 from ._epochs import Epochs
@@ -39,7 +39,7 @@ def check_native(dataset: Dataset) -> None:
 
 
 def can_go_uncounted(dataset: Dataset, epoch: Epoch) -> bool:
-    """Tell whether a cut would be noticed, and there is sure to be a batch, without a count."""
+    """True if the files need no count: a truncated one would be noticed, and a batch exists."""
     files = (inside := Internals(dataset)).files
     if epoch.shuffle is True or any(each.known_contents(files.options) for each in files.shards):
         return False
@@ -91,7 +91,7 @@ def _stored_and_decoders(dataset: Dataset) -> tuple[dict[str, Feature], dict[str
     for step in inside.steps:
         if isinstance(step, DecodeImages):
             forms |= step.forms
-        elif not step.keeps_stored_form(schema):
+        elif not step.leaves_unchanged(schema):
             raise ValueError(
                 "engine='native' parses the records as they are stored, and some of these features "
                 "are mapped or restored afterwards. Use 'decoded', or write() the dataset first."

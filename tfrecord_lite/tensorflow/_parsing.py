@@ -11,9 +11,11 @@ import tensorflow as tf
 
 from .._codec.tensor import encode_tensor, little_endian_bytes
 from .._codec.wire import BYTES, FLOATS, INTS
-from .._columns.casting import to_bytes_items
-from .._columns.encode.rounding import Rounding, to_stored
-from .._columns.feature import (
+from .._encoding.rounding import Rounding, to_stored
+from .._errors import SchemaError
+from .._limits import check_limit
+from .._schema.casting import to_bytes_items
+from .._schema.feature import (
     Feature,
     default_array,
     filled_bytes,
@@ -23,12 +25,11 @@ from .._columns.feature import (
     list_kind,
     stored_dtype,
 )
-from .._errors import SchemaError
-from .._limits import check_limit
 from . import _forms
 from ._calls import graph_function
 
 _WIRE_DTYPES = {BYTES: tf.string, FLOATS: tf.float32, INTS: tf.int64}
+_PARSED = ("list", "raw", "tensor", "steps", "raw_steps")
 _DECODED_AS = {"uint32": tf.int32, "uint64": tf.int64}  # decode_raw lacks these.
 
 
@@ -60,8 +61,8 @@ def _specs(schema: Mapping[str, Feature]) -> tuple[dict[str, Any], dict[str, Any
 
 def _spec(name: str, feature: Feature) -> Any:
     dtype, shape = _WIRE_DTYPES[list_kind(feature)], fixed_shape(feature)
-    if feature.encoding == "ragged":
-        cause = "TensorFlow's parser has no ragged encoding."
+    if feature.encoding not in _PARSED:
+        cause = f"TensorFlow's parser has no {feature.encoding} encoding."
         raise SchemaError(cause, feature=name, hint="Use engine='decoded'.")
     if feature.encoding in ("raw", "tensor"):
         if feature.optional and feature.default is None:

@@ -7,21 +7,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._columns.misfits import check_names
+from .._dataset.batching import check_pad
 from .._dataset.dataset import Dataset
 from .._dataset.epoch import Epoch
 from .._dataset.internals import Internals
-from .._dataset.padding import check_pad
 from .._dataset.steps.images import DecodeImages
 from .._errors import warn
 from .._limits import whole_number
 from .._loader.plan import Plan, as_datasets
+from .._schema.errors import check_names
 from ._calls import graph_function
 from ._decoded import decoded_batches
 from ._epochs import Epochs, checked_on_restore
 from ._native import can_go_uncounted, check_native, native_batches
-from ._placement import device_name, gpu_for_keras
-from ._result import Pipeline
+from ._placement import Pipeline, device_name, gpu_for_keras
 from ._seeds import has_global_seed, is_one_of_several_workers, seed_for_decoder
 
 _REMOTE_STRATEGIES = (

@@ -8,8 +8,9 @@ from typing import IO, Any
 import numpy as np
 import tensorflow as tf
 
-from .._codec import framing
+from .._codec import frame_blocks
 from .._codec.buffers import Array, new_buffer
+from .._codec.frame import FOOTER_BYTES
 from .._dataset.files.manifest import Manifest
 from .._dataset.files.shard import Shard
 from .._dataset.files.shard_set import ShardSet
@@ -25,7 +26,10 @@ _REPLACED = b"it was replaced after it was opened. Open it again."
 
 
 class Shards:
-    """The files that hold the `chosen` records, which is a mask of them all, or None for all."""
+    """The files that hold the `chosen` records.
+
+    That is a mask over all records, or None for all.
+    """
 
     def __init__(self, files: ShardSet, chosen: Array | None, buffer_bytes: int) -> None:
         self._buffer_bytes, self._is_counted = buffer_bytes, files.is_counted()
@@ -77,7 +81,7 @@ class Shards:
 
 
 def _records(path: Any, compression: Any, buffer_bytes: int, offset: Any = 0) -> Any:
-    """Do as `TFRecordDataset`, which takes no offset, and adds a step for each record."""
+    """Do as `TFRecordDataset`, but from an `offset`, and without its `flat_map`, which is slow."""
     variant = tf.raw_ops.TFRecordDatasetV2(
         filenames=[path],
         compression_type=compression,
@@ -93,10 +97,10 @@ def last_records(shard: Shard, file: IO[bytes]) -> tuple[int, bytes] | None:
     for count in _TAIL_BYTES:
         file.seek(origin := max(size - count, 0))
         (tail := new_buffer(size - origin))[: size - origin] = memoryview(file.read(size - origin))
-        for start in framing.find_headers(tail, 0, size - origin)[:_MOST_TRIED].tolist():
-            frames = framing.find_frames(tail, start, size - origin)
-            is_last = len(frames) and frames.ends[-1] + framing.FOOTER_BYTES == size - origin
-            if is_last and framing.check_frames(frames).all():
+        for start in frame_blocks.find_headers(tail, 0, size - origin)[:_MOST_TRIED].tolist():
+            frames = frame_blocks.find_frames(tail, start, size - origin)
+            is_last = len(frames) and frames.ends[-1] + FOOTER_BYTES == size - origin
+            if is_last and frame_blocks.check_frames(frames).all():
                 return origin + start, b"".join(frames.views())
         if not origin:
             break
@@ -104,7 +108,7 @@ def last_records(shard: Shard, file: IO[bytes]) -> tuple[int, bytes] | None:
 
 
 def ends_with_a_record(shard: Shard) -> bool:
-    """If a plain file does, TensorFlow notices any other cut in it."""
+    """Return True if a plain file ends with a whole record. TensorFlow notices other cuts."""
     with shard.open() as file:
         return not shard.compression() and last_records(shard, file) is not None
 
@@ -114,9 +118,9 @@ def _hash(content: Any) -> Any:
 
 
 def _ends_of(shard: Shard, options: ReadOptions) -> tuple[int, int, int, bytes]:
-    """Return the arguments for `_if_same_file`.
+    """Return the size, offset, hash and message for `_if_same_file`.
 
-    One that is not the manifest's gets a hash that nothing has, and so fails when it is reached.
+    A file that is not the manifest's gets an impossible hash, and so fails when it is reached.
     """
     try:
         with shard.open_confirmed(options) as file:

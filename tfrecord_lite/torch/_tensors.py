@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._columns.conform import conformed, exact_feature, is_value_of
-from .._columns.decode.assemble import full_column
-from .._columns.feature import Feature
-from .._columns.forms import Column, TypedRows, cells_of, columns_of
-from .._columns.ragged import Ragged, innermost, ragged_of
-from .._columns.schema import checked_features
+from .._encoding.conform import conformed, exact_feature, is_value_of
+from .._encoding.schema import checked_features
 from .._limits import whole_number
+from .._schema.column import Column, cells_of, full_column
+from .._schema.feature import Feature
+from .._schema.inputs import TypedRows, columns_of
+from .._schema.ragged import Ragged, innermost, ragged_of
 
 
 class Masked(NamedTuple):
@@ -142,7 +142,7 @@ class RaggedTensor:
         return torch.arange(whole_number(length, "length", least=0), device=self.device)
 
     def _spread(self, values: Any, fill: Any, length: int | None) -> Any:
-        """Gather each place from the values or from a last one of `fill`. No shape needs a wait."""
+        """Gather each output from the values or `fill`, with no wait for the device."""
         is_whole = not (values.is_floating_point() or values.is_complex())
         if is_whole and torch.tensor(fill).to(values.dtype).item() != fill:
             raise ValueError(f"{values.dtype} cannot hold the fill {fill!r}")
@@ -208,7 +208,7 @@ def converted(column: Column) -> Any:
         return _Movable(column)
     if np.ma.isMaskedArray(column):  # A DataLoader would drop the mask.
         return Masked(_as_tensors(column.data), _as_tensors(column.mask))
-    if column.dtype.hasobject:
+    if isinstance(column, list) or column.dtype.hasobject:
         return list(map(_converted_cell, cells_of(column)))
     return _as_tensors(column)
 
@@ -243,7 +243,7 @@ def collate(
     batch = {}
     for name, cells in columns_of(rows).items():
         if name in own and name not in declared and all(is_value_of(own[name], c) for c in cells):
-            column = full_column(own[name], cells)
+            column = full_column(own[name], cells_of(cells))
         else:
             column = conformed(name, declared.get(name) or exact_feature(name, cells), cells)
         batch[name] = _listed_as_tensors(converted(column))

@@ -16,9 +16,8 @@ from ..._errors import DecodeError
 from ..buffers import Array, load_words
 from ..example import canonical_form
 from ..spans import Spans
-from ..wire import FIELD_1, FIELD_2, Irregular
-from .entries import read_entries
-from .fields import find_fields, read_fields
+from ..wire import FIELD_1, FIELD_2, NeedsSlowPath
+from .fields import find_fields, read_entries, read_fields
 from .key_cache import HeaderCache, KeyTable, Parsed
 
 # Enough to hide NumPy's cost for each call, few enough to stay in the cache.
@@ -49,7 +48,7 @@ class Scanner:
     def scan(self, records: Spans, *, sequence: bool) -> tuple[Array, list[Entries]]:
         """Return the buffer that the payloads lie in, and the entries, in groups.
 
-        Raises `Irregular` if a record is malformed.
+        Raises `NeedsSlowPath` if a record is malformed.
         """
         irregular = np.zeros(len(records), bool)
         groups = list(self._scan_canonical(records, sequence, irregular))
@@ -62,7 +61,7 @@ class Scanner:
         try:
             rewritten = [canonical_form(r, sequence=sequence) for r in records[odd].views()]
         except DecodeError:
-            raise Irregular from None
+            raise NeedsSlowPath from None
         groups = [group.only(np.flatnonzero(~irregular.take(group.records))) for group in groups]
         shift, others = len(records.data), Spans.of(rewritten)
         for group in self._scan_canonical(others, sequence, np.zeros(len(odd), bool)):

@@ -12,7 +12,19 @@ import numpy as np
 
 from ..buffers import Array, all_match, offsets_of, view_of
 from ..spans import Spans
-from ..wire import FIELD_1, MAX_LENGTH_BYTES, MORE, Irregular, read_field
+from ..wire import (
+    BYTES,
+    FIELD_1,
+    FIELD_2,
+    FLOATS,
+    INTS,
+    MAX_LENGTH_BYTES,
+    MORE,
+    NO_KIND,
+    STEPS,
+    NeedsSlowPath,
+    read_field,
+)
 
 # With fewer messages left than this, a Python loop beats NumPy's cost for each call.
 _FEW_MESSAGES = 24
@@ -85,7 +97,7 @@ def _walk_singly(
             while cursor < limit:
                 positions.append(cursor)
                 cursor = read_field(view, cursor, limit)[2]
-        except Irregular:
+        except NeedsSlowPath:
             irregular[owner] = True
         found.append(positions)
     return found
@@ -103,12 +115,12 @@ def split_repeated(lists: Spans) -> tuple[Spans, Array]:
     positions, counts = find_fields(lists, irregular)
     tags, starts, ends = read_fields(data, positions)
     if irregular.any() or (tags != FIELD_1).any():
-        raise Irregular
+        raise NeedsSlowPath
     return Spans(data, starts, ends), counts
 
 
 class EqualItems(NamedTuple):
-    """Fields of one size, end to end from the start of `data`, and how many each list has."""
+    """The items of BytesLists that all have one size, and how many each list has."""
 
     data: Array
     header_bytes: int
@@ -146,3 +158,47 @@ def equal_items(lists: Spans) -> EqualItems | None:
     header, content = lists.data[first:start].tobytes(), bytes(end - start)
     is_equal = all_match(equal.rows(), b"\xff" * len(header) + content, header + content)
     return equal if is_equal else None
+
+
+class ParsedEntries(NamedTuple):
+    """The results of parsing map entries. They are meaningless where `canonical` is False."""
+
+    keys: Spans
+    kinds: Array
+    payloads: Spans
+    canonical: Array
+
+
+def read_entries(data: Array, positions: Array, holds_steps: bool = False) -> ParsedEntries:
+    tags, starts, ends = read_fields(data, positions)
+    key_tags, key_starts, key_ends = read_fields(data, starts)
+    value_tags, starts, value_ends = read_fields(data, key_ends)
+    canonical = (tags == FIELD_1) & (key_tags == FIELD_1)
+    canonical &= (value_tags == FIELD_2) & (value_ends == ends)
+    if holds_steps:
+        kinds = np.full(len(positions), STEPS, np.uint8)
+    else:
+        kinds, starts, canonical_features = read_features(Spans(data, starts, ends))
+        canonical &= canonical_features
+    keys, payloads = Spans(data, key_starts, key_ends), Spans(data, starts, ends)
+    return ParsedEntries(keys, kinds, payloads, canonical)
+
+
+def read_features(features: Spans) -> tuple[Array, Array, Array]:
+    """Return each Feature's kind, where its payload starts, and whether it is canonical."""
+    data, ends = features.data, features.ends
+    kinds, list_starts, list_ends = read_fields(data, features.starts)
+    packed_tags, starts, packed_ends = read_fields(data, list_starts)
+    numeric = (kinds == FLOATS) | (kinds == INTS)
+    fills_feature = list_ends == ends
+    valid = numeric & fills_feature & (packed_tags == FIELD_1) & (packed_ends == ends)
+    if not valid.all():
+        other = np.flatnonzero(~valid)
+        kindless = features.starts[other] == ends[other]
+        whole_list = (kinds[other] == BYTES) | (
+            numeric[other] & (list_starts[other] == ends[other])
+        )
+        valid[other] = kindless | (whole_list & fills_feature[other])
+        starts[other] = np.minimum(list_starts[other], ends[other])
+        kinds[other[kindless]] = NO_KIND
+    return kinds, starts, valid

@@ -20,7 +20,7 @@ import numpy as np
 
 from ..buffers import PADDING, Array, gather
 from ..spans import Spans
-from ..wire import KEY_LENGTH_AT, MORE, TAGS_AND_LENGTHS, Irregular
+from ..wire import KEY_LENGTH_AT, MORE, TAGS_AND_LENGTHS, NeedsSlowPath
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 _SEEDS_TO_TRY = 8
@@ -125,7 +125,7 @@ class KeyTable:
             for number in np.flatnonzero(np.bincount(numbers)).tolist():
                 self.keys[number].decode()
         except UnicodeDecodeError:
-            raise Irregular from None
+            raise NeedsSlowPath from None
 
 
 def _header_lengths(data: Array, positions: Array) -> Array:
@@ -161,7 +161,7 @@ class HeaderCache:
         return Parsed(keys, kinds, starts, ends), missed
 
     def add(self, data: Array, positions: Array, parsed: Parsed, missed: Array) -> None:
-        """Cache the `missed` headers, once misses have cost more than a rebuild of the table.
+        """Add the `missed` headers, once misses have cost more than rebuilding the table.
 
         Their entries must be in the canonical form.
         """

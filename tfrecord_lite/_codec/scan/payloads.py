@@ -1,6 +1,6 @@
 """Decode the payloads that a scan has found, many lists at a time.
 
-Each function raises `Irregular` unless every payload is well formed.
+Each function raises `NeedsSlowPath` unless every payload is well formed.
 """
 
 from __future__ import annotations
@@ -10,9 +10,8 @@ import numpy as np
 from ..buffers import Array
 from ..spans import Spans
 from ..varints import count_lists, decode_lists
-from ..wire import BYTES, FLOATS, INTS, STEPS, Irregular
-from .entries import read_features
-from .fields import equal_items, split_repeated
+from ..wire import BYTES, FLOATS, INTS, STEPS, NeedsSlowPath
+from .fields import equal_items, read_features, split_repeated
 
 
 def join_numbers(payloads: Spans, itemsize: int) -> tuple[Array, Array]:
@@ -20,7 +19,7 @@ def join_numbers(payloads: Spans, itemsize: int) -> tuple[Array, Array]:
     lengths = payloads.lengths
     counts = lengths >> (itemsize.bit_length() - 1)
     if (lengths & (itemsize - 1)).any():
-        raise Irregular
+        raise NeedsSlowPath
     if len(lengths) and (lengths == lengths[0]).all():
         return payloads.gather(int(lengths[0])), counts
     return payloads.joined(), counts
@@ -42,9 +41,9 @@ def decode_payloads(kind: int, payloads: Spans) -> tuple[Array, Array]:
 def split_steps(feature_lists: Spans) -> tuple[Array, Spans, Array]:
     """Return the kind and payload of every step, and how many steps each feature list has."""
     features, counts = split_repeated(feature_lists)
-    kinds, starts, sound = read_features(features)
-    if not sound.all():
-        raise Irregular
+    kinds, starts, valid = read_features(features)
+    if not valid.all():
+        raise NeedsSlowPath
     return kinds, Spans(features.data, starts, features.ends), counts
 
 
@@ -58,7 +57,7 @@ def count_values(kinds: Array, payloads: Spans) -> Array:
         some = payloads[chosen]
         if kind == FLOATS:
             if (some.lengths & 3).any():
-                raise Irregular
+                raise NeedsSlowPath
             counts[chosen] = some.lengths >> 2
         elif kind == INTS:
             counts[chosen] = count_lists(some)

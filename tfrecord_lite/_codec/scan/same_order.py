@@ -22,7 +22,7 @@ Each entry of the block is read in the first of these ways that works:
 3. Every record's entry is parsed field by field, and only the keys are compared. This serves long
    entries of varying size, lists of several strings, and empty lists.
 
-If the keys differ, `Irregular` is raised, and the caller uses `any_order` for the whole block.
+If the keys differ, `NeedsSlowPath` is raised, and the caller uses `any_order` for the whole block.
 """
 
 from __future__ import annotations
@@ -44,11 +44,11 @@ from ..wire import (
     KEY_LENGTH_AT,
     MORE,
     TAGS_AND_LENGTHS,
-    Irregular,
+    NeedsSlowPath,
     read_field,
 )
 from .any_order import find_sections
-from .entries import read_entries
+from .fields import read_entries
 
 _ENTRY_LENGTH_AT = 1
 
@@ -66,14 +66,14 @@ class Lists(NamedTuple):
 def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Lists]]:
     """Yield each key of the first record, with its list in every record.
 
-    Raises `Irregular` if the records differ. A cursor may run past its record's end, which shows
-    only after the last key, so use no payload until the iteration is over.
+    Raises `NeedsSlowPath` if the records differ. A cursor may run past its record's end, which
+    shows only after the last key, so use no payload until the iteration is over.
     """
     irregular = np.zeros(len(records), bool)
     # The span of each record's map of features. A record with feature lists too is irregular.
     features, _ = find_sections(records, sequence=False, irregular=irregular)
     if irregular.any():
-        raise Irregular
+        raise NeedsSlowPath
     data, cursors, limit = records.data, features.starts, int(features.ends[0])
     while (position := int(cursors[0])) < limit:
         key, header, kind = _parse_first_entry(view_of(data), position, limit)
@@ -82,7 +82,7 @@ def scan_same_order(records: Spans) -> Iterator[tuple[bytes, Lists]]:
         yield key, lists
         cursors = lists.payloads.ends  # The payload is the last thing in an entry.
     if (cursors != features.ends).any():  # Some record has more entries than the first, or fewer.
-        raise Irregular
+        raise NeedsSlowPath
 
 
 def _parse_first_entry(data: memoryview, position: int, limit: int) -> tuple[bytes, bytes, int]:
@@ -123,7 +123,10 @@ def _header_as_words(header: bytes) -> tuple[Array, Array | None, int]:
 
 
 def _match_headers(data: Array, cursors: Array, header: bytes, kind: int) -> Lists | None:
-    """Read the entry at each cursor in way 1 or 2. Return None if neither works for them all."""
+    """Parse the entry at each cursor by comparing it with the first record's header.
+
+    These are ways 1 and 2 in the module's docstring. Return None unless one works for all.
+    """
     expected, ones, last_mask = _header_as_words(header)
     # A numeric payload is the packed values. A BytesList may have many items, so its payload has
     # each one's tag and length, and starts at the last tag. A final length may look like a tag.
@@ -162,10 +165,10 @@ def _bytes_at(words: list[Array], offset: int) -> Array:
 
 
 def _parse_all_entries(data: Array, cursors: Array, limits: Array, key: bytes) -> Lists:
-    """Read the entry at each cursor in way 3. Raise `Irregular` unless they all have this key."""
+    """Parse the entry at each cursor in full. Raise `NeedsSlowPath` unless all have this key."""
     keys, kinds, payloads, canonical = read_entries(data, cursors)
     if not (canonical & (payloads.ends <= limits) & (keys.lengths == len(key))).all():
-        raise Irregular
+        raise NeedsSlowPath
     if keys.gather(len(key)).tobytes() != key * len(cursors):
-        raise Irregular
+        raise NeedsSlowPath
     return Lists(kinds, payloads, load_words(data, payloads.starts, "<u4"))

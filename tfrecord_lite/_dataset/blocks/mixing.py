@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from ..._cores.ahead import one_ahead
+from ..._cores.threads import one_ahead
+from ..._errors import warn
 from ..._limits import limits
 from ..._storage.block_table import USUAL_GRAIN
 from ..epoch import Epoch
@@ -17,7 +18,6 @@ from ..files.pieces import Piece
 from ..files.shard_set import ShardSet
 from ..random_access import Selection
 from ..shuffle import BLOCKS, MIXING, generator_for
-from .advice import warn_of_few_streams
 from .order import BlockOrder
 from .streamed import streamed_windows
 from .tabled import TabledReader
@@ -26,6 +26,8 @@ from .window import Window
 # A window has at least so many blocks. A store's are larger, since each costs a request.
 _LOCAL_BLOCKS, _STORE_BLOCKS = 128, 32
 _LOCAL_THREADS, _STORE_THREADS = 8, 32
+
+_FEW_STREAMS = 16
 
 
 def shuffled_by_blocks(
@@ -73,7 +75,10 @@ def _block_map(files: ShardSet) -> BlockMap | None:
 
 
 def block_facts(files: ShardSet) -> dict[str, int]:
-    """Return numbers that differ where the order would. Files that are streamed have no blocks."""
+    """Return the numbers, besides the seed, that fix the block order.
+
+    Streamed files have 0 blocks.
+    """
     blocks = _block_map(files)
     count = 0 if blocks is None else int(blocks.shard_bounds[-1])
     return {"blocks": count, "window_bytes": limits.window_bytes}
@@ -99,3 +104,47 @@ def _delivered(files: ShardSet, windows: Iterator[Window], rows: slice) -> Itera
         del piece  # Before the window after the next is read.
         if rows.stop is not None and position > rows.stop:
             return
+
+
+def warn_of_costly_permutation(files: ShardSet, selection: Selection | None) -> None:
+    """Warn once if `shuffle=True` will be slow or mix badly, before any counting."""
+    if True in files.warned_of:
+        return
+    part = 1.0 if selection is None else len(selection) / max(int(files.bounds[-1]), 1)
+    if files.is_remote:
+        why = "is slow on a store, where it fetches each record by itself or each byte many times"
+    elif part * sum(shard.expected_bytes() for shard in files.shards) > _memory_bytes() / 2:
+        why = "is slow on data that does not stay in memory, as this is over half of it"
+    elif (
+        files.is_compressed
+        and part * sum(c.raw_bytes for c in files.contents) > limits.window_bytes
+    ):
+        why = "mixes compressed files only within a window, and these are larger than one"
+    else:
+        return
+    _warn_once(files, True, f'shuffle=True {why}. Use shuffle="blocks".')
+
+
+def warn_of_few_streams(files: ShardSet) -> None:
+    if "blocks" in files.warned_of or len(files.shards) >= _FEW_STREAMS:
+        return
+    if any(shard.expected_bytes() > 2 * limits.window_bytes for shard in files.shards):
+        _warn_once(
+            files,
+            "blocks",
+            "with no table of blocks to go by, each file is read from its start, and these few "
+            "large ones mix badly if they are sorted. `tfrecord-lite index` makes a table for "
+            "plain files, and `tfrecord-lite convert` a copy of others that has one.",
+        )
+
+
+def _warn_once(files: ShardSet, shuffle: object, words: str) -> None:
+    warn(UserWarning(f"{files.shards[0].location}: {words}"))
+    files.warned_of.add(shuffle)
+
+
+def _memory_bytes() -> float:
+    """Return the machine's memory. Windows has no portable call for it."""
+    if not hasattr(os, "sysconf"):
+        return float("inf")
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,4 +1,4 @@
-"""A view's records by block, with the blocks in a random order. It holds nothing for a record."""
+"""The order of an epoch's blocks. Its memory grows with the blocks, and not with the records."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ class Wanted(NamedTuple):
 
 
 class BlockOrder:
-    """The sorted records of one block, then those of the next in `blocks`, and so on.
+    """A view's records, grouped by block, with the blocks in the random order `blocks`.
 
-    `bounds` has the number of each block's first record, and the total.
+    `bounds` has the number of each block's first record, and then the total.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class BlockOrder:
         return self._count
 
     def keep(self, share: range) -> None:
-        """Keep only these positions. The blocks at their two ends are shared with neighbours."""
+        """Keep only these positions, as one rank does. Its first and last block may be partial."""
         positions = running_total(self._cuts, self.blocks)
         first = int(positions.searchsorted(share.start, "right")) - 1
         self.blocks = self.blocks[first : positions.searchsorted(share.stop)].copy()
@@ -74,10 +74,10 @@ class BlockOrder:
 def compressed_shuffle(
     files: ShardSet, selection: Selection, epoch: Epoch, rows: slice
 ) -> Iterator[Array]:
-    """Yield some `rows` of the order that `shuffle=True` has on compressed files, by windows.
+    """Yield the record numbers for some `rows` of `shuffle=True` on compressed files, by windows.
 
-    The blocks are gzip members and whole files. Its seeds fix where windows end, which is inside
-    blocks, and that one generator mixes them all in turn.
+    The blocks are gzip members and whole files. Released seeds depend on two details: windows end
+    inside blocks, and one generator mixes all the windows.
     """
     generator = generator_for(SHUFFLE, epoch.seed, epoch.number)
     order = BlockOrder(files.member_bounds(), selection, generator)

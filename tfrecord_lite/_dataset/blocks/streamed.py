@@ -13,7 +13,7 @@ from typing import IO
 
 import numpy as np
 
-from ..._codec.framing import FRAME_OVERHEAD
+from ..._codec.frame import FRAME_OVERHEAD
 from ..._errors import CorruptRecordError
 from ..._limits import limits
 from ..._storage.damage import Damage
@@ -23,7 +23,7 @@ from ..files.shard import Shard
 from ..files.shard_set import ShardSet
 from ..random_access import RandomReader, Selection, as_numbers, count_below, windows
 from .order import BlockOrder, Wanted
-from .window import Buffers, Filling, Window, in_threads, window_bytes
+from .window import Buffers, SharedBuffer, Window, in_threads, window_bytes
 
 FILES_AT_ONCE = 64
 _LEAST_READ_BYTES, _MOST_ROOM = 2**14, 2**30
@@ -34,7 +34,7 @@ def streamed_windows(
 ) -> Iterator[Window]:
     """Yield the windows from the one that holds the position `start`, or an earlier one.
 
-    Unless the records `is_counted`, the numbers in `order` mean nothing, and all are read.
+    If `is_counted` is False, `order` has no real record numbers, and every record is read.
     """
     groups = -(-len(order.blocks) // _files_at_once(files, order))
     firsts = np.arange(groups + 1, dtype=np.int64) * len(order.blocks) // max(groups, 1)
@@ -44,11 +44,11 @@ def streamed_windows(
             streams = in_threads(lambda each: _Stream(files, each, is_counted), wanted, threads)
             for stream in streams:
                 opened.callback(stream.close)
-            for turn in count():
+            for share in count():
                 if not (streams := [stream for stream in streams if not stream.is_over]):
                     break
-                known = position if is_counted and not turn else None
-                yield Window((number, turn), known, *_next_shares(streams, threads, buffers))
+                known = position if is_counted and not share else None
+                yield Window((number, share), known, *_next_shares(streams, threads, buffers))
 
 
 def _next_shares(
@@ -58,7 +58,7 @@ def _next_shares(
     if all(stream.fetch_ahead(int(part * stream.size)) for stream in streams):
         threads = 1  # More would only take turns with the GIL, which doubles the time.
     is_whole = all(stream.is_whole for stream in streams)
-    room = Filling(buffers.allocate(is_whole * min(limits.window_bytes, _MOST_ROOM) * 5 // 4))
+    room = SharedBuffer(buffers.allocate(is_whole * min(limits.window_bytes, _MOST_ROOM) * 5 // 4))
 
     def share_of(stream: _Stream) -> list[Piece | Damage]:
         """Move its records to the window at once, so that their own buffers can be freed."""
@@ -77,7 +77,7 @@ def _next_shares(
 
 
 def _files_at_once(files: ShardSet, order: BlockOrder) -> int:
-    """Each open file holds a record, so judge by the first whether 64 of those fit."""
+    """Choose how many files to open at once. Each holds a record, and all must fit the window."""
     for index in order.blocks[:FILES_AT_ONCE].tolist():
         with contextlib.closing(files.shards[index].read(files.options, 2**12)) as items:
             for block in (item for item in items if isinstance(item, Block)):
@@ -116,12 +116,18 @@ class _Stream:
         return self._numbers is None
 
     def fetch_ahead(self, size: int) -> bool:
-        """Have the system start on its next bytes. Return False unless that is all the wait."""
+        """Ask the system to read the next bytes in the background.
+
+        Return False if it cannot, or if the file is compressed or remote, where threads help more.
+        """
         file = self._plain_file
         return file is not None and (file.closed or self._shard.location.fetch_ahead(file, size))
 
     def take(self, size: int) -> list[Piece | Damage]:
-        """Return the wanted records of the next `size` bytes, however they happen to be read."""
+        """Return the wanted records in the next `size` bytes.
+
+        Read sizes do not affect the result.
+        """
         self._items = self._items or self._read(max(size, _LEAST_READ_BYTES))
         self._credit += size * self._density
         taken: list[Piece | Damage] = []

@@ -14,8 +14,9 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from ..._codec import framing
+from ..._codec import frame_blocks
 from ..._codec.buffers import Array, offsets_of
+from ..._codec.frame import FOOTER_BYTES
 from ..._cores.counting import core_count
 from ..._storage.damage import Checks, Damage, error_for
 from ..._storage.frame_reader import Block
@@ -26,7 +27,7 @@ from ..files.shard_set import ShardSet
 from ..random_access import as_numbers
 from ..tally import BlockTally
 from .order import BlockOrder, Wanted, running_total
-from .window import Buffers, Filling, Window, in_threads, window_bytes
+from .window import Buffers, SharedBuffer, Window, in_threads, window_bytes
 
 _NO_FOOTERS = np.empty(0, "<u4")
 
@@ -41,7 +42,11 @@ class _Fetched(NamedTuple):
 
 
 class TabledReader:
-    """One pass. Unless `is_counted`, damage may leave a block with fewer records than is said."""
+    """Reads one epoch's windows, by the block tables.
+
+    If `is_counted` is False, skipped damage may leave a block with fewer records than its table
+    says.
+    """
 
     def __init__(
         self, files: ShardSet, blocks: BlockMap, threads: int, *, is_counted: bool
@@ -128,21 +133,24 @@ class TabledReader:
         return shard.open_confirmed(self._files.options)
 
     def _checked_at_once(self, fetched: list[_Fetched]) -> list[Piece]:
-        """Return the records, or nothing unless all the blocks are plain, sound and as is said."""
+        """Check all the blocks in one call.
+
+        Return nothing if any is compressed, damaged or stale.
+        """
         options, shards = self._files.options, self._files.shards
         if any(shards[block.shard].has_members for block in fetched):
             return []
         _, sizes, _, counts = np.array([block.extent for block in fetched], np.int64).T
         bounds, firsts = offsets_of(sizes), offsets_of(counts)
-        frames = framing.find_frames(fetched[0].stored, 0, int(bounds[-1]))
+        frames = frame_blocks.find_frames(fetched[0].stored, 0, int(bounds[-1]))
         if not (
             0 < len(frames) == firsts[-1]
-            and (np.append(0, frames.ends + framing.FOOTER_BYTES)[firsts] == bounds).all()
+            and (np.append(0, frames.ends + FOOTER_BYTES)[firsts] == bounds).all()
             and frames.lengths.max() <= options.max_record_bytes
-            and (options.checks is Checks.NONE or framing.check_frames(frames).all())
+            and (options.checks is Checks.NONE or frame_blocks.check_frames(frames).all())
         ):
             return []
-        footers = np.split(framing.footers(frames), firsts[1:-1])
+        footers = np.split(frame_blocks.footers(frames), firsts[1:-1])
         for block, own in zip(fetched, footers, strict=True):
             self._tally.add(block.shard, block.number, own)
         places = [(str(shards[block.shard].location), block.extent.record) for block in fetched]
@@ -152,14 +160,12 @@ class TabledReader:
         shards, options = self._files.shards, self._files.options
 
         size = sum(int(np.ptp(self._raw_bounds[each.number :][:2])) for each in fetched)
-        filling = Filling(self._allocate(size + size // 32))
+        room = SharedBuffer(self._allocate(size + size // 32))
 
         def items_of(block: _Fetched) -> list[Block | Damage]:
             items = unpack(shards[block.shard], block.extent, block.stored, options)
             return [
-                each._replace(frames=filling.moved(each.frames))
-                if isinstance(each, Block)
-                else each
+                each._replace(frames=room.moved(each.frames)) if isinstance(each, Block) else each
                 for each in items
             ]
 
@@ -167,13 +173,15 @@ class TabledReader:
         damage: list[Damage] = []
         unpacked = in_threads(items_of, fetched, min(self._threads, core_count()))
         for block, items in zip(fetched, unpacked, strict=True):
-            shard, sound = shards[block.shard], [item for item in items if isinstance(item, Block)]
-            footers = np.concatenate([_NO_FOOTERS, *(framing.footers(b.frames) for b in sound)])
-            if len(sound) == len(items):
+            shard, valid = shards[block.shard], [item for item in items if isinstance(item, Block)]
+            footers = np.concatenate(
+                [_NO_FOOTERS, *(frame_blocks.footers(b.frames) for b in valid)]
+            )
+            if len(valid) == len(items):
                 self._tally.add(block.shard, block.number, footers)
             elif options.salvage and self._is_counted and len(footers) != block.extent.records:
                 raise error_for(misfit(shard, block.extent))  # The scan kept other records.
-            pieces += [piece_of(shard, each) for each in sound]
+            pieces += [piece_of(shard, each) for each in valid]
             damage += [item for item in items if isinstance(item, Damage)]
         return pieces, damage
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..._codec.buffers import PADDING, Array, new_buffer, padded_size
-from ..._codec.framing import FOOTER_BYTES
+from ..._codec.frame import FOOTER_BYTES
 from ..._codec.spans import Spans
 from ..._cores.threads import for_each_number
 from ..._limits import limits
@@ -36,7 +36,10 @@ def window_bytes() -> int:
 
 
 class Buffers:
-    """Uses a window's buffer again once nothing refers to it. malloc would hold twice as many."""
+    """A pool of window buffers.
+
+    One is reused once nothing refers to it, which halves the memory.
+    """
 
     def __init__(self) -> None:
         self._free: list[Array] = []
@@ -50,14 +53,14 @@ class Buffers:
         return buffer[: padded_size(size)]
 
 
-class Filling:
-    """A buffer to which threads move their records, so that none keeps memory of its own."""
+class SharedBuffer:
+    """One buffer into which several threads copy their records, so that they can free their own."""
 
     def __init__(self, data: Array) -> None:
         self._data, self._used, self._lock = data, 0, threading.Lock()
 
     def moved(self, frames: Spans) -> Spans:
-        """Return frames that lie end to end as they are in the buffer, if they still fit."""
+        """Copy adjacent frames in, and return the copy, or the originals if there is no room."""
         first, stop = int(frames.starts[0]), int(frames.ends[-1]) + FOOTER_BYTES
         with self._lock:
             start, self._used = self._used, self._used + stop - first

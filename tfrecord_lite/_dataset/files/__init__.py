@@ -1,10 +1,8 @@
 """The files of a dataset.
 
 `discovery` turns the user's paths into a list of `Shard`s, each with the `manifest` that lists it,
-if there is one. `splits` finds a folder's splits, and `families` reads what shards' names tell.
-A `shard` reads one file and holds it to that manifest. A `shard_set` numbers the records of them
-all, and gives them as `pieces`. `metadata` merges the metadata of several manifests.
-
-`blocks` says where the blocks of shards lie, by tables that `indexing` takes from a manifest or a
-`table_file`. `scanning` shows the progress of a scan.
+if there is one. `splits` finds a folder's splits, and `families` groups shards by name. A `shard`
+reads one file and checks it against the manifest. A `shard_set` numbers the records of them all,
+and gives them as `pieces`. `metadata` merges the metadata of several manifests. `blocks` says where
+the shards' blocks lie, by tables that `indexing` takes from a manifest or a `table_file`.
 """

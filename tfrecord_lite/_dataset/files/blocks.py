@@ -83,7 +83,7 @@ def unpack(
         yield misfit(shard, extent)
 
 
-def sound_records(shard: Shard, extent: Extent, options: ReadOptions) -> int:
+def valid_records(shard: Shard, extent: Extent, options: ReadOptions) -> int:
     with shard.open() as file:
         fetch(shard, file, [extent], stored := new_buffer(extent.size))
     items = unpack(shard, extent, stored, options)

@@ -53,9 +53,10 @@ def _inside(folder: Location, path: str) -> Location:
 
 
 class Discovery:
-    """Finds shards. Missing and extra ones, and bad manifests, go to `report`, which may raise.
+    """Finds the shards at some paths.
 
-    What only names or TFDS's lists make doubtful is a warning, or with `strict` is reported too.
+    Missing or extra shards and bad manifests go to `report`, which may raise. A doubt that comes
+    only from file names or TFDS's lists is a warning, or with `strict` is reported too.
     """
 
     def __init__(

@@ -50,7 +50,7 @@ def look_up(shards: Sequence[Shard]) -> dict[Shard, Array]:
 def block_tables(
     shards: Sequence[Shard], kept: Mapping[Shard, Array], options: ReadOptions, grain: int
 ) -> list[Array] | None:
-    """Return each shard's table at this grain or a coarser one, or None if one has no table."""
+    """Return each shard's table of blocks of at least `grain` bytes, or None if one lacks it."""
     if not all(shard in kept or _follows_from_manifest(shard) for shard in shards):
         return None
     if options.salvage and any(shard.size_fault() for shard in shards):

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._codec.framing import FRAME_OVERHEAD
-from ..._columns.feature import Feature, feature_to_json, meaning_of, with_meaning
-from ..._columns.meaning import NO_MEANING, Meaning, is_list_of_names
-from ..._columns.schema import Schema, features_from_json
+from ..._codec.frame import FRAME_OVERHEAD
+from ..._encoding.schema import Schema, features_from_json
 from ..._errors import SchemaError, TFRecordError
+from ..._schema.feature import Feature, feature_to_json, layout_of, meaning_of, with_meaning
+from ..._schema.meaning import NO_MEANING, Meaning, is_list_of_names
 from ..._storage.compression import Compression, parse_compression
 from ..._storage.fs.local import Location, Stamp
 from ..._storage.limited_files import check_depth, read_limited, too_deep
@@ -32,7 +32,6 @@ from ..._storage.names import (
 )
 
 FORMAT_VERSION = 2
-_NEW_ENCODINGS = ("raw_steps", "ragged")  # All that version 1 cannot hold.
 
 _NEVER_CURRENT = Stamp(-1, 0.0, "")
 _MOST_INFLATION = 1100  # Deflate cannot shrink anything by more than 1,032 times.
@@ -140,9 +139,9 @@ class Manifest:
         features = (self.features or {}).items()
         schema = [f"{json.dumps(name)}: {json.dumps(feature_to_json(f))}" for name, f in features]
         fields = {
-            "format_version": "2"
-            if any(f.encoding in _NEW_ENCODINGS for _, f in features)
-            else "1",
+            "format_version": str(
+                max((layout_of(f).format_version for _, f in features), default=1)
+            ),
             "shards": block("[]", [json.dumps(entry.to_json()) for entry in self.shards]),
             "compression": json.dumps(self.compression),
             "schema": "null" if self.features is None else block("{}", schema),

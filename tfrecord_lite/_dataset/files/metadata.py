@@ -7,10 +7,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._columns.feature import array_dtype
-from ..._columns.meaning import NO_MEANING, Meaning
-from ..._columns.misfits import different_classes
 from ..._errors import SchemaError, warn
+from ..._schema.errors import different_classes
+from ..._schema.feature import array_dtype
+from ..._schema.meaning import NO_MEANING, Meaning
 from .manifest import Manifest
 
 _Parts = Sequence[Mapping[str, Any]]
@@ -36,7 +36,7 @@ def _all_equal(values: list[Any]) -> bool:
 
 
 def _covering(class_lists: list[Any]) -> Any:
-    """Return the list of classes that each of the others is the start of, or None."""
+    """Return the list of class names of which all the others are prefixes, or None."""
     if not all(isinstance(each, list) for each in class_lists):
         return class_lists[0] if _all_equal(class_lists) else None
     longest = max(class_lists, key=len)
@@ -44,7 +44,10 @@ def _covering(class_lists: list[Any]) -> Any:
 
 
 def metadata_of(manifests: Sequence[Manifest], columns: Sequence[str] | None) -> _Parts:
-    """Return each manifest's metadata, less any conflicting classes if no label is in `columns`."""
+    """Return each manifest's metadata.
+
+    If `columns` has no label, drop class names that conflict.
+    """
     parts = [manifest.metadata for manifest in manifests]
     if columns is None or not _class_conflict(parts):
         return parts

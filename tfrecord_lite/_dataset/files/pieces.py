@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._codec.buffers import Allocate, Array, new_buffer, offsets_of
-from ..._codec.framing import FRAME_OVERHEAD
+from ..._codec.frame import FRAME_OVERHEAD
 from ..._codec.spans import Spans, in_one_buffer
 from ..._errors import TFRecordError
 from ..._storage.damage import Damage
@@ -20,7 +20,7 @@ _SMALL_PIECE_BYTES, _MERGED_BYTES, _MERGED_PIECES = 2**16, 2**21, 512
 
 
 class Piece(NamedTuple):
-    """Checked records, and a way to tell the file and record number of each."""
+    """Checked records, and a function that gives the file and record number of each."""
 
     frames: Spans
     place: Callable[[int], tuple[str, int]]

@@ -1,8 +1,8 @@
 """One file of a dataset: reading it through, and finding its records by number.
 
-The manifest's checksum covers every record, so only a reader of them all can test it. Any other
-reader first compares the file's size and its two ends. If those differ, the file is read through,
-which tells another shard from the right one with a damaged record.
+The manifest's checksum covers every record, so only a full read can verify it. A partial read first
+compares the file's size and its first and last bytes. If those differ, the file is read through, to
+tell a swapped shard from the right one with a damaged record.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._codec.checksum import crc
-from ..._codec.framing import HEADER_BYTES
+from ..._codec.frame import HEADER_BYTES
 from ..._storage.compression import Compression, detect_compression
 from ..._storage.damage import Checks, Damage, ReadOptions, error_for
 from ..._storage.frame_reader import Block, FrameReader
@@ -49,7 +49,7 @@ class Listed(NamedTuple):
 
 
 class Shard:
-    """Holds no open file, so it pickles and forks, and thousands of them cost no descriptors."""
+    """One file. It keeps no open handle, so it pickles and forks, and costs no file descriptor."""
 
     def __init__(self, folder: Location, name: str, manifest: Manifest | None) -> None:
         self._folder, self.name, self.manifest = folder, name, manifest
@@ -67,7 +67,7 @@ class Shard:
         return self._folder.child(self.name)
 
     def at(self, location: Location) -> Shard:
-        """Use the location as the user spelled it, on which a signature may depend."""
+        """Use the URL exactly as the user wrote it, since a signed URL may depend on that."""
         self.location = location
         return self
 
@@ -118,7 +118,7 @@ class Shard:
         return file
 
     def open_confirmed(self, options: ReadOptions) -> IO[bytes]:
-        """Open it to read some of its records, once it is known to be the manifest's shard."""
+        """Open it for a partial read, after checking it against the manifest."""
         file = self.open()
         try:
             if self._is_vouched_for(options):
@@ -132,10 +132,7 @@ class Shard:
         return file
 
     def _is_vouched_for(self, options: ReadOptions) -> bool:
-        """Tell whether a partial read must check the shard against its manifest.
-
-        Salvage reads it all.
-        """
+        """Return True if a partial read must check the file against its manifest."""
         return self.entry is not None and options.checks is not Checks.NONE and not options.salvage
 
     def _ends_match(self, file: IO[bytes]) -> bool:
@@ -163,14 +160,14 @@ class Shard:
         return self._is_vouched_for(options) and not known
 
     def check_footers(self, footers: Array, options: ReadOptions) -> None:
-        """Compare the footers of all its records, gathered by a reader that had them anyway."""
+        """Verify the manifest's checksum from the CRCs that a reader collected."""
         if self.entry and crc(footers) == self.entry.checksum:
             self._checked = self._confirmed
         else:
             self.check_records(options)
 
     def check_records(self, options: ReadOptions) -> None:
-        """Read it through. A damaged record is left for whoever reads that one."""
+        """Read the whole file to verify the manifest's checksum, ignoring damaged records."""
         for item in self._read(options, None, None, with_damage=bool(self.size_fault())):
             if isinstance(item, Damage):
                 raise error_for(item)
@@ -245,7 +242,7 @@ class Shard:
         reader = FrameReader(file, name, options, block_bytes=block_bytes)
         expected = self.manifest.compression if self.manifest else None
         if options.salvage and expected == "gzip" and reader.compression is None:
-            file.seek(0)  # The magic itself is damaged, and later members may be sound.
+            file.seek(0)  # The magic itself is damaged, and later members may be valid.
             return FrameReader(file, name, options, expected, block_bytes)
         return reader
 
@@ -334,9 +331,9 @@ class Shard:
         return bool(self.entry and self.entry.members)
 
     def members(self, options: ReadOptions) -> Array | None:
-        """Return the block table of its gzip members, if it has one.
+        """Return the block table of its gzip members, or None.
 
-        Salvage renumbers records, so gets none.
+        It is None when damage is being skipped, since that renumbers the records.
         """
         return None if options.salvage else self._members
 

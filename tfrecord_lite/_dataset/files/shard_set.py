@@ -3,35 +3,48 @@
 from __future__ import annotations
 
 import contextlib
+import sys
+import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain, islice, pairwise
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from ..._codec.buffers import Array, offsets_of
-from ..._cores.ahead import chained_ahead
 from ..._cores.counting import core_count
+from ..._cores.threads import chained_ahead
+from ..._progress import progress_bar
 from ..._storage.block_table import RECORDS
 from ..._storage.damage import Damage, ReadOptions
 from ..._storage.fs.local import Location
-from .blocks import BlockMap, sound_records
+from .blocks import BlockMap, valid_records
 from .indexing import block_tables, look_up
 from .manifest import Manifest
 from .metadata import metadata_of
 from .pieces import Piece, piece_or_damage
-from .scanning import scan_each
 from .shard import Contents, Shard
 
 _SHARDS_AHEAD = 3
 _DAMAGE_BYTES = 2**16  # What a report counts for among the pieces that wait for a reader.
 _INFLATERS, _WORTH_A_THREAD = 2, 2**20
 
+_Result = TypeVar("_Result")
+
+_QUIET_SECONDS = 3
+_NOTICE = (
+    "Scanning {:,} file{} to find the records. To do this only once, run `tfrecord-lite index` or "
+    "`tfr.index`, which keeps the result."
+)
+
 
 class ShardSet:
-    """Shared by a dataset and its views. Its caches are filled whole, so threads may share it."""
+    """The shards of a dataset, shared with its views.
+
+    Caches are set at once, so it is thread-safe.
+    """
 
     def __init__(self, shards: list[Shard], options: ReadOptions) -> None:
         self.shards, self.options = shards, options
@@ -43,7 +56,7 @@ class ShardSet:
         self._block_map: tuple[int, BlockMap | None] = 0, None  # With its grain.
 
     def metadata(self, columns: Sequence[str] | None) -> list[Mapping[str, Any]]:
-        """Return each part's metadata, less conflicting classes if no label is in `columns`."""
+        """Return each manifest's metadata, and TFDS's. See `metadata_of`."""
         return [*metadata_of(self.manifests, columns), self.own_metadata]
 
     @property
@@ -157,19 +170,19 @@ class ShardSet:
         return offsets_of(sizes)
 
     def recounted(self, blocks: BlockMap) -> BlockMap | None:
-        """Return the blocks with the records that salvage keeps, if they add up to a scan's."""
+        """Return the blocks, counting only sound records, or None if those cannot be placed."""
         counts = np.diff(blocks.record_bounds)
         for shard, contents, (first, stop) in zip(
             self.shards, self.contents, pairwise(blocks.shard_bounds), strict=True
         ):
             if counts[first:stop].sum() != contents.records:
                 _, extents = blocks.locate(np.arange(first, stop))
-                counts[first:stop] = [sound_records(shard, each, self.options) for each in extents]
+                counts[first:stop] = [valid_records(shard, each, self.options) for each in extents]
             if counts[first:stop].sum() != contents.records:
                 return None
         return blocks._replace(record_bounds=offsets_of(counts))
 
-    def sound_pieces(self, first: int = 0, threads: int | None = 1) -> Iterator[Piece]:
+    def valid_pieces(self, first: int = 0, threads: int | None = 1) -> Iterator[Piece]:
         """Read through, and raise or warn of any damage."""
         for item in self._read_through(first, threads):
             if isinstance(item, Damage):
@@ -179,7 +192,10 @@ class ShardSet:
             del item  # Its buffer can serve the next read.
 
     def _read_through(self, first: int = 0, threads: int | None = 1) -> Iterator[Piece | Damage]:
-        """Read the shards from the `first` on. With None, threads inflate if that pays."""
+        """Read the shards from the `first` on.
+
+        With `threads=None`, large gzip files get threads.
+        """
         shards = self.shards[first:]
         streams = (
             map(partial(piece_or_damage, shard), shard.read(self.options, file=file))
@@ -191,7 +207,7 @@ class ShardSet:
 
 
 def _is_slow_to_inflate(shards: list[Shard]) -> bool:
-    """Judge by the first shard. Those on a store are fetched ahead instead."""
+    """Return True if the first shard is local, compressed and large enough to deserve a thread."""
     if not shards or any(shard.location.is_remote for shard in shards):
         return False
     with contextlib.suppress(OSError):  # Reading will say what is wrong.
@@ -224,3 +240,35 @@ def _opened_ahead(shards: list[Shard]) -> Iterator[IO[bytes] | None]:
             yield waiting.popleft().result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # A file closes when it is dropped.
+
+
+def scan_each(
+    shards: Sequence[Shard],
+    scan: Callable[[Shard, Callable[[int], None]], _Result],
+    *,
+    is_kept: bool = False,
+) -> list[_Result]:
+    """Call `scan` with each shard, and with a function to tell how many of its bytes are done."""
+    results: list[_Result] = []
+    show_from, shown = time.monotonic() + _QUIET_SECONDS, 0
+    advance: Callable[[int], None] | None = None
+
+    def reached(offset: int) -> None:
+        nonlocal advance, shown
+        if advance is None and time.monotonic() >= show_from:
+            if not is_kept:
+                print(_NOTICE.format(len(shards), "s" * (len(shards) > 1)), file=sys.stderr)
+            sizes = [shard.expected_bytes() for shard in shards]
+            advance = bar.enter_context(progress_bar(True, "scanning", sum(sizes), of_bytes=True))
+            advance(sum(sizes[: len(results)]))
+        if advance:
+            advance(offset - shown)
+            shown = offset
+
+    with contextlib.ExitStack() as bar:
+        for shard in shards:
+            result = scan(shard, reached)
+            reached(shard.expected_bytes() if advance else 0)
+            results.append(result)
+            shown = 0
+    return results

@@ -17,7 +17,10 @@ _MOST_SUBFOLDERS = 256  # A folder with more is no parent of splits or versions.
 
 
 class Splits(NamedTuple):
-    """Each split is some files of `folder`, or with None all of the subfolder of its name."""
+    """The splits of a folder.
+
+    Each is a list of its files, or None for the subfolder of that name.
+    """
 
     folder: Location
     files: dict[str, list[str] | None]

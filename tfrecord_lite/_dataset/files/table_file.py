@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._codec.buffers import Array, offsets_of
 from ..._codec.checksum import crc
-from ..._codec.framing import FRAME_OVERHEAD
+from ..._codec.frame import FRAME_OVERHEAD
 from ..._errors import CorruptionWarning, warn
 from ..._storage.block_table import BYTES, DTYPE, FINEST_GRAIN, RECORDS, coarsened, finest_grain
 from ..._storage.compression import Compression, parse_compression
@@ -48,7 +48,7 @@ class Indexed(NamedTuple):
 
 
 def needs_table(entry: ShardEntry) -> bool:
-    """Tell whether a shard is plain, with blocks that do not follow from its entry."""
+    """Return True for a plain shard whose blocks cannot be worked out from its manifest entry."""
     return entry.raw_bytes is None and not entry.frame_bytes and entry.bytes > FINEST_GRAIN
 
 

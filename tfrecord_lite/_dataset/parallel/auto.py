@@ -1,4 +1,4 @@
-"""`workers="auto"`: decode here while processes start, and on them for as long as they pay."""
+"""`workers="auto"`: decode in this process at first, and on workers while they are faster."""
 
 from __future__ import annotations
 
@@ -9,17 +9,16 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from ..._columns.decode.assemble import Decoded, finished
-from ..._columns.decode.rebatch import take_rows
-from ..._columns.ragged import innermost
 from ..._cores.counting import cores_for_workers
+from ..._encoding.deferred import Decoded, finished
+from ..._schema.column import take_rows
+from ..._schema.ragged import innermost
 from ..decoding import Decoding
 from ..epoch import Epoch
 from ..files.pieces import Piece
-from ..steps.base import Turn
+from ..steps.base import ReadContext
 from ..view import View
-from .choice import feed_for, is_worth_handing_over, workers_may_read
-from .feeds import Feed, ReadHere
+from .feeds import Feed, ParentReads, feed_for, is_worth_handing_over, workers_may_read
 from .workers import Workers
 
 _MOST_WORKERS = 8  # More would wait for the one process that feeds them.
@@ -27,15 +26,15 @@ _LEAST_BLOCKS = 4  # A shorter pass gives no two workers a task.
 
 
 def decode_where_it_pays(
-    view: View, decoding: Decoding, epoch: Epoch, turn: Turn, workers: Workers
+    view: View, decoding: Decoding, epoch: Epoch, context: ReadContext, workers: Workers
 ) -> Iterator[Decoded]:
     count = min(cores_for_workers(epoch.world_size), _MOST_WORKERS)
     if count < 2 or getattr(sys, "frozen", False):  # A frozen program would start itself again.
-        return decoding.decode(view.epoch_pieces(epoch), turn)
-    return _Pass(view, decoding, epoch, workers, count).blocks(turn)
+        return decoding.decode(view.epoch_pieces(epoch), context)
+    return _AutoRead(view, decoding, epoch, workers, count).blocks(context)
 
 
-class _Pass:
+class _AutoRead:
     def __init__(
         self, view: View, decoding: Decoding, epoch: Epoch, workers: Workers, count: int
     ) -> None:
@@ -44,7 +43,7 @@ class _Pass:
         self._hands_over = False  # Whether that may pay, for the latest records.
         self._have_started: Callable[[], bool] | None = None
 
-    def blocks(self, turn: Turn) -> Iterator[Decoded]:
+    def blocks(self, context: ReadContext) -> Iterator[Decoded]:
         view, epoch, trial = self._view, self._epoch, self._trial
         records = (
             feed_for(view, self._decoding, epoch, self._count)
@@ -52,22 +51,24 @@ class _Pass:
             else view.epoch_pieces(epoch)
         )
         if isinstance(records, Feed):
-            yield from self._on_workers(records, turn)
+            yield from self._on_workers(records, context)
             return
         stretches = _Stretches(records, epoch.size)
         while not stretches.are_over:
-            yield from self._alone(stretches.until(self._goes_to_workers), stretches.turn(turn))
+            yield from self._alone(
+                stretches.until(self._goes_to_workers), stretches.context(context)
+            )
             if not stretches.are_over:
-                feed = ReadHere(stretches.until(lambda _: not trial.are_on))
-                yield from self._on_workers(feed, stretches.turn(turn))
+                feed = ParentReads(stretches.until(lambda _: not trial.are_on))
+                yield from self._on_workers(feed, stretches.context(context))
 
     def _goes_to_workers(self, piece: Piece) -> bool:
         self._hands_over = self._trial.are_wanted and is_worth_handing_over(self._decoding, piece)
         return self._trial.are_on and self._hands_over
 
-    def _alone(self, pieces: Iterator[Piece], turn: Turn) -> Iterator[Decoded]:
+    def _alone(self, pieces: Iterator[Piece], context: ReadContext) -> Iterator[Decoded]:
         trial, number = self._trial, 0
-        blocks = self._decoding.decode(pieces, turn)
+        blocks = self._decoding.decode(pieces, context)
         while True:
             start, cpu_start = time.perf_counter(), time.thread_time()
             if not (held := list(islice(blocks, 1))):
@@ -94,10 +95,10 @@ class _Pass:
         except WorkerFailed:
             self._trial.fail(for_good=True)
 
-    def _on_workers(self, feed: Feed[Any], turn: Turn) -> Iterator[Decoded]:
-        from .run import ReadingOnTrial
+    def _on_workers(self, feed: Feed[Any], context: ReadContext) -> Iterator[Decoded]:
+        from .run import TrialRead
 
-        reading = ReadingOnTrial(self._view, feed, self._decoding, turn, self._workers, self._count)
+        reading = TrialRead(self._view, feed, self._decoding, context, self._workers, self._count)
         start, self._have_started = time.perf_counter(), None
         for block in reading.blocks():
             yield block
@@ -107,7 +108,7 @@ class _Pass:
 
 
 def _seconds_to_receive(block: Decoded) -> float:
-    """Arrays come from a worker for nothing, but each Python object has to be made again."""
+    """Estimate the time to unpickle a block from a worker. Arrays are free, but objects are not."""
     sample = take_rows(block.columns, slice(0, rows := -(-block.rows // 8)))
     values = [innermost(finished(column)) for column in sample.values()]
     pickled = pickle.dumps([each for each in values if each.dtype.hasobject], 5)
@@ -117,14 +118,14 @@ def _seconds_to_receive(block: Decoded) -> float:
 
 
 class _Stretches:
-    """Hands out a stream of records in stretches of whole batches."""
+    """Splits a stream of records between batches, so that workers can take over or stop."""
 
     def __init__(self, pieces: Iterator[Piece], size: int) -> None:
         self._pieces, self._size, self._rows = pieces, size, 0
         self._left: list[Piece] = []
         self.are_over = False
 
-    def turn(self, first: Turn) -> Turn:
+    def context(self, first: ReadContext) -> ReadContext:
         return first._replace(first=first.first + self._rows)
 
     def until(self, is_time: Callable[[Piece], bool]) -> Iterator[Piece]:

@@ -1,16 +1,23 @@
-"""Three ways to give workers their records."""
+"""How workers get their records: from the parent, or from the files, in order or by number."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from itertools import chain
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._codec.buffers import Allocate, Array
 from ..._codec.spans import Spans, in_one_buffer
+from ..._codec.wire import FLOATS
+from ..._schema.feature import Feature, has_steps, is_nested, layout_of, list_kind
 from ..._storage.offsets import Offsets
+from ..blocks.mixing import warn_of_costly_permutation
+from ..decoding import Decoding
+from ..epoch import Epoch
 from ..files.pieces import Piece
 from ..files.shard import Shard
 from ..files.shard_set import ShardSet
@@ -22,10 +29,15 @@ from ..random_access import (
     window_bytes,
     windows,
 )
-from .job import Extent, Unread
-from .tasks import Run, Task, task_rows
+from ..shuffle import permuted
+from ..view import EVERY_ROW, View
+from .job import FileRanges, ReadRequest
+from .tasks import DecodeTask, Run, task_rows
 
 _Part = TypeVar("_Part")
+
+_BULK_BYTES = 2**10  # For each feature. From here, copying takes longer than decoding.
+_MOST_OFFSETS = 2**23  # They take 8 bytes each, and are kept for the next epoch.
 
 
 class Feed(Generic[_Part]):
@@ -34,19 +46,19 @@ class Feed(Generic[_Part]):
     def runs(self) -> Iterator[Run[_Part]]:
         raise NotImplementedError
 
-    def frames(self, task: Task[_Part], allocate: Allocate) -> Spans | list[Unread]:
-        """Return what a worker needs to have the task's records."""
+    def frames(self, task: DecodeTask[_Part], allocate: Allocate) -> Spans | list[ReadRequest]:
+        """Return what to send to a worker: the task's frames, or the byte ranges to read."""
         raise NotImplementedError
 
-    def check(self, task: Task[_Part], footers: list[Array]) -> None:
-        """Test the checksum of each shard that a worker has now read the last of."""
+    def check(self, task: DecodeTask[_Part], footers: list[Array]) -> None:
+        """Verify the checksum of each shard whose last records this task has read."""
 
-    def alone(self, task: Task[_Part]) -> Iterator[Piece]:
-        """Read the task's records here."""
+    def alone(self, task: DecodeTask[_Part]) -> Iterator[Piece]:
+        """Read the task's records in this process, as after a worker has failed."""
         raise NotImplementedError
 
 
-class ReadHere(Feed[Piece]):
+class ParentReads(Feed[Piece]):
     """This process reads and checks the records, from any kind of file."""
 
     takes_over = False
@@ -57,12 +69,12 @@ class ReadHere(Feed[Piece]):
     def runs(self) -> Iterator[Run[Piece]]:
         for piece in self._pieces:
             if len(piece.frames):
-                yield len(piece.frames), task_rows(piece.frame_bytes()), piece.part
+                yield Run(len(piece.frames), task_rows(piece.frame_bytes()), piece.part)
 
-    def frames(self, task: Task[Piece], allocate: Allocate) -> Spans:
+    def frames(self, task: DecodeTask[Piece], allocate: Allocate) -> Spans:
         return in_one_buffer([piece.frames for piece in task.parts], allocate)
 
-    def alone(self, task: Task[Piece]) -> Iterator[Piece]:
+    def alone(self, task: DecodeTask[Piece]) -> Iterator[Piece]:
         yield from task.parts
         if task.error:
             raise task.error
@@ -75,32 +87,34 @@ class _Records(NamedTuple):
     numbers: Array | range
 
 
-class _ReadThere(Feed[_Part]):
+class _WorkersRead(Feed[_Part]):
     """Workers read plain local files, by offsets that this process looks up."""
 
     def __init__(self, files: ShardSet, count: int) -> None:
         self._files, self._reader = files, RandomReader(files, count)
         self._sent: dict[int, list[list[_Records]]] = {}  # By task, and then by window.
 
-    def _unread(self, task: Task[_Part], wanted: list[_Records], order: Array | None) -> Unread:
+    def _unread(
+        self, task: DecodeTask[_Part], wanted: list[_Records], order: Array | None
+    ) -> ReadRequest:
         self._sent.setdefault(task.first, []).append(wanted)
-        return Unread([self._extent(self._files.shards[n], some) for n, some in wanted], order)
+        return ReadRequest([self._extent(self._files.shards[n], some) for n, some in wanted], order)
 
-    def _extent(self, shard: Shard, numbers: Array | range) -> Extent:
+    def _extent(self, shard: Shard, numbers: Array | range) -> FileRanges:
         offsets = offsets_in(shard, self._files.options)
         chosen = slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
         with shard.open_confirmed(self._files.options) as file:
             location, stamp = shard.present_location(), shard.location.stamp_of(file)
-        return Extent(location, stamp, Offsets(offsets.starts[chosen], offsets.stops[chosen]))
+        return FileRanges(location, stamp, Offsets(offsets.starts[chosen], offsets.stops[chosen]))
 
-    def check(self, task: Task[_Part], footers: list[Array]) -> None:
+    def check(self, task: DecodeTask[_Part], footers: list[Array]) -> None:
         # A task that was sent again has the same windows again.
         for wanted, found in zip(self._sent.pop(task.first), footers, strict=False):
             self._reader.tally.add(wanted, found)
         self._reader.tally.check_complete()
 
 
-class InOrder(_ReadThere[_Records]):
+class WorkersReadInOrder(_WorkersRead[_Records]):
     """All the records. A shard's offsets are found when it is reached."""
 
     def __init__(self, files: ShardSet) -> None:
@@ -112,16 +126,16 @@ class InOrder(_ReadThere[_Records]):
             offsets = offsets_in(shard, self._files.options)
             self._counts.append(count := len(offsets.starts))
             if count:
-                yield count, task_rows(offsets.stops[-1] / count), partial(_part, number)
+                yield Run(count, task_rows(offsets.stops[-1] / count), partial(_part, number))
 
-    def frames(self, task: Task[_Records], allocate: Allocate) -> list[Unread]:
+    def frames(self, task: DecodeTask[_Records], allocate: Allocate) -> list[ReadRequest]:
         return [self._unread(task, [part], None) for part in task.parts]
 
-    def alone(self, task: Task[_Records]) -> Iterator[Piece]:
+    def alone(self, task: DecodeTask[_Records]) -> Iterator[Piece]:
         bounds = np.cumsum([0, *self._counts])
         shard = max(int(bounds.searchsorted(task.first)) - 1, 0)  # Its end is checked again.
         skipped = task.first - int(bounds[shard])
-        for piece in self._files.sound_pieces(shard):
+        for piece in self._files.valid_pieces(shard):
             if skipped < len(piece.frames):
                 yield piece.part(slice(max(skipped, 0), None))
             skipped -= len(piece.frames)
@@ -131,7 +145,7 @@ def _part(shard: int, rows: slice) -> _Records:
     return _Records(shard, range(rows.start, rows.stop))
 
 
-class ByNumber(_ReadThere[Array]):
+class WorkersReadByNumber(_WorkersRead[Array]):
     """A view or a shuffle. Each task reads its own windows, so no worker is left without one."""
 
     def __init__(self, files: ShardSet, numbers: Selection, count: int, workers: int) -> None:
@@ -142,9 +156,9 @@ class ByNumber(_ReadThere[Array]):
     def runs(self) -> Iterator[Run[Array]]:
         least = task_rows(max(self._files.frame_sizes.mean(), 1))
         for window in windows(self._files, self._numbers, self._window_bytes):
-            yield len(window), max(min(len(window), self._most), least), window.__getitem__
+            yield Run(len(window), max(min(len(window), self._most), least), window.__getitem__)
 
-    def frames(self, task: Task[Array], allocate: Allocate) -> list[Unread]:
+    def frames(self, task: DecodeTask[Array], allocate: Allocate) -> list[ReadRequest]:
         found, size = [], self._window_bytes + self._window_bytes // 8
         for window in windows(self._files, np.concatenate(task.parts), size):
             numbers, order = in_file_order(window)
@@ -153,6 +167,62 @@ class ByNumber(_ReadThere[Array]):
             found.append(self._unread(task, wanted, order))
         return found
 
-    def alone(self, task: Task[Array]) -> Iterator[Piece]:
+    def alone(self, task: DecodeTask[Array]) -> Iterator[Piece]:
         rest = self._numbers[task.first :]
         return self._reader.pieces(windows(self._files, rest, self._window_bytes))
+
+
+def feed_for(
+    view: View, decoding: Decoding, epoch: Epoch, workers: int
+) -> Feed[Any] | Iterator[Piece]:
+    """Return a feed, or the records themselves if handing them over costs more than it saves."""
+    files, rows = view.files, view.rows_of(epoch)
+    is_whole = not epoch.shuffle and view.selection is None and rows == EVERY_ROW
+    can_read = workers_may_read(files, epoch)
+    if can_read and is_whole and all(shard.has_offsets() for shard in files.shards):
+        return WorkersReadInOrder(files)
+    if epoch.shuffle is True:
+        warn_of_costly_permutation(files, view.selection)
+    is_numbered = epoch.shuffle is True or (
+        not (epoch.shuffle or is_whole) and files.look_up_counts()
+    )
+    if can_read and is_numbered and len(numbers := view.numbers) and not files.is_compressed:
+        chosen = (permuted(numbers, epoch.seed, epoch.number) if epoch.shuffle else numbers)[rows]
+        count = len(numbers if epoch.shuffle else chosen)
+        return WorkersReadByNumber(files, chosen, count, workers) if len(chosen) else iter(())
+    pieces = view.epoch_pieces(epoch)
+    if (first := next(pieces, None)) is None:
+        return pieces
+    pieces = chain([first], pieces)
+    if can_read and is_whole and _is_worth_a_scan(files, first, is_bulk=_is_bulk(decoding, first)):
+        return WorkersReadInOrder(files)
+    return ParentReads(pieces) if is_worth_handing_over(decoding, first) else pieces
+
+
+def workers_may_read(files: ShardSet, epoch: Epoch) -> bool:
+    """Return False if the parent must read: to report skipped damage, use a store or mix blocks."""
+    return not (files.options.salvage or files.is_remote or epoch.shuffle == "blocks")
+
+
+def is_worth_handing_over(decoding: Decoding, piece: Piece) -> bool:
+    return decoding.expands or not _is_bulk(decoding, piece)
+
+
+def _is_worth_a_scan(files: ShardSet, first: Piece, *, is_bulk: bool) -> bool:
+    with contextlib.suppress(OSError):  # Reading will say what is wrong.
+        records = sum(shard.expected_bytes() for shard in files.shards) / first.frame_bytes()
+        is_plain = not any(shard.compression() for shard in (files.shards[0], files.shards[-1]))
+        return is_plain and (is_bulk or records < _MOST_OFFSETS)
+    return False
+
+
+def _is_bulk(decoding: Decoding, piece: Piece) -> bool:
+    def has_small_items(feature: Feature) -> bool:
+        is_packed = (layout_of(feature).is_bytes and not is_nested(feature)) or list_kind(
+            feature
+        ) == FLOATS
+        return has_steps(feature) or (bool(feature.shape) and not is_packed)
+
+    features = decoding.found.features.values()
+    is_large = piece.frame_bytes() > _BULK_BYTES * len(features)
+    return is_large and not any(map(has_small_items, features))

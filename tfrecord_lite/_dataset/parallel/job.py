@@ -1,4 +1,4 @@
-"""What a worker does with a task: read it if that is left to do, and decode it."""
+"""What a worker does with a task: read its records, unless they were sent, and decode them."""
 
 from __future__ import annotations
 
@@ -12,24 +12,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._codec import framing
+from ..._codec import frame_blocks
 from ..._codec.buffers import Allocate, Array, new_buffer, offsets_of
+from ..._codec.frame import FRAME_OVERHEAD
 from ..._codec.spans import Spans
-from ..._columns.decode.assemble import Decoded, masked
-from ..._columns.decode.rebatch import rebatch
-from ..._columns.forms import Column, Columns, approximate_bytes
+from ..._encoding.deferred import Decoded
+from ..._encoding.rebatch import rebatch
 from ..._limits import Limits, adopt_limits
+from ..._schema.column import Column, Columns, approximate_bytes, masked
 from ..._storage.damage import ReadOptions
 from ..._storage.fs.local import Location, Stamp
 from ..._storage.offsets import Offsets, read_frames
 from ..decoding import Decoding
 from ..files.pieces import Piece, within
-from ..random_access import are_sound
-from ..steps.base import Turn
+from ..random_access import are_valid
+from ..steps.base import ReadContext
 from .tasks import MOST_BYTES, block_rows
 
 
-class Extent(NamedTuple):
+class FileRanges(NamedTuple):
     """Some frames of a plain file, in its order."""
 
     location: Location
@@ -37,46 +38,49 @@ class Extent(NamedTuple):
     offsets: Offsets
 
 
-class Unread(NamedTuple):
-    """Frames to read. They are then wanted in `order`, if that is not as they are read."""
+class ReadRequest(NamedTuple):
+    """Byte ranges for a worker to read.
 
-    extents: list[Extent]
+    `order` rearranges the records afterwards, if it is given.
+    """
+
+    extents: list[FileRanges]
     order: Array | None = None
 
 
-class Assignment(NamedTuple):
+class DecodeRequest(NamedTuple):
     first: int
     rows: int
     done: int
-    frames: Spans | list[Unread]
+    frames: Spans | list[ReadRequest]
 
 
-class Outcome(NamedTuple):
+class DecodeResult(NamedTuple):
     blocks: list[Decoded]
-    footers: list[Array]  # For each `Unread`, as it was read.
+    footers: list[Array]  # For each `ReadRequest`, as it was read.
     warnings: list[tuple[str, type[Warning], str, int]]  # As `warn_explicit` takes them.
     seconds: float
 
 
 @dataclass
-class Job:
+class DecodeJob:
     decoding: Decoding
-    turn: Turn
+    context: ReadContext
     options: ReadOptions
     limits: Limits
     float_errors: dict[str, Any] = field(default_factory=lambda: dict(np.geterr()))
 
-    def __call__(self, assignment: Assignment, allocate: Allocate) -> Outcome:
+    def __call__(self, assignment: DecodeRequest, allocate: Allocate) -> DecodeResult:
         adopt_limits(self.limits)
         first, rows, done, frames = assignment
         start, footers, blocks = time.perf_counter(), list[Array](), list[Decoded]()
-        turn = self.turn._replace(first=self.turn.first + first + done, cores=1)
+        context = self.context._replace(first=self.context.first + first + done, cores=1)
         size, room = self._result_rows(assignment), 2 * MOST_BYTES
         windows = [frames] if isinstance(frames, Spans) else self._windows(frames, size, footers)
         pieces = chain.from_iterable(map(partial(_pieces, size=size), windows))
         with warnings.catch_warnings(record=True) as caught, np.errstate(**self.float_errors):
             warnings.simplefilter("default")
-            decoded = self.decoding.decode(within(pieces, slice(done, None)), turn)
+            decoded = self.decoding.decode(within(pieces, slice(done, None)), context)
             for columns in rebatch(decoded, size, drop_remainder=False, allocate=allocate):
                 blocks.append(Decoded(_quick_to_pickle(columns), min(size, rows - done)))
                 if self.decoding.expands:
@@ -84,54 +88,56 @@ class Job:
                 if (done := done + size) < rows and room < 0:
                     break
         said = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]
-        return Outcome(blocks, footers, said, time.perf_counter() - start)
+        return DecodeResult(blocks, footers, said, time.perf_counter() - start)
 
-    def _result_rows(self, assignment: Assignment) -> int:
-        """Choose whole batches, so that the parent only has to slice, and about a block of them."""
-        size, (_, rows, _, frames) = self.turn.batch_size or 1, assignment
+    def _result_rows(self, assignment: DecodeRequest) -> int:
+        """Choose the rows in each result: whole batches, about one block in all."""
+        size, (_, rows, _, frames) = self.context.batch_size or 1, assignment
         if self.decoding.expands:
             return min(size, rows)
         sample = frames if isinstance(frames, Spans) else frames[0].extents[0].offsets
-        frame_bytes = sample.lengths.mean() + framing.FRAME_OVERHEAD
+        frame_bytes = sample.lengths.mean() + FRAME_OVERHEAD
         return min(max(round(block_rows(frame_bytes) / size), 1) * size, rows)
 
-    def _windows(self, unread: list[Unread], size: int, footers: list[Array]) -> Iterator[Spans]:
+    def _windows(
+        self, unread: list[ReadRequest], size: int, footers: list[Array]
+    ) -> Iterator[Spans]:
         for extents, order in unread:
             found = []
             is_one_run = len(extents) == 1 and order is None
             for window in _in_blocks(extents[0], size) if is_one_run else [extents]:
                 frames = self._read(window)
-                found.append(framing.footers(frames))
+                found.append(frame_blocks.footers(frames))
                 yield frames if order is None else frames[order]
                 del frames  # Its buffer can serve the next read.
             footers.append(np.concatenate(found))
 
-    def _read(self, extents: list[Extent]) -> Spans:
-        """Read and check frames. The caller's process finds the words for any fault."""
+    def _read(self, extents: list[FileRanges]) -> Spans:
+        """Read and check frames. On any fault, the parent reads them again and words the error."""
         sizes = np.concatenate([extent.offsets.lengths for extent in extents])
-        if sizes.max() > self.options.max_record_bytes + framing.FRAME_OVERHEAD:
+        if sizes.max() > self.options.max_record_bytes + FRAME_OVERHEAD:
             raise OSError("a record is too long")
         bounds, done = offsets_of(sizes), 0
-        frames = framing.frames_between(new_buffer(int(bounds[-1])), bounds)
+        frames = frame_blocks.frames_between(new_buffer(int(bounds[-1])), bounds)
         for location, stamp, offsets in extents:
             room = frames.data[bounds[done] : bounds[done := done + len(offsets.starts)]]
             with location.open() as file:
                 is_same = location.stamp_of(file) == stamp
                 if not (is_same and read_frames(location, file, offsets, room)):
                     raise OSError(f"{location} has changed")
-        if not are_sound(frames, self.options).all():
+        if not are_valid(frames, self.options).all():
             raise OSError("a record is damaged")
         return frames
 
 
 def _blocks(lengths: Array, size: int) -> list[slice]:
-    """Cut records into blocks that suit the cache, with whole results of `size` if they fit."""
-    rows = block_rows(lengths.mean() + framing.FRAME_OVERHEAD)
+    """Cut records into blocks that fit the cache, in multiples of `size` rows where possible."""
+    rows = block_rows(lengths.mean() + FRAME_OVERHEAD)
     step = max(round(rows / size), 1) * size if size < 2 * rows else rows
     return [slice(first, first + step) for first in range(0, len(lengths), step)]
 
 
-def _in_blocks(extent: Extent, size: int) -> list[list[Extent]]:
+def _in_blocks(extent: FileRanges, size: int) -> list[list[FileRanges]]:
     starts, stops = extent.offsets
     blocks = _blocks(extent.offsets.lengths, size)
     return [[extent._replace(offsets=Offsets(starts[each], stops[each]))] for each in blocks]
@@ -143,7 +149,7 @@ def _pieces(frames: Spans, size: int) -> Iterator[Piece]:
 
 
 class _Masked(NamedTuple):
-    """Loads as a masked array. NumPy's own pickle of one copies it twice."""
+    """Pickles a masked array without a copy. NumPy's own pickle copies it twice."""
 
     values: Array
     mask: Array
@@ -152,7 +158,7 @@ class _Masked(NamedTuple):
         return masked, (self.values, self.mask)
 
 
-def _quick_to_pickle(columns: Columns) -> dict[str, Column]:
+def _quick_to_pickle(columns: Columns) -> dict[str, Column | _Masked]:
     return {
         name: _Masked(np.asarray(c), np.ma.getmaskarray(c)) if np.ma.isMaskedArray(c) else c
         for name, c in columns.items()

@@ -10,20 +10,19 @@ from itertools import chain, islice
 from typing import Any
 
 from ..._codec.buffers import Allocate
-from ..._columns.decode.assemble import Decoded
 from ..._cores.processes import Call, Pool, WorkerDied, WorkerFailed
 from ..._cores.user_code import holds_random_state
+from ..._encoding.deferred import Decoded
 from ..._errors import TFRecordError, warn
 from ..._limits import limits
 from ..decoding import Decoding
 from ..epoch import Epoch
 from ..files.pieces import within
-from ..steps.base import Turn
+from ..steps.base import ReadContext
 from ..view import View
-from .choice import feed_for
-from .feeds import Feed
-from .job import Assignment, Job, Outcome
-from .tasks import Pace, Task, grouped
+from .feeds import Feed, feed_for
+from .job import DecodeJob, DecodeRequest, DecodeResult
+from .tasks import DecodeTask, TaskSizer, grouped
 from .workers import Workers
 
 _SPARE_TASKS = 2
@@ -34,34 +33,34 @@ _OWN_RANDOM_STATE = (
 
 
 def decode_on_workers(
-    view: View, decoding: Decoding, epoch: Epoch, turn: Turn, workers: Workers
+    view: View, decoding: Decoding, epoch: Epoch, context: ReadContext, workers: Workers
 ) -> Iterator[Decoded]:
     """Yield what `decoding` would make of the epoch's records."""
     count = epoch.cores or 1
     if holds_random_state([step.fingerprint() for step in decoding.steps]):
         warn(RuntimeWarning(_OWN_RANDOM_STATE))
-        yield from decoding.decode(view.epoch_pieces(epoch), turn)
+        yield from decoding.decode(view.epoch_pieces(epoch), context)
     elif isinstance(feed := feed_for(view, decoding, epoch, count), Feed):
-        yield from Reading(view, feed, decoding, turn, workers, count).blocks()
+        yield from ParallelRead(view, feed, decoding, context, workers, count).blocks()
     else:
-        yield from decoding.decode(feed, turn)
+        yield from decoding.decode(feed, context)
 
 
-class Reading:
-    """With a number of workers that the caller chose. What they fail at is done here."""
+class ParallelRead:
+    """One epoch on a fixed number of workers. If one fails, the parent does its task and warns."""
 
     def __init__(
         self,
         view: View,
         feed: Feed[Any],
         decoding: Decoding,
-        turn: Turn,
+        context: ReadContext,
         workers: Workers,
         count: int,
     ) -> None:
         self._feed, self._decoding, self._workers, self._count = feed, decoding, workers, count
-        self._job = Job(decoding.detached(), turn, view.files.options, limits)
-        self._pace = Pace(turn.batch_size or 1, expands=decoding.expands)
+        self._job = DecodeJob(decoding.detached(), context, view.files.options, limits)
+        self._pace = TaskSizer(context.batch_size or 1, expands=decoding.expands)
         self._pool: Pool | None = None
         self._has_warned = False
 
@@ -77,7 +76,7 @@ class Reading:
             while waiting:
                 waiting.extend(islice(started, self._count + _SPARE_TASKS - len(waiting)))
                 result, (task, _) = self._result(*waiting[0]), waiting.popleft()
-                if isinstance(result, Outcome):
+                if isinstance(result, DecodeResult):
                     if task.done < task.rows:
                         waiting.appendleft((task, self._started(task)))
                     yield from result.blocks
@@ -90,23 +89,25 @@ class Reading:
                 self._pool.executor.abandon_calls()
             raise
 
-    def _started(self, task: Task[Any]) -> Call | Exception:
-        def assignment(allocate: Allocate) -> Assignment:
-            return Assignment(task.first, task.rows, task.done, self._feed.frames(task, allocate))
+    def _started(self, task: DecodeTask[Any]) -> Call | Exception:
+        def assignment(allocate: Allocate) -> DecodeRequest:
+            return DecodeRequest(
+                task.first, task.rows, task.done, self._feed.frames(task, allocate)
+            )
 
         try:
             if self._pool is None:
-                self._pool = self._workers.pool(self._count, self._decoding.runs_users_code)
+                self._pool = self._workers.pool(self._count, self._decoding.runs_user_code)
                 self._call = self._pool.caller(self._job)
             return task.error or self._call(assignment)
         except (TFRecordError, WorkerFailed) as error:
             return error
 
-    def _result(self, task: Task[Any], call: Call | Exception) -> Outcome | Exception:
+    def _result(self, task: DecodeTask[Any], call: Call | Exception) -> DecodeResult | Exception:
         if isinstance(call, Exception):
             return call
         try:
-            outcome: Outcome = call.result()
+            outcome: DecodeResult = call.result()
             for said in outcome.warnings:
                 _warn_again(*said)
             if task.done + (rows := sum(block.rows for block in outcome.blocks)) == task.rows:
@@ -117,13 +118,13 @@ class Reading:
         self._pace.note(rows, outcome.seconds, call.result_bytes())
         return outcome
 
-    def _alone(self, task: Task[Any]) -> Iterator[Decoded]:
-        turn, pieces = self._job.turn, within(self._feed.alone(task), slice(task.done, None))
+    def _alone(self, task: DecodeTask[Any]) -> Iterator[Decoded]:
+        context, pieces = self._job.context, within(self._feed.alone(task), slice(task.done, None))
         return self._decoding.decode(
-            pieces, turn._replace(first=turn.first + task.first + task.done)
+            pieces, context._replace(first=context.first + task.first + task.done)
         )
 
-    def _made_up_for(self, task: Task[Any], failure: Exception) -> Iterator[Decoded]:
+    def _made_up_for(self, task: DecodeTask[Any], failure: Exception) -> Iterator[Decoded]:
         if isinstance(failure, WorkerDied):
             raise failure
         yield from self._alone(task)
@@ -133,13 +134,13 @@ class Reading:
             warn(RuntimeWarning(f"a worker failed, so this process did its work. {failure}"))
 
 
-class ReadingOnTrial(Reading):
-    """With workers that nobody asked for. They are given up in silence."""
+class TrialRead(ParallelRead):
+    """One epoch on the workers of `"auto"`. If one fails, they are given up without a warning."""
 
-    def _started(self, task: Task[Any]) -> Call | Exception:
+    def _started(self, task: DecodeTask[Any]) -> Call | Exception:
         return super()._started(task) if self._workers.trial.are_on else WorkerFailed()
 
-    def _made_up_for(self, task: Task[Any], failure: Exception) -> Iterator[Decoded]:
+    def _made_up_for(self, task: DecodeTask[Any], failure: Exception) -> Iterator[Decoded]:
         if self._workers.trial.are_on:
             self._workers.trial.fail(for_good=True)
         return self._alone(task)

@@ -15,12 +15,18 @@ _BLOCKS, MOST_BYTES = 4, 20 * 2**20
 _FIRST_ROWS, _MOST_GROWTH = 2**12, 16
 _SECONDS = 0.05  # Where steps are slow, so that the workers finish together.
 
-# Some records in a row: their number, how many such suit a task, and a way to take a part of them.
-Run = tuple[int, int, Callable[[slice], _Part]]
+
+@dataclass
+class Run(Generic[_Part]):
+    """Consecutive records, from which tasks are cut."""
+
+    count: int
+    rows_per_task: int
+    take: Callable[[slice], _Part]
 
 
 @dataclass
-class Task(Generic[_Part]):
+class DecodeTask(Generic[_Part]):
     first: int  # The rows of the tasks before it.
     rows: int = 0
     parts: list[_Part] = field(default_factory=list)
@@ -36,8 +42,8 @@ def task_rows(frame_bytes: float) -> int:
     return min(_BLOCKS * block_rows(frame_bytes), max(int(MOST_BYTES / frame_bytes), 1))
 
 
-class Pace:
-    """How many rows make a task. The first are small, since only results tell their size."""
+class TaskSizer:
+    """Chooses the rows in a task. It starts small, and adapts to the size and time of results."""
 
     def __init__(self, batch_size: int, *, expands: bool) -> None:
         self.batch_size, self._expands = batch_size, expands
@@ -51,22 +57,22 @@ class Pace:
         self._most = int(rows / max(load, 1 / _MOST_GROWTH))
 
 
-def grouped(runs: Iterable[Run[_Part]], pace: Pace) -> Iterator[Task[_Part]]:
-    """Only the last task may end within a batch, or have an error."""
-    task, wanted = Task[_Part](0), 0
+def grouped(runs: Iterable[Run[_Part]], pace: TaskSizer) -> Iterator[DecodeTask[_Part]]:
+    """Group runs into tasks of whole batches. Only the last may be short, or hold an error."""
+    task, wanted = DecodeTask[_Part](0), 0
     try:
-        for rows, suitable, part in runs:
+        for run in runs:
             done = 0
-            while done < rows:
+            while done < run.count:
                 # Where larger records follow, a task ends early.
                 whole = task.rows - task.rows % pace.batch_size
-                wanted = min(wanted if task.rows else 2**62, whole + pace.rows(suitable))
-                count = min(wanted - task.rows, rows - done)
-                task.parts.append(part(slice(done, done + count)))
+                wanted = min(wanted if task.rows else 2**62, whole + pace.rows(run.rows_per_task))
+                count = min(wanted - task.rows, run.count - done)
+                task.parts.append(run.take(slice(done, done + count)))
                 task.rows, done = task.rows + count, done + count
                 if task.rows == wanted:
                     yield task
-                    task = Task(task.first + task.rows)
+                    task = DecodeTask(task.first + task.rows)
     except Exception as error:
         task.error = error
     if task.rows or task.error:

@@ -1,21 +1,26 @@
-"""`Workers`: what keeps a pool of processes alive, and remembers whether they pay."""
+"""The owner of a pool of processes, and the measurement that decides whether to use it."""
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
-
-from .trial import Trial
 
 if TYPE_CHECKING:
     from ..._cores.processes import Pool
 
 _by_owner: weakref.WeakKeyDictionary[object, dict[Hashable, Workers]] = weakref.WeakKeyDictionary()
 
+_WARM_UP, _SECONDS = 0.15, 0.4  # Of reading, before a measurement and in it.
+_WORKERS_WARM_UP = 0.4  # Their first tasks are small, and have to make their shared memory.
+_BUSY = 0.15  # From this share of the time, decoding keeps the trainer waiting for the GIL.
+_GAIN = 1.05
+_PATIENCE = 4  # After each trial that fails, the next waits so many times as long.
+
 
 class Workers:
-    """It imports nothing slow until processes are wanted."""
+    """Keeps a pool alive. It imports multiprocessing only when processes are needed."""
 
     def __init__(self) -> None:
         self.trial, self._has_pools = Trial(), False
@@ -25,11 +30,11 @@ class Workers:
         """Return the same one for as long as the `owner` lives."""
         return _by_owner.setdefault(owner, {}).setdefault(purpose, Workers())
 
-    def pool(self, count: int, runs_users_code: bool = False) -> Pool:
+    def pool(self, count: int, runs_user_code: bool = False) -> Pool:
         from ..._cores.processes import pool_for
 
         self._has_pools = True
-        return pool_for(self, count, runs_users_code=runs_users_code)
+        return pool_for(self, count, runs_user_code=runs_user_code)
 
     def release(self) -> None:
         """End the processes, unless others use them too."""
@@ -37,3 +42,44 @@ class Workers:
             from ..._cores.processes import release
 
             release(self)
+
+
+class Trial:
+    """Times the reader's loop without workers and then with them, and keeps them if it is faster.
+
+    The time includes the caller's work on each batch. `are_wanted` means that they should be
+    started, and `are_on` that they get the tasks.
+    """
+
+    def __init__(self) -> None:
+        self.are_wanted = self.are_on = self._are_kept = False
+        self._pace_alone, self._pause = 0.0, _WARM_UP + _SECONDS
+        self._measure_after(_WARM_UP)
+
+    def _measure_after(self, seconds: float) -> None:
+        self._wait, self._rows, self._seconds, self._decoding = seconds, 0, 0.0, 0.0
+
+    def note(self, rows: int, seconds: float, decoding: float) -> None:
+        """Count some rows, the time that they took in all, and the CPU time of decoding them."""
+        if self._are_kept or self.are_wanted != self.are_on:
+            return
+        if self._wait > 0:
+            self._wait -= seconds
+            return
+        self._rows, self._seconds = self._rows + rows, self._seconds + seconds
+        self._decoding += decoding
+        if self._seconds < _SECONDS:
+            return
+        pace = self._rows / self._seconds
+        if not self.are_on:
+            self._pace_alone, self.are_wanted = pace, self._decoding > _BUSY * self._seconds
+            self._measure_after(_WORKERS_WARM_UP * self.are_wanted)
+        elif pace > _GAIN * self._pace_alone:
+            self._are_kept = True
+        else:
+            self.fail()
+
+    def fail(self, *, for_good: bool = False) -> None:
+        self.are_wanted = self.are_on = self._are_kept = False
+        self._pause *= math.inf if for_good else _PATIENCE
+        self._measure_after(self._pause)

@@ -1,4 +1,4 @@
-"""Run steps on a stream of decoded rows, a slab of a few megabytes at a time."""
+"""Run steps on a stream of decoded rows, a chunk of a few megabytes at a time."""
 
 from __future__ import annotations
 
@@ -7,32 +7,31 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..._columns.decode.assemble import Decoded
-from ..._columns.decode.rebatch import join_batches, take_rows
-from ..._columns.feature import Feature
-from ..._columns.forms import Columns, approximate_bytes
 from ..._cores.counting import core_count
+from ..._encoding.deferred import Decoded, finished
 from ..._errors import TFRecordError, located
-from .base import Step, Turn
+from ..._schema.column import Columns, approximate_bytes, join_batches, take_rows
+from ..._schema.feature import Feature
+from .base import ReadContext, Step
 
-_SLAB_BYTES = 2**22  # What a step that expands delivers at once, for each core.
+_CHUNK_BYTES = 2**22  # What a step that expands delivers at once, for each core.
 _ROWS_FOR_A_CORE, _LARGE_BYTES = 4, 2**24
 
 Place = Callable[[int], tuple[str | None, int | None]]
 
 
-class Placed(NamedTuple):
+class LocatedRows(NamedTuple):
     """Some rows, and a way to tell the file and record number of each."""
 
     columns: Columns
     rows: int
     place: Place
 
-    def between(self, start: int, stop: int) -> Placed:
+    def between(self, start: int, stop: int) -> LocatedRows:
         if stop - start == self.rows:
             return self
         place, columns = self.place, take_rows(self.columns, slice(start, stop))
-        return Placed(columns, stop - start, lambda row: place(start + row))
+        return LocatedRows(columns, stop - start, lambda row: place(start + row))
 
 
 class Chain:
@@ -41,68 +40,68 @@ class Chain:
     def __init__(self, steps: Iterable[tuple[Step, Mapping[str, Feature]]]) -> None:
         self._steps = list(steps)
         self._expands = any(step.expands for step, _ in self._steps)
-        self._has_users = any(step.is_users for step, _ in self._steps)
+        self._runs_user_code = any(step.runs_user_code for step, _ in self._steps)
 
-    def run(self, blocks: Iterable[Placed], turn: Turn) -> Iterator[Decoded]:
-        """Yield the results. A bad row raises in its turn, after the rows before it.
+    def run(self, blocks: Iterable[LocatedRows], context: ReadContext) -> Iterator[Decoded]:
+        """Yield the results. A bad row raises after the rows before it have been yielded.
 
-        Where steps expand, slabs are whole batches, so that their results need no further copy.
+        If a step expands its input, chunks are whole batches, so that results need no further copy.
         """
-        unit = turn.batch_size if turn.batch_size and self._expands else 1
-        count, first = unit, turn.first
-        budget = _SLAB_BYTES * (cores := turn.cores or core_count())
-        enough = unit if self._has_users else _ROWS_FOR_A_CORE * cores
+        unit = context.batch_size if context.batch_size and self._expands else 1
+        count, first = unit, context.first
+        budget = _CHUNK_BYTES * (cores := context.cores or core_count())
+        enough = unit if self._runs_user_code else _ROWS_FOR_A_CORE * cores
         upcoming = _ReadAhead(_whole_batches(blocks, unit, enough))
         for block in upcoming:
             start = 0
             while start < block.rows:
                 stop = min(start + count, block.rows) if self._expands else block.rows
-                slab = block.between(start, stop)
-                meanwhile = upcoming.read if stop == block.rows and first > turn.first else None
-                here = turn._replace(first=first, meanwhile=meanwhile)
-                result, fault = self._applied(slab, here, unit, 2 * budget)
+                chunk = block.between(start, stop)
+                prefetch = upcoming.read if stop == block.rows and first > context.first else None
+                here = context._replace(first=first, prefetch=prefetch)
+                result, fault = self._applied(chunk, here, unit, 2 * budget)
                 if result.rows:
                     yield result
                 if fault:
-                    path, record = slab.place(fault.record or 0)
+                    path, record = chunk.place(fault.record or 0)
                     fault.record = None if fault.path is None else fault.record
                     raise located(fault, path=path, record=record)
-                if self._expands and not (self._has_users and turn.batch_size):
+                if self._expands and not (self._runs_user_code and context.batch_size):
                     size = sum(map(approximate_bytes, result.columns.values()))
                     count = min(4 * count, budget * result.rows // max(size, 1))
                     count = max(count // unit, 1) * unit
                 start, first = start + result.rows, first + result.rows
 
     def _applied(
-        self, slab: Placed, turn: Turn, unit: int, room: int
+        self, chunk: LocatedRows, context: ReadContext, unit: int, room: int
     ) -> tuple[Decoded, TFRecordError | None]:
-        """Return the results for the rows that fit the room and precede any fault, and that."""
-        columns, rows, fault = slab.columns, slab.rows, None
+        """Run the steps on the first rows that fit `room`. Return the result and any error."""
+        columns, rows, fault = chunk.columns, chunk.rows, None
         may_cut = True  # Rows that are cut off come again, and a user's function gets each once.
         for step, features in self._steps:
-            may_cut &= not step.is_users
+            may_cut &= not step.runs_user_code
             fitting = step.fitting_rows(columns, room) if may_cut and rows > unit else None
             if fitting is not None and fitting < rows:
                 rows, fault = max(fitting // unit, 1) * unit, None
                 columns = take_rows(columns, slice(0, rows))
             while True:
                 try:
-                    columns = step.apply(columns, features, turn)
+                    columns = step.apply(columns, features, context)
                     break
                 except TFRecordError as error:
-                    if step.is_users or not error.record:
+                    if step.runs_user_code or not error.record:
                         return Decoded({}, 0), error
                     rows, fault = error.record, error
                     columns = take_rows(columns, slice(0, rows))
         return Decoded(columns, rows), fault
 
 
-class _ReadAhead(Iterator[Placed]):
-    """Blocks, of which the next can be read early. An error in that waits for its turn."""
+class _ReadAhead(Iterator[LocatedRows]):
+    """An iterator whose next block can be read early. An error is kept until that block is due."""
 
-    def __init__(self, blocks: Iterator[Placed]) -> None:
+    def __init__(self, blocks: Iterator[LocatedRows]) -> None:
         self._blocks = blocks
-        self._next: Placed | Exception | None = None
+        self._next: LocatedRows | Exception | None = None
 
     def read(self) -> None:
         if self._next is None:
@@ -111,19 +110,19 @@ class _ReadAhead(Iterator[Placed]):
             except Exception as error:  # StopIteration too.
                 self._next = error
 
-    def __next__(self) -> Placed:
+    def __next__(self) -> LocatedRows:
         found, self._next = self._next, None
         if isinstance(found, Exception):
             raise found
         return next(self._blocks) if found is None else found
 
 
-def _whole_batches(blocks: Iterable[Placed], size: int, enough: int) -> Iterator[Placed]:
+def _whole_batches(blocks: Iterable[LocatedRows], size: int, enough: int) -> Iterator[LocatedRows]:
     """Regroup blocks, so that only the last one ends within a batch of `size`.
 
-    If `enough` rows are large, they go ahead of their batch, rather than fill new memory.
+    Once `enough` rows of a batch take much memory, they are yielded without waiting for the rest.
     """
-    waiting: list[Placed] = []
+    waiting: list[LocatedRows] = []
     lacking = rows = held = 0
     try:
         for block in blocks:
@@ -147,7 +146,7 @@ def _whole_batches(blocks: Iterable[Placed], size: int, enough: int) -> Iterator
         yield _joined(waiting)
 
 
-def _joined(blocks: Sequence[Placed]) -> Placed:
+def _joined(blocks: Sequence[LocatedRows]) -> LocatedRows:
     firsts = [0, *accumulate(block.rows for block in blocks)]
     places = [block.place for block in blocks]
 
@@ -155,4 +154,8 @@ def _joined(blocks: Sequence[Placed]) -> Placed:
         number = bisect_right(firsts, row) - 1
         return places[number](row - firsts[number])
 
-    return Placed(join_batches([block.columns for block in blocks]), firsts[-1], place)
+    return LocatedRows(
+        join_batches([{n: finished(c) for n, c in block.columns.items()} for block in blocks]),
+        firsts[-1],
+        place,
+    )

@@ -9,8 +9,23 @@ from typing import Any
 import numpy as np
 
 from ..._codec.buffers import Array, offsets_of
-from ..._columns.decode.assemble import as_nested, finished, full_column, with_missing
-from ..._columns.feature import (
+from ..._cores.threads import for_each_number
+from ..._encoding.deferred import finished
+from ..._errors import SchemaError, TFRecordError, located
+from ..._images.encode import as_jpeg, as_png
+from ..._images.form import ImageForm
+from ..._images.search import images_in
+from ..._limits import check_limit, limits
+from ..._schema.column import (
+    Column,
+    Columns,
+    as_nested,
+    cells_of,
+    full_column,
+    object_array,
+    with_missing,
+)
+from ..._schema.feature import (
     Feature,
     fixed_shape,
     is_nested,
@@ -21,17 +36,10 @@ from ..._columns.feature import (
     with_meaning,
     without_dimensions,
 )
-from ..._columns.forms import Column, Columns, cells_of, object_array
-from ..._columns.images.encode import as_jpeg, as_png
-from ..._columns.images.form import ImageForm
-from ..._columns.images.search import images_in
-from ..._columns.meaning import ImageType
-from ..._columns.ragged import Ragged, ragged_of
-from ..._columns.to_array import to_array
-from ..._cores.threads import for_each_number
-from ..._errors import SchemaError, TFRecordError, located
-from ..._limits import check_limit, limits
-from .base import Step, Turn
+from ..._schema.meaning import ImageType
+from ..._schema.ragged import Ragged, ragged_of
+from ..._schema.to_array import to_array
+from .base import ReadContext, Step
 
 _USUAL_RATIO = 100  # The most that photographs are compressed.
 
@@ -41,7 +49,7 @@ class _ImageStep(Step):
     forms: dict[str, ImageForm]
     expands = True
 
-    def keeps_stored_form(self, names: Iterable[str]) -> bool:
+    def leaves_unchanged(self, names: Iterable[str]) -> bool:
         return self.forms.keys().isdisjoint(names)
 
     def features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
@@ -49,10 +57,12 @@ class _ImageStep(Step):
             n: self._feature(f, self.forms[n]) if n in self.forms else f for n, f in given.items()
         }
 
-    def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
+    def apply(
+        self, columns: Columns, delivered: Mapping[str, Feature], context: ReadContext
+    ) -> Columns:
         changed = dict(columns)
         for name in (name for name in self.forms if name in columns):
-            images = _Images(cells_of(finished(columns[name])), turn)
+            images = _Images(cells_of(finished(columns[name])), context)
             try:
                 changed[name] = self._column(images, self.forms[name], delivered[name])
             except TFRecordError as error:
@@ -69,7 +79,7 @@ class _ImageStep(Step):
 class DecodeImages(_ImageStep):
     def fitting_rows(self, columns: Columns, room: int) -> int | None:
         sizes = [
-            _Images(cells_of(finished(columns[name])), Turn()).pixel_bytes(form)
+            _Images(cells_of(finished(columns[name])), ReadContext()).pixel_bytes(form)
             for name, form in self.forms.items()
             if name in columns
         ]
@@ -127,8 +137,8 @@ class RecodeImages(_ImageStep):
 class _Images:
     """The images in some cells, as one list. A cell has one, a list of them, or lists of lists."""
 
-    def __init__(self, cells: list[Any], turn: Turn) -> None:
-        self.cells, self._turn = cells, turn
+    def __init__(self, cells: list[Any], context: ReadContext) -> None:
+        self.cells, self._turn = cells, context
         found = [(row, content) for row, cell in enumerate(cells) for content in images_in(cell)]
         self._rows, self.contents = [row for row, _ in found], [content for _, content in found]
 
@@ -143,7 +153,7 @@ class _Images:
         return np.bincount(rows, np.fromiter(sizes, float, len(rows)), len(self.cells))
 
     def check_size(self, form: ImageForm) -> None:
-        """Refuse a list of images that makes too much from too little. Footage does not."""
+        """Refuse a row whose images expand past the limit, and by more than photographs do."""
         if len(set(self._rows)) == len(self._rows):
             return
         sizes = self.pixel_bytes(form)
@@ -161,13 +171,13 @@ class _Images:
             except TFRecordError as error:
                 raise located(error, record=self._rows[number]) from None
 
-        for_each_number(job, len(self.contents), self._turn.meanwhile, self._turn.cores)
+        for_each_number(job, len(self.contents), self._turn.prefetch, self._turn.cores)
         return room
 
     def column(
         self, results: list[Any], feature: Feature, stack: Callable[[list[Any]], Any]
     ) -> Column:
-        """Give the results the nesting of the cells."""
+        """Build the result's column, with the same nesting as the encoded images had."""
         remaining, cells = iter(results), []
         for row, cell in enumerate(self.cells):
             if cell is None or isinstance(cell, bytes | bytearray | memoryview):

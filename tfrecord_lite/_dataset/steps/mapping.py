@@ -8,22 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..._columns.conform import conformed, exact_feature
-from ..._columns.decode.assemble import finished, slicer
-from ..._columns.decode.rebatch import join_batches
-from ..._columns.feature import (
-    Feature,
-    fixed_shape,
-    meaning_of,
-    ragged_tail,
-    without_dimensions,
-)
-from ..._columns.forms import Column, Columns, as_named_column, cells_of, named_columns, row_count
-from ..._columns.misfits import check_names
-from ..._columns.schema import Schema
+from ..._cores.pickling import Sendable
+from ..._encoding.conform import conformed, exact_feature
+from ..._encoding.deferred import finished
+from ..._encoding.schema import Schema
 from ..._errors import SchemaError, located
-from ..._pickling import Sendable
-from .base import Step, Turn
+from ..._schema.column import Column, Columns, cells_of, join_batches, row_count, slicer
+from ..._schema.errors import check_names
+from ..._schema.feature import Feature, fixed_shape, meaning_of, ragged_tail, without_dimensions
+from ..._schema.inputs import as_named_column, named_columns
+from .base import ReadContext, Step
 
 SAMPLE_ROWS = 16
 
@@ -31,7 +25,7 @@ SAMPLE_ROWS = 16
 class Map(Step):
     """`number` is its place among the steps, so that each has random values of its own."""
 
-    expands = is_users = True
+    expands = runs_user_code = True
 
     def __init__(
         self, function: Callable[..., Any], is_random: bool, reads: list[str] | None, number: int
@@ -59,11 +53,11 @@ class Map(Step):
         self._note_labels(given)
 
     def infer(self, sample: Columns, given: Mapping[str, Feature]) -> None:
-        """Find the features by trying the function. What it leaves alone keeps its own."""
+        """Infer the output features from a sample. An untouched column keeps its feature."""
         before = {name: _shapes(column) for name, column in sample.items()}
         labels = {n: copy.deepcopy(cells_of(c)) for n, c in sample.items() if _is_label(given[n])}
         old_names = {id(column): name for name, column in reversed(sample.items())}
-        for name, column in self._called(sample, Turn()).items():
+        for name, column in self._called(sample, ReadContext()).items():
             old = old_names.get(id(column))
             # It may have been changed in place.
             is_same = old is not None and _shapes(column) == before[old]
@@ -91,26 +85,30 @@ class Map(Step):
             n: without_dimensions(given[old]) for n, old in self._passed.items()
         }
 
-    def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
+    def apply(
+        self, columns: Columns, delivered: Mapping[str, Feature], context: ReadContext
+    ) -> Columns:
         batch = {name: finished(columns[name]) for name in self.reads or columns}
-        if turn.batch_size or not self.is_random:
-            return self._mapped(batch, delivered, turn)
+        if context.batch_size or not self.is_random:
+            return self._mapped(batch, delivered, context)
         # Each row is a batch, so that its values do not depend on which others are read with it.
         slicers, rows = {name: slicer(column) for name, column in batch.items()}, []
         for row in range(row_count(batch)):
             one = {name: rows_of(slice(row, row + 1)) for name, rows_of in slicers.items()}
             try:
-                rows.append(self._mapped(one, delivered, turn._replace(first=turn.first + row)))
+                rows.append(
+                    self._mapped(one, delivered, context._replace(first=context.first + row))
+                )
             except SchemaError as error:
                 raise located(error, record=row) from None
         return join_batches(rows)
 
-    def _called(self, batch: Columns, turn: Turn) -> Columns:
+    def _called(self, batch: Columns, context: ReadContext) -> Columns:
         arguments: list[Any] = [dict(batch)]
         if self.is_random:
-            place = (turn.epoch, self._number, turn.view, turn.first)
+            place = (context.epoch, self._number, context.view, context.first)
             arguments.append(
-                np.random.default_rng(np.random.SeedSequence(turn.seed, spawn_key=place))
+                np.random.default_rng(np.random.SeedSequence(context.seed, spawn_key=place))
             )
         result = self._function(*arguments)
         if not isinstance(result, Mapping) or not result:
@@ -121,8 +119,10 @@ class Map(Step):
             raise SchemaError(f"map's function returned {counts}. It must keep their number.")
         return columns
 
-    def _mapped(self, batch: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
-        result = self._called(batch, turn)
+    def _mapped(
+        self, batch: Columns, delivered: Mapping[str, Feature], context: ReadContext
+    ) -> Columns:
+        result = self._called(batch, context)
         for name in sorted(result.keys() ^ delivered.keys()):
             cause = (
                 "returned it, and the schema lacks it" if name in result else "did not return it"
@@ -141,7 +141,7 @@ class Map(Step):
 
 
 def _apart(columns: Columns) -> Columns:
-    """Copy each column that is another too, so that a change to one leaves the other alone."""
+    """Copy any column that appears under two names, so that changing one leaves the other alone."""
     names = {id(column): name for name, column in reversed(columns.items())}
     return {n: c if names[id(c)] == n else copy.deepcopy(c) for n, c in columns.items()}
 

@@ -3,5 +3,5 @@
 `folder` reads `dataset_info.json`, which lists the splits and their shards, and `features.json`.
 `nodes` brings that file's tree to one form. `leaves` walks the tree, and says how each feature is
 stored and what it is once restored. `restore` is the step that gets from one to the other.
-`_tools/export/tfds.py` goes the opposite way through the same leaves.
+`_export/tfds.py` goes the opposite way through the same leaves.
 """

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..._codec.framing import FRAME_OVERHEAD
-from ..._columns.forms import uniquely_named
+from ..._codec.frame import FRAME_OVERHEAD
 from ..._errors import DecodeError, TFRecordError, warn
+from ..._schema.inputs import uniquely_named
 from ..._storage.fs.local import Location
 from ..._storage.limited_files import check_depth, read_limited, too_deep
 from ..._storage.names import is_plain_name

@@ -22,11 +22,13 @@ import numpy as np
 
 from ..._codec.buffers import Array
 from ..._codec.tensor import little_endian_bytes
-from ..._columns.casting import DType
-from ..._columns.decode.assemble import as_nested
-from ..._columns.decode.row import decode_raw
-from ..._columns.feature import (
-    Encoding,
+from ..._encoding.values import decode_raw
+from ..._errors import DecodeError, SchemaError
+from ..._limits import check_limit, limits
+from ..._schema.casting import DType
+from ..._schema.column import as_nested
+from ..._schema.feature import (
+    EncodingName,
     Feature,
     array_dtype,
     fit_shape,
@@ -34,10 +36,8 @@ from ..._columns.feature import (
     replace,
     with_meaning,
 )
-from ..._columns.meaning import NO_MEANING, Meaning
-from ..._columns.ragged import Ragged, nest, unnest
-from ..._errors import DecodeError, SchemaError
-from ..._limits import check_limit, limits
+from ..._schema.meaning import NO_MEANING, Meaning
+from ..._schema.ragged import Ragged, nest, unnest
 from .nodes import SEQUENCES, Kind, Node, children_of, content_of, kind_of_node, shape_of_node
 
 Sizes = tuple[int | None, ...]
@@ -90,7 +90,7 @@ class Leaf:
         ):
             feature = nested_feature(self.dtype, (*[None] * len(self.lengths), *self.shape))
         elif self.is_plain:
-            encoding: Encoding = "list" if self.packing is Packing.LIST else "raw"
+            encoding: EncodingName = "list" if self.packing is Packing.LIST else "raw"
             feature = Feature(self.dtype, shape, encoding=encoding)
         else:
             # As "raw", a copy of this schema would take a zlib stream for the values.

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._columns.decode.assemble import finished, full_column
-from ..._columns.feature import Feature, array_dtype, replace
-from ..._columns.forms import Columns, cells_of
-from ..._columns.misfits import check_names
+from ..._encoding.deferred import finished
 from ..._errors import TFRecordError, located
-from ..steps.base import Step, Turn
+from ..._schema.column import Columns, cells_of, full_column
+from ..._schema.errors import check_names
+from ..._schema.feature import Feature, array_dtype, replace
+from ..steps.base import ReadContext, Step
 from .leaves import Leaf, Packing
 
 
@@ -27,7 +27,7 @@ class Restore(Step):
     def __repr__(self) -> str:
         return "TFDS"
 
-    def keeps_stored_form(self, names: Iterable[str]) -> bool:
+    def leaves_unchanged(self, names: Iterable[str]) -> bool:
         return all(self._leaves[name].is_plain for name in names if name in self._leaves)
 
     def stored_features(self) -> dict[str, Feature]:
@@ -59,7 +59,9 @@ class Restore(Step):
             if self._keys(name)[0] in given
         }
 
-    def apply(self, columns: Columns, delivered: Mapping[str, Feature], turn: Turn) -> Columns:
+    def apply(
+        self, columns: Columns, delivered: Mapping[str, Feature], context: ReadContext
+    ) -> Columns:
         restored = {}
         for name, feature in delivered.items():
             leaf = self._leaves.get(name)

@@ -146,10 +146,10 @@ class Location:
         return open(self.path, "rb", buffering=0)
 
     def expect_whole(self, file: IO[bytes]) -> None:
-        """Say that a file which was just opened is to be read through, so a store can start."""
+        """Hint that the whole file will be read, so that a store can start sending it."""
 
     def expect_parts(self, file: IO[bytes], size: int) -> None:
-        """Say that this is one of many files that are read `size` bytes at a time, and no more."""
+        """Hint that reads will be of `size` bytes, so that nothing more is read ahead."""
         if hasattr(os, "posix_fadvise"):
             with contextlib.suppress(OSError):  # It is only advice.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
@@ -260,7 +260,7 @@ def _sync(descriptor: int) -> None:
 
 
 def _when_closed(change: Callable[..., None], *paths: str) -> None:
-    """Windows changes no open file, and a virus scanner holds each new one for a moment."""
+    """Retry a change for a moment. Windows refuses one while a virus scanner has the file open."""
     if os.name != "nt":
         return change(*paths)
     for pause in _WINDOWS_PAUSES:

@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..._columns.export_note import side_arrays
-from ..._columns.feature import Feature
-from ..._columns.source.base import FileColumn, Source
-from ..._columns.source.in_memory import ColumnSource
 from ..._errors import SchemaError, TFRecordError, located, with_hint
 from ..._hints import SELECT, hint
+from ..._schema.export_note import side_arrays
+from ..._schema.feature import Feature
+from ..._source.base import FileColumn, Source
+from ..._source.in_memory import ColumnSource
 from ..._storage.fs.local import Location
 from .._common import Names, chosen
 from .restored import Restored
@@ -25,7 +25,7 @@ Opener = Callable[[], FileColumn]
 
 
 def refusal(error: TFRecordError) -> Opener:
-    """Return an opener that raises, for a column whose fault matters only if it is chosen."""
+    """Return an opener that raises, so that a bad column is an error only if it is chosen."""
 
     def refuse() -> NoReturn:
         raise error

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..._codec.buffers import Array
-from ..._columns.source.base import FileColumn
 from ..._errors import SchemaError, warn
 from ..._hints import hint, option
-from ..._storage.arrays.base import ArrayColumn
+from ..._source.base import FileColumn
+from ..._source.file_array import ArrayColumn
 from ..._storage.fs.local import Location
 
 _Attributes = Mapping[str, Any]
@@ -69,7 +69,10 @@ def warn_of(attributes: Mapping[str, _Attributes], location: Location) -> None:
 
 
 def interpreter(dataset: Any, attributes: _Attributes, apply: bool) -> _Function | None:
-    """Return a function from stored to meant values or, unless `apply`, one that only warns."""
+    """Return a function that applies NetCDF's or MATLAB's conventions.
+
+    Without `apply`, it warns.
+    """
     matlab, dtype = attributes.get("MATLAB_class"), dataset.dtype
     if apply and matlab in ("logical", "char"):
         return _matlab_text if matlab == "char" else partial(np.asarray, dtype=bool)
@@ -125,7 +128,7 @@ def _matlab_text(codes: Array) -> Array:
 
 @dataclass(frozen=True)
 class _Unpacking:
-    """A gap is a missing value where it is a record's only number, and NaN inside an array."""
+    """Undoes NetCDF's packing. A fill value becomes a missing scalar, or NaN inside an array."""
 
     scale: float
     offset: float

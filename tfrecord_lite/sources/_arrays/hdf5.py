@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._columns.export_note import NOTE_KEY, noted_feature
-from ..._columns.feature import Feature
-from ..._columns.forms import field_name
-from ..._columns.nesting.objects import fields_of
-from ..._columns.source.base import FileColumn, Source
 from ..._errors import SchemaError, located, warn
 from ..._hints import SELECT, hint
-from ..._storage.arrays.base import ArrayColumn, Field
-from ..._storage.arrays.hdf5 import Hdf5Array, open_hdf5
+from ..._schema.export_note import NOTE_KEY, noted_feature
+from ..._schema.feature import Feature
+from ..._schema.inputs import field_name
+from ..._schema.nested_objects import fields_of
+from ..._source.base import FileColumn, Source
+from ..._source.file_array import ArrayColumn, Field
+from ..._source.hdf5_array import Hdf5Array, open_hdf5
 from ..._storage.fs.local import Location, PathLike, StorageOptions
 from .._common import Choice, Names, existing_file
 from . import conventions as _conventions
@@ -184,7 +184,7 @@ class _Contents:
 
 
 def _is_hidden_by_pytables(key: str, item: Any) -> bool:
-    """Tell its indexes and its undo log."""
+    """Return True for PyTables' own indexes and undo log."""
     return key.startswith(("_i_", "_p_")) and "PYTABLES_FORMAT_VERSION" in item.file.attrs
 
 

@@ -16,13 +16,13 @@ from typing import IO, Any
 import numpy as np
 
 from ..._codec.buffers import Array, view_of
-from ..._columns.export_note import noted_feature
-from ..._columns.forms import field_name
-from ..._columns.nesting.objects import fields_of
-from ..._columns.source.base import Source
 from ..._errors import TFRecordError
 from ..._hints import hint, option
-from ..._storage.arrays.base import ArrayColumn, Field, PerThread, Scratch, StoredArray
+from ..._schema.export_note import noted_feature
+from ..._schema.inputs import field_name
+from ..._schema.nested_objects import fields_of
+from ..._source.base import Source
+from ..._source.file_array import ArrayColumn, Field, PerThread, Scratch, StoredArray
 from ..._storage.fs.local import Location, PathLike, StorageOptions, fill
 from .._common import Names, existing_file
 from .common import MOST_METADATA_BYTES, Opener, array_source, opened, plain_value, refusal

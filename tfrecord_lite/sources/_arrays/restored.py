@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..._codec.buffers import Array, offsets_of
-from ..._columns.feature import Feature, array_dtype, is_text
-from ..._columns.forms import Column, object_array
-from ..._columns.source.base import FileColumn
 from ..._errors import SchemaError
-from ..._storage.arrays.base import PerThread
+from ..._schema.column import Column, as_array, object_array
+from ..._schema.feature import Feature, array_dtype, is_text
+from ..._source.base import FileColumn
+from ..._source.file_array import PerThread
 
 _SHAPES_AT_ONCE = 2**16
 
@@ -52,8 +52,9 @@ class Restored(FileColumn):
             missing = np.asarray(self._missing[rows], bool)
             if self._shapes is not None or is_text(self.feature):
                 return [None if gone else cell for cell, gone in zip(column, missing, strict=True)]
-            mask = missing.reshape(-1, *[1] * (column.ndim - 1))
-            return np.ma.MaskedArray(column, np.broadcast_to(mask, column.shape))
+            values = as_array(column)
+            mask = missing.reshape(-1, *[1] * (values.ndim - 1))
+            return np.ma.MaskedArray(values, np.broadcast_to(mask, values.shape))
         except (ValueError, IndexError) as error:
             if type(error) not in (ValueError, IndexError):
                 raise

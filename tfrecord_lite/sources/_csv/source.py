@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..._columns.feature import Feature, array_dtype, is_text
-from ..._columns.forms import Columns
-from ..._columns.source.base import Source
-from ..._columns.source.chunks import CHUNK_BYTES
 from ..._errors import SchemaError, with_hint
 from ..._hints import hint, option
 from ..._limits import whole_number
+from ..._schema.column import Columns
+from ..._schema.feature import Feature, array_dtype, is_text
+from ..._source.base import RowInfo, Source
+from ..._source.chunks import CHUNK_BYTES
 from ..._storage.fs.local import PathLike, StorageOptions
 from .._common import Names, chosen, existing_file
 from .._text import find_encoding
@@ -137,8 +137,8 @@ class _Csv(Source):
     def names(self) -> list[str]:
         return list(self._types)
 
-    def expected_rows(self) -> int:
-        return self._rows
+    def row_info(self) -> RowInfo:
+        return RowInfo(self._rows)
 
 
 def _positions(table: Table) -> dict[str, int]:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..._codec.buffers import Array
-from ..._columns.feature import Feature
-from ..._columns.forms import Column
-from ..._columns.infer.values import UNTYPED, Profile
-from ..._columns.to_array import EXACT_IN_EVERY_FLOAT
 from ..._hints import THIS_FEATURE, Hint, cast_to, hint, option
+from ..._schema.column import Column, as_array
+from ..._schema.feature import Feature
+from ..._schema.infer import UNTYPED, Profile
+from ..._schema.to_array import EXACT_IN_EVERY_FLOAT
 from . import cells as spelled
 
 _INTEGER = re.compile(r"[-+]?\d+")
@@ -84,7 +84,7 @@ class ColumnType:
     def read(self, cells: list[str]) -> Column:
         column = self._read(cells)
         is_float = self.dtype is not None and self.dtype.kind == "f"
-        return self._with_integers(column, cells) if is_float else column
+        return self._with_integers(as_array(column), cells) if is_float else column
 
     def _with_integers(self, floats: Array, cells: list[str]) -> Column:
         """Keep large integers among floats as integers, so that any rounding of them is noticed."""

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrow.leaves import is_list
 from ..._codec.buffers import Array, offsets_of
-from ..._columns.arrow.leaves import is_list
-from ..._columns.source.chunks import MOST_CHUNK_ROWS, chunk_budget
 from ..._errors import SchemaError, TFRecordError
 from ..._extras import require
 from ..._hints import SELECT, hint
+from ..._source.chunks import MOST_CHUNK_ROWS, chunk_budget
 from ..._storage.fs.local import Location
 
 _BLIND_ROWS = 256  # Strings and lists may take far more room than their pages do.

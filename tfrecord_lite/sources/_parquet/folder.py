@@ -40,7 +40,7 @@ def _has_suffix(file: Location) -> bool:
 
 
 def _is_part(file: Location) -> bool:
-    """The suffix is enough, so that damage is noticed. Hive's parts have none."""
+    """Return True for a Parquet part, by its suffix or, as Hive's have none, by its content."""
     if _has_suffix(file) or file.name.lower().endswith(IMAGE_SUFFIXES):
         return _has_suffix(file)
     return looks_like(file.read_start(32)) == FileType.PARQUET

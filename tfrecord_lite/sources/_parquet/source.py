@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrow.leaves import ArrowLeaf
+from ..._arrow.reader import class_names_of
 from ..._codec.buffers import offsets_of
-from ..._columns.arrow.leaves import Leaf
-from ..._columns.arrow.reader import class_names_of
-from ..._columns.forms import Columns
-from ..._columns.misfits import different_classes
-from ..._columns.source.arrow import ArrowSource
-from ..._columns.source.base import Source
 from ..._errors import SchemaError, located
 from ..._hints import DROP, hint
-from ..._storage.arrays.base import PerThread
+from ..._schema.column import Columns
+from ..._schema.errors import different_classes
+from ..._source.arrow import ArrowSource
+from ..._source.base import RandomAccessSource, RowInfo, Source
+from ..._source.file_array import PerThread
 from ..._storage.fs.local import Location, PathLike, StorageOptions
 from ..._storage.fs.remote import locate
 from .._common import Choice, Names, chosen, existing_file
@@ -57,9 +57,7 @@ def parquet(
     return _Parquet(location, {"": existing_file(path, storage_options)}, Choice.of(columns))
 
 
-class _Parquet(ArrowSource):
-    length: int
-
+class _Parquet(RandomAccessSource, ArrowSource):
     def __init__(self, location: Location, parts: dict[str, Location], choice: Choice) -> None:
         self._location, self._choice, self._held = location, choice, PerThread()
         self._files = [ParquetFile(file) for file in parts.values()]
@@ -118,7 +116,7 @@ class _Parquet(ArrowSource):
                     shown = f"{list(first[name])!s:.200} and {list(own[name])!s:.200}"
                     raise located(different_classes(shown, name), path=str(file.location))
 
-    def chosen(self, leaves: list[tuple[str, Leaf]]) -> dict[str, Leaf]:
+    def chosen(self, leaves: list[tuple[str, ArrowLeaf]]) -> dict[str, ArrowLeaf]:
         return chosen(leaves, self._choice, self._location)
 
     def batches(self, columns: list[str]) -> Iterator[Any]:
@@ -157,9 +155,6 @@ class _Parquet(ArrowSource):
             cause = f"it does not fit {field.type}, which holds the other parts: {error}"
             raise SchemaError(cause, path=str(file.location), feature=field.name) from None
 
-    def chunks(self) -> Iterator[Columns]:
-        return Source.chunks(self)
-
     def read_some(self, start: int, stop: int) -> Columns:
         """Read on from the last read if possible, since a row group is read from its start."""
         if start >= stop or not self.reader.columns:
@@ -185,10 +180,11 @@ class _Parquet(ArrowSource):
         last = max(int(self._bounds.searchsorted(stop)), first + 1)
         fewer, base = copy.copy(self), int(self._bounds[first])
         fewer._files, fewer._bounds = self._files[first:last], self._bounds[first : last + 1] - base
-        return Source.part(fewer, start - base, stop - base)
+        return RandomAccessSource.part(fewer, start - base, stop - base)
 
-    def seek_rows(self) -> int:
-        return max(int(np.diff(file.bounds).max(initial=1)) for file in self._files)
+    def row_info(self) -> RowInfo:
+        groups = (int(np.diff(file.bounds).max(initial=1)) for file in self._files)
+        return RowInfo(self.length, max(groups))
 
     def fingerprint(self) -> object:
         files = self._location.for_each(lambda file: file.location.fingerprint(), self._files)

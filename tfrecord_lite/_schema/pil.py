@@ -1,0 +1,56 @@
+"""PIL images as the bytes of an image file, with no pixel changed."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Any
+
+from .._errors import SchemaError
+
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_TIFF_MODES = ("CMYK", "F", "I", "I;16B", "I;16L", "LAB", "PA", "YCbCr")
+
+
+def is_pil(value: object) -> bool:
+    """Return True for a PIL image, without importing Pillow."""
+    library = sys.modules.get("PIL.Image")
+    return library is not None and isinstance(value, library.Image)
+
+
+def encoded(image: Any) -> bytes:
+    """Return the bytes of the image's own file if it is unchanged, or else a PNG or TIFF."""
+    if content := _own_file(image):
+        return content
+    if image.mode not in (*_PNG_MODES, *_TIFF_MODES):
+        raise SchemaError(f"no image file holds the mode {image.mode}. Convert it, as to RGB.")
+    if not _has_pixels(image) and getattr(image, "fp", None) is None:
+        raise SchemaError("the image's file was closed before it was read. Call its load() first.")
+    try:
+        image.save(file := io.BytesIO(), "PNG" if image.mode in _PNG_MODES else "TIFF")
+    except (OSError, ValueError, SystemError, AssertionError, AttributeError) as error:
+        raise SchemaError(f"Pillow cannot save the image: {error!r}.") from None
+    return file.getvalue()
+
+
+def copied(image: Any) -> Any:
+    """Copy an image without decoding it, if it has not been."""
+    if _has_pixels(image):
+        return image.copy()
+    return sys.modules["PIL.Image"].open(io.BytesIO(encoded(image)))
+
+
+def _has_pixels(image: Any) -> bool:
+    return vars(image).get("_im", vars(image).get("im")) is not None  # Renamed in Pillow 11.
+
+
+def _own_file(image: Any) -> bytes | None:
+    """Read the file of an image that was only opened. Once it has pixels, they may have changed."""
+    file = getattr(image, "fp", None)
+    if file is None or getattr(file, "closed", False) or _has_pixels(image):
+        return None
+    if image.decoderconfig or getattr(image, "n_frames", 1) > 1:  # It was drafted, or is one frame.
+        return None
+    file.seek(0)
+    content: bytes = file.read()
+    return content
