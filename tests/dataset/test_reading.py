@@ -22,6 +22,7 @@ from tests.helpers import (
 )
 from tfrecord_lite import Feature
 from tfrecord_lite._codec.buffers import new_buffer
+from tfrecord_lite._dataset.files.manifest import FORMAT_VERSION
 from tfrecord_lite._schema.column import rows_of
 from tfrecord_lite._storage import frame_reader
 from tfrecord_lite.compat import train
@@ -214,7 +215,7 @@ def test_the_manifest_shows_up_bad_shards(tmp_path, sharded, fault, pattern):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda m: m.update(format_version=3), "Upgrade"),
+        (lambda m: m.update(format_version=FORMAT_VERSION + 1), "Upgrade"),
         (lambda m: m.pop("shards"), "damaged"),
         (lambda m: m["shards"][0].update(name="../outside.tfrecord"), "plain file name"),
         (lambda m: m["shards"][0].update(name="/outside"), "plain file name"),

@@ -21,6 +21,7 @@ import tfrecord_lite as tfr
 from tests.helpers import enough_examples, plain
 from tfrecord_lite import Feature, sources
 from tfrecord_lite._cli import app
+from tfrecord_lite.sources._detect import OPTIONS, SourceKind
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 
@@ -280,3 +281,8 @@ def test_any_schema_comes_back_from_a_binary_export(anew, suffix):
         ]
 
     check()
+
+
+@pytest.mark.parametrize("kind", SourceKind)
+def test_every_reader_takes_the_options_that_convert_relies_on(kind):
+    assert OPTIONS[kind] >= {"columns", "storage_options"}

@@ -1,4 +1,4 @@
-"""Permutations and splits as arithmetic on record numbers, the same on every run and machine."""
+"""Seeded shuffles and splits of record numbers. A seed gives the same result on every machine."""
 
 from __future__ import annotations
 

@@ -65,7 +65,7 @@ class View:
         return View(self.files, numbers[positions])
 
     def find(self, position: int) -> tuple[Shard, int, int]:
-        """Return a record's shard, its number there, and its position from the start."""
+        """Return a row's shard, its record number in that shard, and `position` made positive."""
         files, before = self.files, 0
         if position >= 0 and self.selection is None and not files.look_up_counts():
             for shard in files.shards:  # Those after it need not be scanned.

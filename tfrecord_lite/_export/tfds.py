@@ -136,7 +136,11 @@ def _as_json(fields: object) -> bytes:
 
 
 class _Records:
-    """Encodes chunks as TFDS stores them, and notes what only the values tell of their nodes."""
+    """Encodes chunks as TFDS stores them.
+
+    It also notes what `features.json` needs and the schema lacks: the images' headers, and which
+    features had missing values.
+    """
 
     def __init__(self, features: dict[str, Feature], original: Node | None) -> None:
         if not features or "" in features:

@@ -351,7 +351,7 @@ def _check_encoding(feature: Feature) -> None:
         raise SchemaError(f"encoding must be one of {tuple(LAYOUTS)}, not {encoding!r}.")
     layout = layout_of(feature)
     if not layout.holds_text and is_text(feature):
-        raise SchemaError(f"{feature.dtype} has no raw encoding. Use 'list' or 'tensor'.")
+        raise SchemaError(f"{feature.dtype} has no {encoding} encoding. Use 'list' or 'tensor'.")
     if not layout.is_bytes and array_dtype(feature).kind == "c":
         raise SchemaError(f"a list cannot hold {feature.dtype}. Use 'raw' or 'tensor'.")
     if not layout.keeps_shape and shape.count(None) > 1:

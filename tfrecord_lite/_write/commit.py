@@ -123,7 +123,11 @@ def reserving(output: Output) -> Iterator[Commit]:
 
 
 class Commit:
-    """What a `committing` block works with: it stages shards, and then calls `prepare`."""
+    """One write in progress, as `committing` yields it.
+
+    The caller stages shards with `shard_writer`, and then calls `prepare`. They become visible when
+    the `with` block ends.
+    """
 
     def __init__(self, output: Output) -> None:
         self.output, self.durable = output, output.fsync

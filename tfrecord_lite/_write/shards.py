@@ -92,9 +92,9 @@ class ShardWriter:
         self._name_values: dict[str, Any] = {}
 
     def write(self, frames: Spans, features: Mapping[str, Feature] | None) -> None:
-        """Write frames that lie end to end.
+        """Append adjacent frames, and start a new shard whenever one is full.
 
-        `features` decodes the first of a shard for its name.
+        `features` serve only to decode each shard's first record, for the fields in `shard_name`.
         """
         while len(frames):
             if self._open is None:
