@@ -1,4 +1,4 @@
-"""The fields of a protobuf message whose definition we do not have."""
+"""Guess the fields of a protobuf message without its `.proto` definition."""
 
 from __future__ import annotations
 

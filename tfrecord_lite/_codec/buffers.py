@@ -1,4 +1,4 @@
-"""Buffers of bytes, and loading values from many places in one at once."""
+"""Allocate padded byte buffers, and load values from many offsets in a buffer at once."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ PADDING = 128
 _HAS_NARROW_INTEGERS = np.dtype(int).itemsize < 8
 ALIGNMENT = 64
 _PAGE_BYTES, _CACHED_BYTES = 2**12, 2**17
-_FEW_LOADS = 1024  # Up to here, one slow call beats several fast ones.
+_FEW_LOADS = 1024  # Up to this many, one unaligned gather beats splicing aligned words.
 
 
 def padded_size(size: int) -> int:
@@ -98,7 +98,7 @@ def gather(data: Array, starts: Array, width: int) -> Array:
 
 def all_match(rows: Array, mask: bytes, expected: bytes) -> bool:
     """Tell whether each row of bytes has the expected bits where the mask is set."""
-    # Both are repeated, since NumPy is slow to broadcast along short rows.
+    # Tile the mask and the expected bytes, since NumPy is slow to broadcast along short rows.
     count = max(min(_CACHED_BYTES // len(mask), len(rows)), 1)
     masks, wanted = np.frombuffer(mask * count, np.uint8), expected * count
     pieces = (rows[first : first + count].ravel() for first in range(0, len(rows), count))

@@ -33,14 +33,17 @@ class _Choice:
     chosen: Array
 
     def after(self, prefixes: Array) -> _Choice:
-        """Put a prefix before each option: one for each, or one for all."""
+        """Prepend bytes to each option. `prefixes` has a row for each option, or one for all."""
         prefixes = np.broadcast_to(prefixes, (len(self.options), prefixes.shape[-1]))
         return _Choice(np.ascontiguousarray(np.hstack([prefixes, self.options])), self.chosen)
 
 
 @dataclass(eq=False, repr=False)
 class Builder:
-    """Row `i` is `sizes[i]` bytes. A part is the same bytes in every row, or differs by row."""
+    """A message for each row, as parts not yet written. Row `i` takes `sizes[i]` bytes.
+
+    A part is either `bytes`, which every row shares, or differs from row to row.
+    """
 
     sizes: Array
     parts: tuple[bytes | Spans | _Choice | _OnlyIn, ...]

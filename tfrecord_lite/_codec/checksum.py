@@ -31,9 +31,9 @@ def crc(data: Any, running: int = 0) -> int:
 
 
 def joined_crc(crcs: Sequence[int], sizes: Sequence[int]) -> int:
-    """Return the CRC of some strings end to end, from the CRC and the size of each.
+    """Return the CRC of concatenated byte strings, given the CRC and the size of each.
 
-    A CRC is linear, so what the earlier ones add to a string's is what they would add to zeros'.
+    A CRC is linear, so a prefix changes a string's CRC as it changes that of as many zero bytes.
     """
     total, zeros = 0, memoryview(bytes(max(sizes, default=0)))
     for own, size in zip(crcs, sizes, strict=True):
@@ -61,7 +61,7 @@ def masked_crcs(spans: Spans) -> Array:
     """Return the checksums of spans that lie in order."""
     items: Iterable[Buffer] = spans.views()
     if len(spans) and spans.ends[-1] - spans.starts[0] < _SHORT_SPAN * len(spans):
-        # Reading each span and then each gap takes no Python step.
+        # Read spans and gaps in turn and drop the gaps, which needs no Python loop.
         read = io.BytesIO(spans.data[spans.starts[0] : spans.ends[-1]].data).read
         sizes = np.diff(np.column_stack([spans.starts, spans.ends]).ravel())
         items = islice(map(read, sizes.tolist()), 0, None, 2)
@@ -82,7 +82,7 @@ def _length_tables() -> Array:
 def masked_length_crcs(lengths: Array) -> Array:
     """Return the header checksums for lengths under 2**32.
 
-    A CRC is linear, so bytes add up by XOR.
+    A CRC is linear, so it is the XOR of one table entry for each byte of the length.
     """
     crcs = np.full(len(lengths), crc(bytes(8)), np.uint32)
     length_bytes = lengths.astype("<u4").view(np.uint8)

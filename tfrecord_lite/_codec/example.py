@@ -47,7 +47,7 @@ READ_BYTES = either("read_records gives its bytes.", "Python's read_records give
 
 
 def join_record(context: Mapping[str, bytes], steps: Mapping[str, bytes] | None) -> bytes:
-    """Make a record of the map entries of its features, and of its feature lists if it has any."""
+    """Build a record from the encoded map entries of its features and of any feature lists."""
     record = field(FIELD_1, b"".join([context[name] for name in sorted(context, key=key_order)]))
     if steps is not None:
         record += field(FIELD_2, b"".join([steps[name] for name in sorted(steps, key=key_order)]))
@@ -226,7 +226,7 @@ def _feature_list_names(record: bytes) -> list[str]:
             return []  # Nothing follows the features.
     try:
         return list(split_record(record, sequence=True)[1])
-    except DecodeError:  # To an Example, that field is merely unknown.
+    except DecodeError:  # In an Example, field 2 is merely an unknown field.
         return []
 
 

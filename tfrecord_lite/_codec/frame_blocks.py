@@ -61,13 +61,14 @@ def build_frames(payloads: Builder) -> Spans:
 
 
 def find_frames(data: Array, start: int, stop: int) -> Spans:
-    """Return the whole frames from `start` on that end by `stop`. They are still to be checked."""
+    """Return the complete frames from `start` that end by `stop`, without verifying checksums."""
     bounds = _bounds_of_equal_frames(data, start, stop)
     if len(bounds) > 1 and bounds[1] - start < _SMALL_FRAME and stop - bounds[-1] > _WORTH_A_SEARCH:
         bounds = np.concatenate([bounds[:-1], _bounds_of_small_frames(data, int(bounds[-1]), stop)])
     position, last_start = int(bounds[-1]), stop - FRAME_OVERHEAD
     if len(bounds) > 1 and bounds[1] - start < 4 * _SMALL_FRAME:
-        data[position:stop].max(initial=0)  # Into the cache: the loop would wait on every load.
+        # Load the bytes into the CPU cache, or the loop below would stall on every header.
+        data[position:stop].max(initial=0)
     view, read_length = view_of(data), _LENGTH.unpack_from
     ends: list[int] = []
     append = ends.append
@@ -82,8 +83,9 @@ def find_frames(data: Array, start: int, stop: int) -> Spans:
 def _bounds_of_small_frames(data: Array, start: int, stop: int) -> Array:
     """Find frames under 64 KiB without a Python step for each.
 
-    Such a length ends in six zero bytes, and so in two aligned pairs of them. The places where
-    those end count as frames for as long as each starts where the one before it ends.
+    Their 8-byte length ends in six zero bytes, which include two aligned zero uint16s. The end of
+    each such run of zeros marks a candidate header. Candidates are accepted for as long as each
+    starts where the previous frame ends.
     """
     origin = start & ~1
     pairs, ends = data[origin : stop & ~1].view("<u2"), []
@@ -102,7 +104,8 @@ def _bounds_of_small_frames(data: Array, start: int, stop: int) -> Array:
         places = places[valid]
         lengths = _short_lengths(data, places)
     bounds = np.append(start, places + lengths + FRAME_OVERHEAD)
-    is_short = (data[2:].take(places) | data[3:].take(places)) == 0  # Four zeros do not show it.
+    # Four zero bytes alone do not prove that the length is under 64 KiB.
+    is_short = (data[2:].take(places) | data[3:].take(places)) == 0
     chained = (bounds[:-1] == places) & (bounds[1:] <= stop) & is_short
     return bounds if chained.all() else bounds[: chained.argmin() + 1]
 
@@ -132,7 +135,7 @@ def _bounds_of_equal_frames(data: Array, start: int, stop: int) -> Array:
 
 
 def check_frames(frames: Spans, *, payloads: bool = True) -> Array:
-    """Return which of these frames, lying end to end, pass their checksums."""
+    """Return a mask of the frames that pass their checksums. The frames must lie end to end."""
     if not len(frames) or (payloads and all(map(_all_valid, _cached_runs(frames)))):
         return np.ones(len(frames), bool)
     stored = load_words(frames.data, frames.starts - 4, "<u4")

@@ -46,7 +46,7 @@ def parse(name: str, buffer: Buffer, complaint: str, advice: Hint | None = None)
 
 @cache
 def empty_message_class() -> Any:
-    """Return a message with no fields, to which all that it parses is unknown."""
+    """Return a message class with no fields, which parses every field as an unknown field."""
     from google.protobuf import descriptor_pb2
 
     file = descriptor_pb2.FileDescriptorProto(name="empty.proto", package="tfrecord_lite")

@@ -1,4 +1,4 @@
-"""Many byte strings in one buffer, and the copies that move them all at once."""
+"""`Spans`: many byte strings in one buffer, with methods that copy them all at once."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .buffers import (
 # From this length, a Python-level copy for each span beats a gather and a scatter.
 _LONG_SPAN = 1024
 _SHORT_SPAN = 4
-_SMALL_GAP = 16  # As between the payloads of frames.
+_SMALL_GAP = 16  # The footer and header that lie between two payloads.
 _SPANS_FOR_A_CALL = 48  # A loop over this many spans costs as much as a round of NumPy calls.
 
 
@@ -68,7 +68,7 @@ class Spans:
         return lengths
 
     def views(self) -> Iterator[memoryview]:
-        """Yield a view of each span. A long list of them would keep the garbage collector busy."""
+        """Yield a view of each span. A list of them all would slow the garbage collector."""
         view = view_of(self.data)
         return (view[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True))
 
@@ -147,7 +147,10 @@ class Spans:
             self._copy_by_size(target, positions, lengths)
 
     def _copy_by_size(self, target: Array, positions: Array, lengths: Array) -> None:
-        """Copy in groups: a span of `w` to `2w - 1` bytes is its first `w` and its last `w`."""
+        """Copy spans in groups of similar length.
+
+        A span of `w` to `2w - 1` bytes is copied as its first `w` bytes and its last `w`.
+        """
         bits = np.frexp(np.minimum(lengths, _LONG_SPAN))[1]
         for size_class in (np.flatnonzero(np.bincount(bits)[1:])).tolist():
             group = np.flatnonzero(bits == size_class + 1)
@@ -163,7 +166,7 @@ class Spans:
 
 
 def in_one_buffer(runs: Sequence[Spans], allocate: Allocate) -> Spans:
-    """Copy runs of spans to a new buffer. A run with small gaps is copied whole, with them."""
+    """Copy runs of spans to a new buffer. A run with small gaps is copied whole, gaps included."""
     runs = [run if run.lie_close(_SMALL_GAP) else run.packed() for run in runs]
     extents = [run.data[run.starts[0] : run.ends[-1]] for run in runs]
     origins = offsets_of(np.array(list(map(len, extents))))

@@ -56,7 +56,7 @@ def bfloat16() -> np.dtype[Any]:
 
 
 def little_endian_bytes(array: Array) -> Array:
-    """Return the array's bytes in C order, flat, with no copy where they already lie so."""
+    """Return the array's little-endian bytes, flat and in C order, copying only if needed."""
     if array.dtype.byteorder == ">":
         array = array.astype(array.dtype.newbyteorder("<"))
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -64,7 +64,7 @@ def little_endian_bytes(array: Array) -> Array:
 
 @lru_cache(maxsize=1024)
 def tensor_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
-    """Return all of a serialized tensor that comes before its values."""
+    """Return the bytes that come before the values in a serialized tensor."""
     sizes = [bytes([VARINT_FIELD_1]) + varint(size) if size else b"" for size in shape]
     dimensions = b"".join(field(FIELD_2, size) for size in sizes)
     header = bytes([VARINT_FIELD_1, _CODES[dtype.name]]) + field(FIELD_2, dimensions)
@@ -220,7 +220,7 @@ def _typed_values(message: Any, dtype: np.dtype[Any]) -> Array:
 def _fill_out(values: Array, count: int) -> Array:
     """Repeat the last value up to `count`, as TensorFlow does.
 
-    A few bytes can ask for gigabytes.
+    The size is limited, since a tensor of a few bytes can claim a shape of gigabytes.
     """
     if len(values) >= count:
         return values[:count]

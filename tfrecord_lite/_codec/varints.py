@@ -1,4 +1,4 @@
-"""Packed varints, an array at a time.
+"""Encode and decode packed varints, a whole array at a time.
 
 A varint holds seven bits a byte, low bits first. Loaded as one little-endian word:
 
@@ -24,7 +24,7 @@ _VALUE_BITS = 0x7F7F7F7F7F7F7F7F
 _PIECE_BYTES = 2**18  # Keeps the temporaries of a long list in the processor's cache.
 _FEW_VALUES = 16  # Under this, a Python loop beats NumPy's cost for each call.
 _FEW_BYTES = 384  # The same, for decoding.
-_MANY_VALUES = 2**11  # From here, the fewest calls are no longer the quickest way.
+_MANY_VALUES = 2**11  # From this many values, `encode_lists` beats `_encode_wide`.
 _SHIFTS = 7 * np.arange(MAX_VARINT_BYTES, dtype=np.uint64)[:, None]
 # For varints of one to four bytes.
 _LIMITS = np.array([2**7, 2**14, 2**21], np.uint64)
@@ -66,7 +66,10 @@ def _squeeze(words: Array, own_bits: Array) -> Array:
 
 
 def _decode_wide(data: Array, starts: Array, sizes: Array | None = None) -> Array:
-    """Decode varints of any size, or of just these `sizes`, as int64. Bits past 64 are dropped."""
+    """Decode varints of up to ten bytes as int64, dropping the bits past 64.
+
+    If `sizes` is given, raise `NeedsSlowPath` unless the varints have those sizes.
+    """
     loaded = gather(data, starts, 16)
     low, high = loaded.view("<u8")[::2].copy(), loaded.view("<u2")[4::8].copy()
     goes_on = (low | _constant(_VALUE_BITS, low)) == _constant(-1, low)
@@ -84,7 +87,7 @@ def _decode_wide(data: Array, starts: Array, sizes: Array | None = None) -> Arra
 def _bytes_in(masks: Array) -> Array:
     """Count the bytes of each 8-byte word that have MORE set.
 
-    The product sums them in its top byte.
+    Multiplying by 0x0101... sums those bits in the top byte.
     """
     ones = _constant(0x0101010101010101, masks)
     counts: Array = (masks >> 7 & ones) * ones >> 56
@@ -97,7 +100,7 @@ def decode_single(spans: Spans) -> Array:
 
 
 def decode_short(words: Array) -> tuple[Array, Array]:
-    """Return the varint at the low end of each 4-byte word, and its size: 5 if it runs on."""
+    """Return the varint at the low end of each 4-byte word, and its size, or 5 if it is longer."""
     own_bits, ones = _own_bits(words), _constant(0x01010101, words)
     sizes: Array = words & own_bits
     sizes >>= 7
@@ -109,10 +112,10 @@ def decode_short(words: Array) -> tuple[Array, Array]:
 
 
 def count_lists(spans: Spans) -> Array:
-    """Count the varints in each packed list. Short lists are not decoded for it."""
+    """Count the varints in each packed list. Lists of up to 8 bytes need no decoding."""
     sizes = spans.lengths
     bits = sizes.astype(np.uint64) << 3
-    last_bytes = ~load_words(spans.data, spans.starts, "<u8") << 64 - bits  # At the top.
+    last_bytes = ~load_words(spans.data, spans.starts, "<u8") << 64 - bits  # Shifted to the top.
     counts, longer = _bytes_in(last_bytes), np.flatnonzero(sizes > 8)
     if ((last_bytes.view(np.int64) >= 0) & (sizes > 0) & (sizes <= 8)).any():
         raise NeedsSlowPath
@@ -147,12 +150,12 @@ def decode_lists(spans: Spans) -> tuple[Array, Array]:
 
 
 def _first_bytes(lists: Spans, size: int) -> Array:
-    """Return which bytes start a varint. Those between the lists start none."""
+    """Return a mask of the bytes that start a varint. It is False in the gaps between lists."""
     is_first = np.zeros(size + 1, bool)
     np.less(lists.data[:size], MORE, out=is_first[1:])
     filled = lists[np.flatnonzero(lists.lengths)]
     if not is_first[filled.ends].all():
-        raise NeedsSlowPath  # Its last varint would run on past its end.
+        raise NeedsSlowPath  # A list's last varint runs past the list's end.
     gaps = lists.starts[1:] - lists.ends[:-1]
     zeros = Spans(np.zeros(gaps.max(initial=0), np.uint8), np.zeros_like(gaps), gaps)
     zeros.copy_to(is_first.view(np.uint8), lists.ends[:-1])
@@ -162,7 +165,7 @@ def _first_bytes(lists: Spans, size: int) -> Array:
 
 def _decode_piece(data: Array, start: int, stop: int, starts: Array) -> Array:
     if stop - start <= 4 * len(starts):
-        # Nearly every byte is wanted, so it is cheaper to widen them all than to splice words.
+        # The varints are dense, so copying a word at every byte is cheaper than `load_words`.
         words = at_every_byte(data, "<u4")[start:stop].copy().take(starts)
         if (words | _constant(_VALUE_BITS, words)).max() != _constant(-1, words):
             return _squeeze(words, _own_bits(words))
@@ -194,7 +197,8 @@ def _encode_run(values: Array, longest: int, target: Array) -> Array:
     for byte in range(1, longest):
         sizes += narrow >= _constant(1 << 7 * byte, narrow)
     offsets = offsets_of(sizes)
-    # High bytes go first: those that a short varint lacks land on a later one, and are replaced.
+    # Write high bytes first. A short varint's surplus bytes land on later varints, which then
+    # overwrite them.
     for byte in reversed(range(longest)):
         group = (narrow >> 7 * byte).astype(np.uint8)
         group &= LOW_BITS
@@ -242,7 +246,7 @@ def encode_list(values: Array) -> bytes:
 
 
 def _encode_narrow(values: Array) -> bytes:
-    """Make each varint in a word, and drop the bytes that it does not use."""
+    """Build each varint in a uint32, and drop its unused bytes. Values must be under 2**28."""
     words = values.astype("<u4")
     words += (words >> 14) * (2**16 - 2**14)
     words += words & 0x3F803F80

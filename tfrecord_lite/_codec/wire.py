@@ -19,7 +19,7 @@ from .buffers import Buffer
 FIELD_1 = 0x0A
 FIELD_2 = 0x12
 
-# A Feature's kind is the tag of its list. The other two never appear on the wire.
+# A Feature's kind is the tag of its list. NO_KIND and STEPS never appear on the wire.
 BYTES, FLOATS, INTS = 0x0A, 0x12, 0x1A
 NO_KIND, STEPS = 0x00, 0x01
 KIND_NAMES = {
@@ -34,7 +34,8 @@ LOW_BITS = 0x7F
 MAX_VARINT_BYTES = 10
 MAX_LENGTH_BYTES = 5
 
-# In a map entry under 128 bytes: where the key's length is, and the other bytes before the values.
+# For a map entry under 128 bytes: the offset of the key's length, and the number of tag and length
+# bytes before the values.
 KEY_LENGTH_AT, TAGS_AND_LENGTHS = 3, 10
 
 _UINT64 = 2**64 - 1
@@ -95,5 +96,5 @@ def read_repeated(data: Buffer, position: int, limit: int) -> list[tuple[int, in
 
 
 def key_order(name: str) -> bytes:
-    """Sort as deterministic protobuf does: bytewise, but a prefix after its extensions."""
+    """Return the sort key of deterministic protobuf: bytewise, but "ab" sorts before "a"."""
     return name.encode() + b"\xff"

@@ -15,7 +15,7 @@ _USUAL_LOCAL_RANKS = 8
 
 
 def core_count() -> int:
-    """Count this process's cores. A cluster's job gets some of a node's, and loaders share them."""
+    """Count the cores that CPU affinity and quota allow, divided among any DataLoader workers."""
     loading = sys.modules.get("torch.utils.data")
     worker = loading and loading.get_worker_info()
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -23,7 +23,7 @@ def core_count() -> int:
 
 
 def cores_for_workers(world_size: int) -> int:
-    """Count a rank's share of its host's cores, less one for the trainer where there are three.
+    """Count a rank's share of its host's cores. From a share of three, leave one for the trainer.
 
     If no launcher says how many ranks the host has, up to eight are taken to be on it.
     """

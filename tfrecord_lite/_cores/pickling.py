@@ -23,7 +23,8 @@ class Sendable:
         try:
             return pickle.loads, (cloudpickle.dumps(self._value),)
         except Exception as error:
-            # A script's function may use an open file, which a worker's own import opens again.
+            # Pickle by name instead: a script's function may use an open file, which a worker
+            # reopens when it imports the script.
             with contextlib.suppress(Exception):
                 return pickle.loads, (pickle.dumps(self._value),)
             raise TypeError(
@@ -33,14 +34,14 @@ class Sendable:
 
 
 class SendableError(Exception):
-    """Carries a worker's error, whose class may be a script's own. It loads as that error."""
+    """Wraps a worker's error, whose class a script may define, and unpickles as that error."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sendable(self.args[0], "an error").__reduce__()
 
 
 def is_sendable(function: Callable[..., Any]) -> bool:
-    """Tell whether a new interpreter could load it without importing the script."""
+    """Tell whether a new interpreter could load the function without importing the script."""
     import cloudpickle
 
     try:

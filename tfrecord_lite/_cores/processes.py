@@ -1,4 +1,4 @@
-"""Worker processes that outlive an epoch: the standard library's pool, with values in segments."""
+"""A process pool that outlives an epoch, and passes arguments and results in shared memory."""
 
 from __future__ import annotations
 
@@ -34,7 +34,8 @@ WorkerFunction = Callable[
 
 _DIED = "a worker process has died. The system may have killed it for lack of memory."
 _JOBS_KEPT = _SPARE_SEGMENTS = 4
-_POOLS_HELD = 3  # By one owner, as for training, validation and test with their own `workers`.
+# Pools for each owner, since training, validation and test may differ in `workers`.
+_POOLS_HELD = 3
 _BEFORE_QUEUES_CLOSE = 20  # A priority among multiprocessing's finalizers.
 
 _starting = threading.RLock()
@@ -128,7 +129,8 @@ class Pool:
                 argument = _send(self._arguments, make_argument)
             except OSError as error:
                 raise WorkerFailed(str(error)) from None
-            with self._sending:  # So a later call never has an earlier list of the segments.
+            # So that no call carries an older list of live segments than the call before it.
+            with self._sending:
                 return self._start(key, sent, argument)
 
         key = uuid.uuid4()
@@ -171,10 +173,10 @@ def _close(executor: Executor, stocks: Collection[SegmentPool]) -> None:
 def _run(
     key: uuid.UUID, job: PackedValue, argument: PackedValue, room: Destination, live: list[str]
 ) -> PackedValue | str:
-    """Run a call in a worker.
+    """Run a call in a worker. Return where the result is packed, or an error message.
 
-    The reply through the pipe is short, since a worker that is killed amid a long one would hang
-    the pool.
+    The reply through the pipe is short, since a worker killed during a long one would hang the
+    pool.
     """
     unmap_all_but(live)
     try:

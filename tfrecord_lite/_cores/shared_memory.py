@@ -1,4 +1,4 @@
-"""Values that go to another process through shared memory, and whose arrays are used in place.
+"""Pass values to another process through shared memory, where their arrays are used in place.
 
 A value is pickled into a segment, with its arrays out of band, and only the segment's name goes
 through the pipe. A segment is used again once nothing refers to its arrays. The parent names every
@@ -25,25 +25,26 @@ from .._codec.buffers import ALIGNMENT, Array, new_buffer, padded_size
 
 _LINUX_FOLDER = "/dev/shm"
 _SPARE_BYTES = 2**16
-_MOST_KEPT = 8  # Each segment that a caller keeps holds an open file, and Docker's room is small.
+# Each segment that a caller keeps holds an open file, and Docker's /dev/shm is small.
+_MOST_KEPT = 8
 # A mapping holds two open files. On Windows it holds none, and a segment lasts only while mapped.
 _MOST_MAPPED = sys.maxsize if os.name == "nt" else 40
 
-_mapped: dict[str, _Mapping] = {}  # The one that was last used comes last.
+_mapped: dict[str, _Mapping] = {}  # Least recently used first.
 _forks: list[None] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lambda: _forks.append(None))
 
 
 class Destination(NamedTuple):
-    """Where to pack a value: a free segment, if any, or else a new one of this name."""
+    """Where to pack a value: the free `segment` if it fits, or else a new one named `spare`."""
 
     segment: str | None
     spare: str
 
 
 class PackedValue(NamedTuple):
-    """A packed value's segment, and where the offsets of its buffers lie in that."""
+    """A packed value's segment, and the byte range there of the table of its buffers' offsets."""
 
     segment: str
     start: int
@@ -85,7 +86,8 @@ def _created(name: str, size: int) -> SharedMemory:
 
 def _make(name: str, size: int) -> None:
     _mapped[name] = _Mapping(_created(name, size))
-    if sys.platform == "linux":  # There a lack of room would later kill us, with SIGBUS.
+    # Reserve the pages now, or a full /dev/shm would kill us later with SIGBUS.
+    if sys.platform == "linux":
         try:
             with open(f"{_LINUX_FOLDER}/{name}", "r+b") as file:
                 os.posix_fallocate(file.fileno(), 0, size)
@@ -109,7 +111,7 @@ class Packer:
         self._bytes = bytes_of(room.segment) if room.segment else np.empty(0, np.uint8)
 
     def allocate(self, size: int) -> Array:
-        """Do as `new_buffer`. An array that is made in this buffer needs no copy to be packed."""
+        """Like `new_buffer`, but in the segment if there is room, so that `pack` need not copy."""
         start, stop = self._used, self._used + padded_size(size)
         self._used = stop + -stop % ALIGNMENT
         return self._bytes[start:stop] if stop <= len(self._bytes) else new_buffer(size)
@@ -145,7 +147,7 @@ class Packer:
 
 
 def unpacked(data: Array, packed: PackedValue) -> Any:
-    """Load the value from its segment's bytes. Its arrays are views of them."""
+    """Unpickle a value from its segment's bytes, `data`. The value's arrays are views of `data`."""
     starts, stops = data[packed.start : packed.stop].view(np.int64).reshape(2, -1).tolist()
     rest, *buffers = (data[start:stop] for start, stop in zip(starts, stops, strict=True))
     return pickle.loads(rest.data, buffers=buffers)
@@ -179,10 +181,7 @@ class SegmentPool:
 
 
 class Lease:
-    """A segment borrowed from a pool.
-
-    It goes back once the lease and all its arrays are dropped.
-    """
+    """A segment borrowed from a pool, and returned once the lease and its arrays are dropped."""
 
     def __init__(self, stock: SegmentPool) -> None:
         self._stock, self._forks = stock, len(_forks)
@@ -194,8 +193,9 @@ class Lease:
         self.room = Destination(self._segment.name if self._segment else None, spare.name)
 
     def __del__(self, forks: list[None] = _forks) -> None:  # Globals may be gone at exit.
-        is_private = self._forks == len(forks)  # A child that was forked has its arrays too.
-        # If the garbage collector has found it with this loan, it is removed already.
+        # After a fork, the child may still use the segment's arrays.
+        is_private = self._forks == len(forks)
+        # If the segment was garbage-collected along with this lease, it is already unlinked.
         if self._segment and is_private and self._segment.name in self._stock.segments:
             self._stock.free.append(self._segment)
 
@@ -203,7 +203,8 @@ class Lease:
         """Keep the segment that the value was packed into, and give up the other."""
         if packed.segment == self.room.spare:
             self._segment = self._spare
-            if os.name == "nt":  # There it would go when the worker that made it lets go.
+            # Map it now: Windows frees a segment once the worker that made it unmaps it.
+            if os.name == "nt":
                 bytes_of(packed.segment)
         self._spare = None
 

@@ -39,7 +39,7 @@ class Executor:
         self._context, self._process = _Context(inherits), os.getpid()
         self._pool = ProcessPoolExecutor(count, cast(Any, self._context), _start_worker, (prepare,))
         self._unfinished: set[Future[Any]] = set()
-        # All start now, and the last call has the pool watch them.
+        # A call for each worker starts them all now. One more has the pool watch them all.
         self._first_calls = [self.submit(int) for _ in range(count + 1)]
         _executors.add(self)
 
@@ -60,7 +60,7 @@ class Executor:
         return self._context.are_killed or (future.done() and future.exception() is not None)
 
     def abandon_calls(self) -> None:
-        """Kill the processes, unless they finish in a moment. One may be stuck for ever."""
+        """Kill the workers unless their calls finish in a moment, since a call may never return."""
         if self._process == os.getpid() and wait(self._unfinished.copy(), _GRACE_SECONDS).not_done:
             self._context.kill_all()
 
@@ -150,7 +150,7 @@ class _Context:
 
 
 def _end_with_parent() -> None:
-    """Have this worker end when its parent does. Otherwise it outlives one that is killed."""
+    """Exit this worker when its parent ends. Otherwise it would outlive a parent that is killed."""
 
     def wait() -> None:
         parent = multiprocessing.parent_process()

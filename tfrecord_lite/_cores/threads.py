@@ -1,4 +1,4 @@
-"""Threads that work ahead in a stream, or share one loop."""
+"""Threads that prefetch from an iterator, or run the iterations of a loop in parallel."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .counting import core_count
 
 _Item = TypeVar("_Item")
 
-# What waits for the reader: little of its present stream, and the start of each that follows.
+# The bytes to prefetch from the stream that is being consumed, and from each later stream.
 _PRESENT_BYTES, _LATER_BYTES = 2**23, 2**26
 
 
@@ -25,10 +25,10 @@ def for_each_number(
     prefetch: Callable[[], object] | None = None,
     threads: int | None = None,
 ) -> None:
-    """Call `job` with each number below `count`, on threads. Raise the lowest number's error.
+    """Call `job` with each number below `count`, on threads.
 
-    By default there are as many `threads` as cores. If there are several, the calling thread first
-    runs `prefetch`, and then joins in.
+    If calls fail, raise the error of the lowest number. By default there are as many `threads` as
+    cores. If there are several, the calling thread first runs `prefetch`, and then joins in.
     """
     numbers = iter(range(count))  # Shared, so that a thread with small jobs takes more of them.
     failures: dict[int, Exception] = {}
@@ -59,7 +59,7 @@ def for_each_number(
 def chained_ahead(
     streams: Iterable[Iterator[_Item]], count: int, size_of: Callable[[_Item], int]
 ) -> Generator[_Item]:
-    """Do as `itertools.chain`, with `count` streams being read ahead. Errors keep their order."""
+    """Chain the streams, prefetching up to `count` of them on threads. Errors keep their order."""
     started = (Prefetcher(stream, 1, _LATER_BYTES, size_of) for stream in streams)
     running: deque[Prefetcher[_Item]] = deque()
     try:
@@ -85,8 +85,8 @@ def one_ahead(stream: Iterator[_Item]) -> Generator[_Item]:
 class Prefetcher(Generic[_Item]):
     """Reads a stream ahead on a thread. An error is raised after the items before it.
 
-    It keeps `count` items ready, or more until their sizes fill `room`. The thread then sleeps
-    until half of that is used, since each waking takes the GIL from the reader.
+    It keeps `count` items ready, or more until their sizes add up to `room`. The thread then sleeps
+    until half of `room` is free, since each wake-up takes the GIL from the consumer.
     """
 
     def __init__(
@@ -100,7 +100,8 @@ class Prefetcher(Generic[_Item]):
         self._ready: deque[tuple[_Item, int]] = deque()
         self._held, self._changed = 0, threading.Condition()
         self._is_over, self._process = False, os.getpid()
-        self._errors: list[BaseException] = []  # No name holds it, or it would keep its frames.
+        # Popped when raised, since a reference to the error would keep its stack frames alive.
+        self._errors: list[BaseException] = []
         # A daemon, since a reader may still hold the stream when the program ends.
         run = contextvars.copy_context().run  # NumPy keeps its `errstate` there.
         self.thread = threading.Thread(target=run, args=[self._work, stream], daemon=True)
@@ -162,7 +163,8 @@ def stop(running: Iterable[Prefetcher[_Item]], seconds: float | None = None) -> 
     for each in alive:
         each.cancel()
     for each in alive:
-        if each.thread is not threading.current_thread():  # As for the garbage collector.
+        # The garbage collector may call this on the prefetching thread itself.
+        if each.thread is not threading.current_thread():
             each.thread.join(seconds)
 
 

@@ -25,10 +25,11 @@ class KnownCode:
         self._modules: dict[str, list[object]] = {}
 
     def has_changed(self) -> bool:
-        """Compare the modules with those at earlier calls.
+        """Tell whether the working directory, `sys.path` or a user's module has changed.
 
-        A reload gives a module a new spec, and a notebook may instead patch its functions. A file
-        that was only edited does not count: the caller still runs the old code too.
+        Each module is compared with its state at the first call that saw it. A reload gives a
+        module a new spec, and a notebook may instead patch its functions. A file that was only
+        edited does not count: the caller still runs the old code too.
         """
         has_changed = self._places != [os.getcwd(), *sys.path]
         for name, module in sys.modules.copy().items():

@@ -1,4 +1,4 @@
-"""An `Epoch`'s batches: its records, decoded here or on workers, and grouped."""
+"""Decode an `Epoch`'s records, in this process or on workers, and group them into batches."""
 
 from __future__ import annotations
 

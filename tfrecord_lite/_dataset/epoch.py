@@ -1,8 +1,8 @@
 """`Epoch`: which records one pass delivers, in which order and in which batches.
 
 `batches`, `Loader`, `to_dataset` and `BatchDataset` each make one, and pass it down as it is.
-Positions here count from the start of the epoch's order. A rank has a run of them, and a part a run
-of its rank's.
+A *position* is an index into the epoch's order of records. Each rank gets a contiguous range of
+positions. Each *part*, which is one of a rank's DataLoader workers, gets a slice of that range.
 """
 
 from __future__ import annotations
@@ -68,7 +68,7 @@ class Epoch:
 
     @property
     def cores(self) -> int | None:
-        """How many cores it was given. With None, it may use all."""
+        """The number given as `workers`, or None if there is none and all cores may be used."""
         return None if isinstance(self.workers, str) else self.workers
 
     @property
@@ -101,7 +101,7 @@ class Epoch:
         return range(rows.start, self.share(total).stop if is_last else rows.stop)
 
     def rows(self, count: Callable[[], int]) -> slice:
-        """Return the positions to read. Unless it is divided, the records are not counted."""
+        """Return the positions to read. `count` is called only if the epoch `is_divided`."""
         rows = slice(self.start * self.size, None if self.stop is None else self.stop * self.size)
         if not self.is_divided:
             return rows
@@ -120,6 +120,7 @@ def saved_position(state: Mapping[str, Any]) -> tuple[int, int]:
 def check_settings(state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
     for key, value in settings.items():
         if state.get(key) != value:
-            cause = _CAUSES.get(key.rstrip("_0123456789"), "")  # A mix numbers its datasets.
+            # In a mix, each key ends with its dataset's number.
+            cause = _CAUSES.get(key.rstrip("_0123456789"), "")
             found = f"this state has {key}={state.get(key)!r}, and here it is {value!r}"
             raise ValueError(f"{found}: {cause}" if cause else found)

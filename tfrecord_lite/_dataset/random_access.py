@@ -70,13 +70,13 @@ def windows(files: ShardSet, selection: Selection, size: int) -> Iterator[Array]
 
 
 def window_records(files: ShardSet) -> int:
-    """Return how many records one window holds, from whichever shards they are."""
+    """Return how many records fit in a window, even from the shard with the largest records."""
     largest = int(files.frame_sizes.max(initial=0)) + _BOOKKEEPING_BYTES
     return min(limits.window_bytes // largest, 2**_POSITION_BITS)
 
 
 def is_swept(files: ShardSet) -> bool:
-    """Return True if records are so small that reading through is cheaper than seeking to each."""
+    """True if reading through beats seeking: for remote or compressed files, or small records."""
     return files.is_remote or files.is_compressed or bool(files.frame_sizes.min() < _SMALL_FRAME)
 
 
@@ -91,7 +91,7 @@ def window_bytes(files: ShardSet, selection: Selection) -> int:
 
 
 def in_file_order(numbers: Array) -> tuple[Array, Array | None]:
-    """Sort a window's numbers. Also return where each one went, unless none has moved."""
+    """Sort a window's numbers. Also return the indexes that undo the sort, or None if sorted."""
     if (np.diff(numbers) >= 0).all():
         return numbers, None
     # Sorting a number with its position is three times as fast as argsort.
@@ -102,7 +102,10 @@ def in_file_order(numbers: Array) -> tuple[Array, Array | None]:
 
 
 def are_valid(frames: Spans, options: ReadOptions) -> Array:
-    """Check a whole window at once, since each shard may give it only a record or two."""
+    """Return a mask of the valid frames.
+
+    It takes a whole window at once, since each shard may add only a record or two.
+    """
     valid: Array = (
         gather(frames.data, frames.starts - HEADER_BYTES, 8).view("<i8") == frames.lengths
     )
@@ -121,7 +124,7 @@ class _Cursor:
         self._inflated: dict[int, list[Block]] = {}  # Members, by number.
 
     def block_with(self, records: Array) -> Block:
-        """Return the block of the first of these sorted records. The rest are wanted next."""
+        """Return the block that holds `records[0]`. The other sorted `records` guide prefetch."""
         members, block, record = self._members, self.block, int(records[0])
         if block and block.record <= record < block.record + len(block.frames):
             return block
@@ -139,7 +142,8 @@ class _Cursor:
         index = int(members.record_bounds.searchsorted(records[0], "right")) - 1
         if index not in self._inflated:
             shard, options, wanted = self.shard, self._options, [index]
-            if shard.location.is_remote or self._threads > 1:  # Their requests wait together too.
+            # Fetch and inflate several members at once, which also overlaps their requests.
+            if shard.location.is_remote or self._threads > 1:
                 numbers = members.record_bounds.searchsorted(records, "right") - 1
                 count = _MEMBERS_AT_ONCE if shard.location.is_remote else 4 * self._threads
                 wanted = np.unique(numbers)[: min(count, _MEMBERS_AT_ONCE)].tolist()
@@ -164,9 +168,9 @@ def _unless_damage(item: Block | Damage) -> Block:
 
 
 def _numbered_blocks(shard: Shard, options: ReadOptions) -> Iterator[Block]:
-    """Yield blocks, numbering only sound records.
+    """Yield blocks, numbering only the valid records.
 
-    Skipped damage was reported when they were counted.
+    Skipped damage is not reported again: counting the records has reported it.
     """
     record = 0
     shard.open_confirmed(options).close()
@@ -197,7 +201,7 @@ class _Gathered:
 
 
 class RandomReader:
-    """One pass over `count` records. It keeps its place in a compressed stream between windows."""
+    """Reads `count` records by number, and keeps its place in compressed files between windows."""
 
     def __init__(self, files: ShardSet, count: int, threads: int | None = 1) -> None:
         self._files, self._options, self.tally = files, files.options, Tally(files, count)
@@ -246,7 +250,7 @@ class RandomReader:
         frames = frame_blocks.frames_between(
             gathered.data, offsets_of(np.concatenate(gathered.sizes))
         )
-        # Those from a compressed stream are checked already.
+        # Frames from a compressed file were checked as they were inflated.
         if not all(files.contents[index].compression for index, _ in wanted):
             valid = are_valid(frames, self._options)
             if not valid.all():
@@ -314,7 +318,7 @@ def read_plain_record(shard: Shard, record: int, options: ReadOptions) -> bytes:
 
 
 class RecordCache:
-    """Reads single records, and keeps the last inflated block for those that lie near."""
+    """Reads single records, and caches the last inflated block for reads of nearby records."""
 
     def __init__(self) -> None:
         self._last: tuple[Shard, Block] | None = None

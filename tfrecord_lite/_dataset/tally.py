@@ -33,7 +33,7 @@ class Tally:
         )
 
     def add(self, wanted: Sequence[tuple[int, Array | range]], footers: Array) -> None:
-        """Note the footers of these shards' records, one shard after another."""
+        """Store the `footers` of the `wanted` records, which are (shard, record numbers) pairs."""
         done = 0
         for index, records in wanted:
             if self.needs(index):
@@ -51,9 +51,9 @@ class Tally:
             self._complete.append((index, self._footers.pop(index)))
 
     def check_complete(self) -> None:
-        """Verify the shards that are complete.
+        """Verify the checksum of each shard whose records have all been read.
 
-        One that fails is kept, so that a retry fails too.
+        A shard that fails stays in the list, so that a retry fails too.
         """
         while self._complete:
             index, footers = self._complete[-1]
@@ -62,7 +62,7 @@ class Tally:
 
 
 class BlockTally:
-    """Does as `Tally` for a pass by blocks, with one checksum for each block."""
+    """Verifies shards as `Tally` does, but for a block shuffle, keeping one CRC for each block."""
 
     def __init__(self, files: ShardSet, blocks: BlockMap) -> None:
         self._files, self._blocks = files, blocks

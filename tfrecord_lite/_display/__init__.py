@@ -1,5 +1,5 @@
-"""Values for people to look at.
+"""Format values for display, for the command line, `preview` and notebooks.
 
-`printable` turns them into JSON and into short, harmless text. `pictures` turns those that are
-images or fields into PIL images. The command line, `preview` and a notebook's view all use them.
+`printable` turns values into JSON and into short, escaped text. `pictures` turns images and numeric
+grids into PIL images. `notebook` uses both to show a dataset as HTML.
 """

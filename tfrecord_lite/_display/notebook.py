@@ -26,7 +26,7 @@ _ROWS, _MOST_FEATURES, _THUMBNAIL, _FRAMES = 3, 100, 64, 3
 def as_html(
     facts: list[str], schema: Callable[[], Mapping[str, Feature]], rows: Iterable[Row]
 ) -> str:
-    """Show the facts, and the first rows or else why they cannot be read."""
+    """Return HTML with the `facts` and a table of the first rows, or their read error."""
     try:
         table = _table(schema(), list(islice(rows, _ROWS)))
     except (TFRecordError, OSError, ImportError) as error:

@@ -1,4 +1,4 @@
-"""Encoded images and arrays of numbers as pictures."""
+"""Render encoded images and numeric arrays as PIL images."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .._schema.casting import kind_of
 from .._schema.meaning import Meaning
 from .._schema.ragged import innermost
 
-_NAN_COLOR = (255, 0, 255)  # In no part of the ramp.
+_NAN_COLOR = (255, 0, 255)  # Magenta, which `_RAMP` does not contain.
 # Dark blue to yellow, ever lighter, so that it also reads in grey and with colour blindness.
 _RAMP = np.array([(10, 20, 70), (30, 90, 140), (40, 160, 140), (150, 210, 80), (255, 245, 130)])
 
@@ -39,7 +39,7 @@ def is_picture(value: Any) -> bool:
 
 
 def frames_in(value: Any) -> Any:
-    """Return the pictures in a list of them, such as a video or an episode, or else nothing."""
+    """Return the frames of a sequence of pictures, such as a video, or () for any other value."""
     value = innermost(value)
     if not isinstance(value, np.ndarray) or not value.ndim or not len(value):
         return ()

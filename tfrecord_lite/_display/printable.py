@@ -1,4 +1,4 @@
-"""Values as JSON, and text that cannot steer a terminal."""
+"""Convert values for JSON, shorten them, and escape control characters for a terminal."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def harmless(text: str) -> str:
-    """Escape whatever does not print, in JSON's way, so that JSON stays JSON."""
+    """Replace unprintable characters with JSON escapes, so that JSON text stays valid."""
     if text.isprintable():
         return text
     return "".join(
@@ -27,9 +27,9 @@ def harmless(text: str) -> str:
 
 
 def jsonable(value: Any) -> Any:
-    """Convert for JSON.
+    """Convert a value to types that JSON can hold.
 
-    Bytes that are no text become `{"base64": ...}`, and NaN and infinity strings.
+    Bytes that are not UTF-8 become `{"base64": ...}`. NaN and infinities become strings.
     """
     if isinstance(value, dict):
         return {name: jsonable(item) for name, item in value.items()}

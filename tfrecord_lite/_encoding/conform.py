@@ -1,4 +1,4 @@
-"""Columns that users make, brought to the form that a batch has for their feature."""
+"""Convert a user's column to the form that the decoder gives for its feature."""
 
 from __future__ import annotations
 
@@ -55,8 +55,8 @@ def conformed(name: str, feature: Feature, column: Any) -> Column:
         values, shape = (column.values, ragged_tail) if is_ragged else (column, fixed_shape)
         wanted = (array_dtype(feature), shape(feature))
         if type(values) is np.ndarray and (values.dtype, values.shape[1:]) == wanted:
-            values = values.copy()  # It may be a buffer that is filled again, or a reversed view.
+            values = values.copy()  # The user may refill this buffer, or it may be a reversed view.
             return Ragged(values, column.row_splits.copy()) if is_ragged else values
-    # Writing and reading have all the rules for types, shapes and missing values.
+    # Encode and decode the column, which applies every rule for types, shapes and missing values.
     schema = Schema({name: without_dimensions(feature)})
     return schema.decode_batch(schema.encode_batch({name: column}))[name]

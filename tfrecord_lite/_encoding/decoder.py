@@ -55,10 +55,10 @@ from .row_decoder import OtherKeys, RowDecoder, in_decoding_order, resolve_names
 from .template import Template
 from .values import from_stored
 
-_FEW_RECORDS = 6  # Up to here, the row decoder is the faster one.
-_RETRY_EVERY = 8  # Trying the same order in vain can cost a tenth of a block's time.
+_FEW_RECORDS = 6  # Up to this many, the row decoder is faster.
+_RETRY_EVERY = 8  # In blocks. A failed try of path 2 can cost a tenth of a block's time.
 _CELLS_AT_ONCE = 2**15  # Columns of one type are decoded together, up to this many values.
-_BLOCK_BYTES = 2**25  # The most for a block's table and columns, which may exceed its records.
+_BLOCK_BYTES = 2**25  # Caps a block's table and columns, which may be larger than its records.
 _CELL_BYTES = 20  # Of one cell of that table.
 
 
@@ -83,11 +83,11 @@ class Decoder:
             alike.setdefault(feature, []).append(name)
         self._alike = list(alike.items())
         self._rows = RowDecoder(self._features, other_keys)
-        # Alike features are neighbours in the table.
+        # Names with equal features get adjacent rows of the table, to be decoded together.
         self._tabled = {name: feature for feature, names in self._alike for name in names}
         self._locator = Locator(list(self._tabled), other_keys, sequence=self._rows.sequence)
         self._template: Template | None = None
-        self._disorders = 0  # Blocks in a row whose records were not all in one order.
+        self._disorders = 0  # Consecutive blocks that path 2 did not read.
         self._reads_whole_records = other_keys != "skip"
         row_bytes = sum(_CELL_BYTES + _least_bytes(feature) for feature in self._features.values())
         self._most_records = max(_BLOCK_BYTES // max(row_bytes, 1), 1)
@@ -100,7 +100,7 @@ class Decoder:
         return self._from_rows([]).columns
 
     def decode(self, records: Spans) -> Iterator[Decoded]:
-        """Yield the columns in one piece or several. A bad record raises after those before it."""
+        """Yield the columns in one or more parts. A bad record raises after the rows before it."""
         for first in range(0, len(records), self._most_records):
             block = records[first : first + self._most_records]
             columns = None

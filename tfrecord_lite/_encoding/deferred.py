@@ -14,7 +14,8 @@ from .._schema.column import Column, Columns, has_mask, slicer, with_missing
 from .._schema.feature import Feature
 
 DEFERRED_BYTES = 1024  # Smaller values are copied at once.
-_LONG_ROW_BYTES = 2**14  # From here, a Python step for each row beats NumPy's second copy.
+# From this size, a loop over rows beats fancy indexing, which copies twice.
+_LONG_ROW_BYTES = 2**14
 
 
 @dataclass(eq=False, repr=False)
@@ -24,7 +25,7 @@ class Deferred:
     Each row is one of `items`: all of them in order, or those at the indexes `chosen`.
     """
 
-    # The most that is reserved for a column of a batch that the data may never fill.
+    # The most bytes to preallocate for a batch's column, since the data may never fill the batch.
     RESERVE_BYTES: ClassVar[int] = 2**30
 
     items: Array
@@ -115,7 +116,7 @@ def deferred_slicer(column: Column | Deferred) -> Callable[[slice], Any]:
 
 
 def spread_out(feature: Feature, column: Column | Deferred, present: Array) -> Column | Deferred:
-    """Do as `with_missing`, but leave a column deferred if nothing has to be filled or masked."""
+    """Apply `with_missing`, but leave a column deferred if nothing has to be filled or masked."""
     if len(column) == len(present) and not has_mask(feature):
         return column
     return with_missing(feature, finished(column), present)

@@ -1,7 +1,8 @@
 """A class for each encoding, with its code for one row and for a whole column.
 
-The row methods are the reference, and word the errors. A column method may raise `NeedsSlowPath`,
-or an error with no place in it. Its caller then goes row by row, to find the first bad record.
+The row methods are the reference, and raise the errors that users see. A column method may raise
+`NeedsSlowPath`, or an error that names no record. Its caller then goes row by row, to find the
+first bad record.
 To add an encoding, give it a `Layout` in `_schema.feature`, and a class in `ENCODINGS`.
 """
 
@@ -62,8 +63,8 @@ from .values import (
     tensor_value,
 )
 
-Check = Callable[[Feature, Any], Array]  # Casts a value, and holds it to the feature's shape.
-Shapes = Sequence[Shape] | None  # Each row's, with any named dimensions filled in.
+Check = Callable[[Feature, Any], Array]  # Casts a value, and checks it against the feature's shape.
+Shapes = Sequence[Shape] | None  # Each row's shape, with any named dimensions filled in.
 
 _LENGTHS = Feature("int64", (None,), encoding="tensor")
 
@@ -85,7 +86,7 @@ class Encoding:
         raise NotImplementedError
 
     def decode_column(self, feature: Feature, payloads: Spans, shapes: Shapes) -> Column | Deferred:
-        """Decode one payload for each row. There is at least one."""
+        """Decode a column from one payload for each row. `payloads` is never empty."""
         raise NotImplementedError
 
     def find_numbers(self, feature: Feature, payloads: Spans) -> Spans | None:
@@ -183,7 +184,7 @@ class TensorEncoding(Encoding):
         return column_of_cells(feature, cells)
 
     def find_numbers(self, feature: Feature, payloads: Spans) -> Spans | None:
-        """They are found if every tensor has `serialize_tensor`'s header for the fixed shape."""
+        """Locate the values if every tensor has `serialize_tensor`'s header for the fixed shape."""
         shape, dtype = fixed_shape(feature), stored_dtype(feature)
         if shape is None or is_text(feature):
             return None

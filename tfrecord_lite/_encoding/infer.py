@@ -1,4 +1,4 @@
-"""Features inferred from the records of files that have no manifest."""
+"""Infer the features of files that have no manifest from their records."""
 
 from __future__ import annotations
 
@@ -33,7 +33,8 @@ from .._schema.inputs import check_sparsity
 
 Place = tuple[str, int | None]  # A file and a record in it.
 
-_KEYS_TIMES = 16  # An absent key costs the decoder far less than it costs a row of Python values.
+# Allows sparser keys than in Python rows, since an absent key costs the decoder far less.
+_KEYS_TIMES = 16
 
 
 @dataclass
@@ -41,11 +42,12 @@ class _Lists:
     """What the lists seen under one key have in common."""
 
     records: int = 0
-    first_place: dict[int, Place] = field(default_factory=dict)  # By kind, of lists with values.
+    # For each kind, where its first non-empty list was seen.
+    first_place: dict[int, Place] = field(default_factory=dict)
     empty_kind: int = NO_KIND
     least: int = 2**62
     most: int = 0
-    # None once a value is not a tensor like the others.
+    # The values' profile as serialized tensors. None once a value is not a matching tensor.
     tensors: Profile | None = field(default_factory=Profile)
 
     def add(self, kinds: Array, counts: Array, places: _Places) -> None:
@@ -109,7 +111,7 @@ class _Places:
 
 
 class RecordSurvey:
-    """Takes in blocks of records, and gives the features that read them all."""
+    """Scans blocks of records, and infers features that can decode them all."""
 
     def __init__(self) -> None:
         self.records = 0
@@ -122,7 +124,7 @@ class RecordSurvey:
         self._faults: dict[str, DecodeError] = {}
 
     def add(self, records: Spans, path: str, first_record: int | None) -> None:
-        """Take in a block. A record that is not an Example is left for the decoder to report."""
+        """Scan a block. A record that is not an Example is left for the decoder to report."""
         numbers = np.arange(len(records))
         try:
             data, entries, counts = self._scan(records)
@@ -146,7 +148,7 @@ class RecordSurvey:
     def _scan(self, records: Spans) -> tuple[Array, Entries, Array]:
         """Return the buffer, the entries sorted by key and record, and the length of each list.
 
-        An entry that a later one with its key replaces is left out.
+        If a record repeats a key, only the last entry is kept.
         """
         data, groups = self._scanner.scan(records, sequence=True)
         nothing = Entries(*np.empty((len(Entries._fields), 0), np.int64))
@@ -203,7 +205,7 @@ class RecordSurvey:
         return sorted({*self._context, *self._steps})
 
     def features(self, wanted: Callable[[str], bool]) -> dict[str, Feature]:
-        """Return the features in name order. One that is not `wanted` cannot cause an error."""
+        """Return the `wanted` features in name order. The other features cannot cause an error."""
         if self._nested:
             raise self._nested
         for path, fault in self._faults.items():

@@ -21,7 +21,7 @@ from .._codec.wire import NO_KIND, STEPS, NeedsSlowPath
 from .row_decoder import OtherKeys
 
 KIND_BITS = 8
-_MAX_KEYS = 2**16  # Past this many stray keys, the scanner starts afresh.
+_MAX_KEYS = 2**16  # Past this many keys outside the schema, the scanner is replaced.
 
 
 @dataclass(eq=False, repr=False)

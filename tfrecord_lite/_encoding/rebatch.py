@@ -61,10 +61,11 @@ class _PartialBatch:
 def rebatch(
     blocks: Iterable[Decoded], size: int, *, drop_remainder: bool, allocate: Allocate = new_buffer
 ) -> Iterator[Columns]:
-    """Batches of `size` rows from blocks of any sizes. The rows before a fault come out first."""
+    """Regroup blocks into batches of `size` rows. The rows before an error are yielded first."""
     filling = _PartialBatch(size, allocate)
     try:
-        for batches in map(filling.batches_from, blocks):  # No name here holds on to a block.
+        # With `map`, no variable keeps a block alive.
+        for batches in map(filling.batches_from, blocks):
             yield from batches
     except TFRecordError:
         if filling.rows and not drop_remainder:

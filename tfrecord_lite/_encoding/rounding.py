@@ -14,7 +14,7 @@ from .._schema.feature import Feature, array_dtype, layout_of, stored_dtype
 
 
 class Rounding:
-    """The features whose values were rounded without being asked, each with its warning."""
+    """Collects a warning for each feature that was rounded though the user did not ask for it."""
 
     def __init__(self) -> None:
         self.examples: dict[str, Hint] = {}

@@ -1,4 +1,4 @@
-"""Decode one record into one row. This is the reference for `decoder`, and words its errors."""
+"""Decode one record into one row. `decoder` must match this, and uses it to report errors."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ from .._schema.feature import (
 )
 from .encodings import ENCODINGS
 
-# What becomes of keys outside the schema. "check" passes over them if protobuf would.
+# What to do with keys outside the schema: "refuse" raises, "check" ignores them if protobuf would
+# parse them, and "skip" may ignore them unchecked.
 OtherKeys = Literal["refuse", "check", "skip"]
 
 
@@ -87,7 +88,7 @@ class RowDecoder:
 
 
 def _plain_scalar_kind(feature: Feature) -> int | None:
-    """Return the kind of list, if the feature is a scalar in that list's own dtype, else None."""
+    """Return the list kind of a scalar bytes, float32 or int64 feature, or None for any other."""
     kind = list_kind(feature)
     is_plain = (
         not feature.shape
@@ -98,7 +99,7 @@ def _plain_scalar_kind(feature: Feature) -> int | None:
 
 
 def _only_value(raw: RawList) -> Any:
-    """Decode a list of one value, without the checks that other features need, or return None."""
+    """Return a list's only value, with no cast or shape check, or None unless it has just one."""
     kind, payload = raw
     if kind == BYTES:
         return payload[0] if len(payload) == 1 else None

@@ -1,4 +1,4 @@
-"""Encode one row as one record. This is the reference for `encoder`, and words its errors."""
+"""Encode one row as one record. `encoder` must match this, and uses it to report errors."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def _fill_dimensions(row: Row, name: str, feature: Feature) -> None:
-    """Add the named dimensions that the row lacks, from the array. Those that it has must agree."""
+    """Set the row's missing named dimensions from the array's shape, and check the given ones."""
     value = row.get(name)
     if value is None or _is_missing(value):
         return

@@ -1,4 +1,4 @@
-"""Examples from plain values, with no schema: every value becomes a flat list of its own kind."""
+"""Encode plain values as Examples, with no schema. Each value becomes a flat list."""
 
 from __future__ import annotations
 

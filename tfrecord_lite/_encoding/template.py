@@ -34,7 +34,7 @@ class _Hole(NamedTuple):
     feature: Feature
     start: int
     end: int
-    is_numbers: bool = False  # Of a fixed width, end to end. Otherwise it is a whole payload.
+    is_numbers: bool = False  # True for fixed-width numbers end to end, False for a whole payload.
     varint_bytes: int = 0  # The size of each varint, if they are all alike.
 
 
@@ -47,7 +47,7 @@ class Template:
         bounds = [0, *(bound for pair in large for bound in pair), len(record)]
         self._stretches = list(zip(bounds[::2], bounds[1::2], strict=True))
         mask = np.full(sum(end - start for start, end in self._stretches), 0xFF, np.uint8)
-        self._places: dict[str, slice] = {}  # Of the small values, in the gathered stretches.
+        self._places: dict[str, slice] = {}  # Where each small value is in the joined stretches.
         for name, hole in holes.items():
             if not _is_large(hole):
                 left_out = sum(end - start for start, end in large if end <= hole.start)
@@ -74,7 +74,7 @@ class Template:
         return Template(records.data[origin : records.ends[0]], holes)
 
     def decode(self, records: Spans) -> DeferredColumns:
-        """Cut the values out. Raises `NeedsSlowPath` unless every record matches the template."""
+        """Decode the values in the holes. Raise `NeedsSlowPath` unless every record matches."""
         if (records.lengths != self._length).any():
             raise NeedsSlowPath
         parts = [

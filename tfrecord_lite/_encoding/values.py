@@ -1,4 +1,4 @@
-"""What several encodings share: lists, packed bytes and shapes, for a row and for a column."""
+"""Helpers for several encodings: encode and decode lists and raw bytes, and check shapes."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ def decode_raw(feature: Feature, shape: Shape, content: bytes) -> Array:
 
 
 def _raw_fit(dtype: np.dtype[Any], shape: Shape, content: bytes) -> Hint:
-    """Guess what the writer meant: a tensor, another width, or another shape."""
+    """Suggest a type that fits the bytes: a serialized tensor, another dtype, or another shape."""
     if tensor := sniff_tensor(content):
         name = "bytes" if tensor[0].hasobject else str(tensor[0])
         return would_fit(name, tensor[1], "tensor")
@@ -165,7 +165,7 @@ def only_items(payloads: Spans) -> Spans:
 def shaped_column(
     feature: Feature, stored: Array, counts: Array, shapes: Sequence[Shape] | None
 ) -> Column:
-    """Give flat values, `counts[i]` of them from record `i`, the form of their column."""
+    """Build a column from flat values, of which `counts[i]` come from record `i`."""
     values, shape, tail = from_stored(stored, feature), fixed_shape(feature), ragged_tail(feature)
     if shape is not None:
         if (counts != math.prod(shape)).any():

@@ -1,6 +1,6 @@
-"""The feed of a training run: epoch after epoch, made ahead, and with a state to resume from.
+"""Batches for a training run: epoch after epoch, prefetched, and with a state to resume from.
 
-A `plan` gives any epoch's batches from any place, and has no position of its own. It may be a
-`mixture` of datasets, with `bucketing` after that. `loader` keeps the position, and `prefetching`
-has the threads.
+`plan` yields any epoch's batches from any batch on, and keeps no position. It uses `mixture` to
+interleave datasets, and then `bucketing` to group rows by length. `loader` keeps the position, and
+`prefetching` runs the background threads.
 """

@@ -33,7 +33,10 @@ class Buckets:
         self.name, self._axis = name, shape.index(None) if shape else 0
 
     def sorted(self, batches: Iterator[Columns], epoch: Epoch) -> Iterator[Columns]:
-        """Yield an epoch from its `start`, given its batches from the start of that run."""
+        """Sort each run of `RUN` batches by length, and yield the new batches from `epoch.start`.
+
+        `batches` must begin at the start of the run that contains `epoch.start`.
+        """
         first, done = divmod(epoch.start, RUN)
         for number in count(first):
             if not (run := list(islice(batches, RUN))):
@@ -41,7 +44,7 @@ class Buckets:
             rows, size = join_batches(run), epoch.size
             del run
             order = self._lengths(rows[self.name]).argsort(kind="stable")
-            # Not by rank: ranks that wait for each other should have long batches together.
+            # All ranks use one seed: they wait for each other, so should get long batches together.
             generator = generator_for(BUCKETS, epoch.seed or 0, epoch.number, number)
             places = generator.permutation(len(order) // size).tolist()
             places += [len(places)] * bool(len(order) % size)  # A short batch stays the last.

@@ -1,4 +1,4 @@
-"""`Loader`: a plan's batches, with the position that a run has reached."""
+"""`Loader`: iterates over a `Plan`'s batches, and keeps the position to resume from."""
 
 from __future__ import annotations
 
@@ -82,7 +82,8 @@ class Loader:
         self._prefetch, self._finish = whole_number(prefetch, "prefetch", least=0), finish
         self._plan = Plan(data, options, repeat=repeat, mix=mix, bucket_by=bucket_by)
         self._position = (0, 0)  # An epoch, and how many of its batches are delivered.
-        self._next: tuple[int, int] | None = (0, 0)  # With None, the next pass is the next epoch.
+        # Where the next pass starts. None means the start of the next epoch.
+        self._next: tuple[int, int] | None = (0, 0)
         self._pass: Pass | None = None
         self._is_closed = False
 

@@ -26,7 +26,7 @@ def _random_seed() -> int:
 
 
 class Plan:
-    """The options of a run, checked without counting the records. It keeps no position."""
+    """Checks a run's options without counting records, and yields batches from any position."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Plan:
 
     @property
     def run_length(self) -> int:
-        """How many batches it makes at once."""
+        """The number of batches that are made together, which is over 1 only with bucketing."""
         return RUN if self._buckets else 1
 
     def batch_count(self) -> int:
@@ -95,7 +95,7 @@ class Plan:
             workers.release()
 
     def settings(self) -> dict[str, Any]:
-        """Return all that determines the batches but the rank, since ranks share a state."""
+        """Return the settings that determine the batches, except the rank: ranks share a state."""
         return {
             **{name: getattr(self.options, name) for name in _OPTIONS},
             "mix": self._weights and list(self._weights),
@@ -105,9 +105,9 @@ class Plan:
         }
 
     def resumed(self, saved: Mapping[str, Any]) -> Plan:
-        """Return the plan for a saved state, after checking its settings.
+        """Return the plan for a saved state, after checking the state's settings.
 
-        A drawn seed is replaced.
+        If the user gave no seed, the saved seed replaces the one that was drawn at random.
         """
         settings, plan = self.settings(), copy.copy(self)
         if self._has_own_seed:

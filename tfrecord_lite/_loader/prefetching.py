@@ -11,14 +11,14 @@ from .plan import Plan
 
 NumberedBatch = tuple[int, int, Any]
 
-# Decoding comes in bursts of many small batches, which two that are ready would not cover.
+# Decoding yields many small batches in a burst, so prefetching only two would not cover the pauses.
 _DECODED_BYTES = 2**24
 _MEASURED_BYTES, _LEAST_BYTES = 2**19, 2**16
 _PATIENCE = 1  # Seconds to wait for a thread, which may be stuck in the user's code.
 
 
 class Pass:
-    """One loop's threads: one decodes, and another runs `finish` up to `prefetch` batches ahead."""
+    """A pass's threads: one decodes, and another runs `finish` up to `prefetch` batches ahead."""
 
     def __init__(
         self,
@@ -46,15 +46,16 @@ class Pass:
         stop(threads, _PATIENCE)
         if not keep_workers:
             self._plan.release_workers()
-            stop(threads, _PATIENCE)  # One that waited for a stuck worker can end now.
+            stop(threads, _PATIENCE)  # A thread that waited for a stuck worker can end now.
 
 
 def _finished(
     batches: Iterator[NumberedBatch], finish: Callable[[Columns], Any]
 ) -> Iterator[NumberedBatch]:
-    """Apply `finish`.
+    """Apply `finish` to each batch.
 
-    In a generator, its StopIteration is an error and not the end of the epoch.
+    This is a generator so that a StopIteration from `finish` is an error, and does not end the
+    epoch.
     """
     for epoch, done, batch in batches:
         yield epoch, done, finish(batch)

@@ -183,7 +183,7 @@ def object_array(cells: Sequence[Any]) -> Array:
 
 
 def approximate_bytes(value: Any, depth: int = MAX_RANK) -> int:
-    """Return the size of a column or a value. It looks at every item, lest it miss a large one."""
+    """Estimate the bytes in a column or a value. Every item counts, since any may be large."""
     if type(value) in (int, float):
         return 8
     if isinstance(value, Ragged):
@@ -261,7 +261,7 @@ def with_missing(feature: Feature, column: Column, present: Array) -> Column:
 
 
 def mark_missing(feature: Feature, column: Array, missing: Array) -> Array:
-    """Mask the rows that are `missing`, or set them to the default. They hold zeros or None."""
+    """Mask the `missing` rows, or set them to the default. They must hold zeros or None already."""
     if has_mask(feature):
         mask = missing.repeat(column[:1].size).reshape(column.shape) if column.ndim > 1 else missing
         return masked(column, mask)

@@ -22,7 +22,7 @@ Items = Any  # An array, a masked array or a `Ragged`.
 
 
 class NullFill(NamedTuple):
-    """How nulls are filled. `report` is told the fill value. With `as_floats`, integers get NaN."""
+    """How to fill nulls. `report` is called with each fill's name. `as_floats` gives ints NaN."""
 
     report: Callable[[str], None]
     as_floats: bool
@@ -56,7 +56,8 @@ def evened(lists: Items) -> Items:
     items, lengths = evened(lists.values), lists.lengths
     if (lengths != lengths[0]).any() or (isinstance(items, Ragged) and len(items)):
         return ragged_of(items, lists.row_splits)
-    if isinstance(items, Ragged):  # Lists that hold nothing have only their depth to tell.
+    # The inner lists are all empty, so keep only their depth, as axes of size 0.
+    if isinstance(items, Ragged):
         items = _one_axis_deeper(items)
     return items.reshape(len(lists), lengths[0], *items.shape[1:])
 

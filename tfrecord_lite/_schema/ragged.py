@@ -116,7 +116,7 @@ class Ragged:
         return _spread(values.mask(), used, False) if isinstance(values, Ragged) else used
 
     def _kept(self, length: int | None) -> tuple[Array, Any]:
-        """Return the places that rows of this length use, and the values that go there."""
+        """Return the mask of real items in rows padded or cut to `length`, and those items."""
         lengths = self.lengths
         longest = lengths.max(initial=0)
         places = np.arange(longest if length is None else whole_number(length, "length", least=0))

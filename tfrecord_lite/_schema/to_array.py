@@ -1,8 +1,8 @@
-"""Any value as an array, without the changes that `np.asarray` would make to it.
+"""Convert any value to an array, without the lossy conversions that `np.asarray` would make.
 
-NumPy brings the items of a list to one dtype. That rounds an integer beside a float, wraps a date
-beside a finer time, and drops a mask. Such lists become arrays of objects here, so that `casting`
-sees each item as it was given.
+NumPy brings the items of a list to one dtype. That rounds an integer beside a float, overflows a
+datetime64 beside one of a finer unit, and drops a mask. Such lists become arrays of objects here,
+so that `casting` sees each item as it was given.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .._hints import THIS_FEATURE, hint, option
 from .casting import TEXT_TYPES
 
 MAX_RANK = 31
-EXACT_IN_EVERY_FLOAT = 2**8  # bfloat16 holds no larger run of integers.
+EXACT_IN_EVERY_FLOAT = 2**8  # Every float dtype, even bfloat16, holds the integers up to this.
 
 _NUMBER_TYPES = {
     *(bool, int, float, complex, np.bool_),

@@ -20,7 +20,7 @@ MOST_CHUNK_ROWS = 2**15
 
 
 def chunk_budget(columns: int) -> int:
-    """Return the bytes for one chunk. Each column has a fixed cost, so more of them get more."""
+    """Return a chunk's target bytes, which grow with `columns` since each has a fixed cost."""
     return CHUNK_BYTES * min(max(columns // 2, 1), 4)
 
 
@@ -43,7 +43,7 @@ def chunk_rows(chunk: Columns) -> int:
 def chunks_of_rows(
     sized_rows: Iterable[tuple[Any, int]], most_bytes: int, most_rows: int
 ) -> Iterator[Columns]:
-    """Gather rows, each with its size, into chunks. A key that a row lacks takes room too."""
+    """Group (row, size) pairs into chunks. A key that a row lacks counts toward the size too."""
     rows: list[Any] = []
     keys: set[Any] = set()
     done = size = values = 0

@@ -38,10 +38,10 @@ class PerThread(threading.local):
         return held
 
     def get(self, name: str, make: Callable[[], _Value], key: object = None) -> _Value:
-        """Return what is held under `name`, made anew if it was made for another `key`."""
+        """Return the value cached as `name`. Call `make` if it is absent or `key` changed."""
         values = self.values
         if name not in values or values[name][0] != key:
-            values.pop(name, None)  # It may be large.
+            values.pop(name, None)  # Free the old value first, since it may be large.
             values[name] = key, make()
         value: _Value = values[name][1]
         return value
@@ -63,13 +63,13 @@ class StoredArray:
 
     def __init__(self, location: Location, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.location, self.shape, self.dtype = location, shape, dtype
-        self.fields: list[str] = []  # The outermost of those that are in use.
+        self.fields: list[str] = []  # The top-level fields that the columns use.
         self.columns = 0
         self.held = PerThread()
 
     @property
     def row_bytes(self) -> int:
-        """What reading one row takes."""
+        """The bytes of memory that reading one row takes."""
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def check_header(self, name: str, unwritten_bytes: int = 0) -> None:
@@ -100,7 +100,7 @@ class StoredArray:
         return reduce(lambda array, name: array[name], field, rows)
 
     def varies(self, field: Field) -> bool:
-        """Tell whether the values are lists of their own lengths."""
+        """Tell whether the field holds variable-length lists."""
         return False
 
     def fingerprint(self) -> str | None:

@@ -16,7 +16,8 @@ from .._errors import SchemaError, TFRecordError
 from .._storage.fs.local import Location, fill
 from .file_array import Field, Scratch, StoredArray
 
-# The chunks under one row are a band. HDF5's cache holds two, so that no slice inflates one again.
+# A band is all the chunks that one row passes through. HDF5's chunk cache holds two bands, so that
+# reading slices in order decompresses each chunk only once.
 _BAND_BYTES, _BAND_CHUNKS = 2**25, 1024
 _CACHE = {"rdcc_nbytes": 2 * _BAND_BYTES, "rdcc_nslots": 4093}
 _BLOCK_BYTES = 2**23
@@ -37,12 +38,12 @@ def open_hdf5(location: Location) -> Any:
 
 
 class Hdf5Array(StoredArray):
-    """With `reverse`, its axes are in reverse order, as MATLAB stores them."""
+    """An HDF5 dataset. `reverse` transposes it, since MATLAB stores the axes in reverse order."""
 
     def __init__(self, location: Location, name: str, dataset: Any, reverse: bool = False) -> None:
         self._name, self._step = name, -1 if reverse else 1
         super().__init__(location, dataset.shape[:: self._step], dataset.dtype)
-        # Without chunks, each reversed column lies in one piece.
+        # A transposed dataset with no chunks has contiguous columns, so treat each as a chunk.
         tall = (self.shape[0], *[1] * (len(self.shape) - 1)) if reverse else None
         self._chunks = dataset.chunks[:: self._step] if dataset.chunks else tall
         self.seek_rows = min(self._chunks[0], self.shape[0]) if self._chunks else 1
@@ -181,7 +182,7 @@ def _blocks(shape: tuple[int, ...], chunks: tuple[int, ...], itemsize: int) -> I
 
 
 class _Band(Scratch):
-    """Rows that are too large for memory, decompressed into a temporary file."""
+    """A band that is too large for HDF5's chunk cache, decompressed into a temporary file."""
 
     def __init__(
         self, tail: tuple[int, ...], blocks: Iterator[Index], read: Callable[[Index], Array]

@@ -1,6 +1,7 @@
 """The user's open h5py datasets and memory maps, as columns that a worker can open for itself.
 
-A name is trusted only if it still leads to the open file. Otherwise the rows are sent instead.
+A worker reopens a file by path only if that path still names the file that the user has open.
+Otherwise the rows are sent to the worker.
 """
 
 from __future__ import annotations
@@ -80,7 +81,7 @@ def _mapping_of(array: Any) -> tuple[Any, ...]:
 
 
 def _is_named_file(array: Any) -> bool:
-    """Return True if a memory map still shows the file of its name, by comparing some samples."""
+    """Return True if a memory map matches the file now at its path, judging by some samples."""
     try:
         again = np.memmap(*_mapping_of(array))
     except (OSError, ValueError, TypeError, AttributeError):

@@ -34,10 +34,7 @@ class RowSource(Source):
 
 
 def _kept(row: Any) -> tuple[Any, int]:
-    """Copy and measure a row.
-
-    A generator may fill the same dict or array again for its next one.
-    """
+    """Return a copy of a row, and its size. A generator may refill the same dict or arrays."""
     if not isinstance(row, Mapping):
         return row, 0
     row = {name: snapshot(value) for name, value in row.items()}

@@ -4,5 +4,5 @@ To read, `compression` gives a file as one uncompressed stream, `read_buffer` ho
 and `frame_reader` cuts that into blocks of checked records. `damage` says what is wrong with a bad
 frame, and `salvage` finds where the records go on. `offsets` finds records by number. To write,
 `frame_writer` compresses frames into a file, which `atomic_file` can make appear whole. `records`
-is the public face of both. `names` has the names of our files, and `fs/` does the system calls.
+is the public API for both. `names` has the names of our files, and `fs/` does the system calls.
 """

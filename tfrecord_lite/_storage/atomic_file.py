@@ -1,4 +1,4 @@
-"""One file that appears whole or not at all. `_write.commit` does that for a dataset."""
+"""Write a file so that it appears whole or not at all. `_write.commit` does so for a dataset."""
 
 from __future__ import annotations
 

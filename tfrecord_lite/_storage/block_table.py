@@ -1,4 +1,4 @@
-"""A file as a run of blocks, each of which can be read by itself.
+"""Build block tables, which divide a file into blocks that can each be read separately.
 
 A block table is an array with a row for each block: its stored bytes, and its records. A gzip
 file's blocks are its members. A plain file is laid over a grid, and a block starts at the first
@@ -13,7 +13,8 @@ import numpy as np
 from .._codec.buffers import Array, offsets_of
 
 FINEST_GRAIN, USUAL_GRAIN = 2**12, 2**18
-_BLOCKS_IN_A_FILE, _BLOCKS_IN_A_DATASET = 2**10, 2**16  # Past these, only for the usual grain.
+# The grain grows to keep the number of blocks within these, but only up to `USUAL_GRAIN`.
+_BLOCKS_IN_A_FILE, _BLOCKS_IN_A_DATASET = 2**10, 2**16
 _MOST_BLOCKS = 10 * 2**20  # Keeps the table and the order of an epoch in a few hundred MB.
 
 DTYPE = np.dtype("<u4")
@@ -25,13 +26,13 @@ def _grain_for(size: int, blocks: int) -> int:
 
 
 def finest_grain(dataset_bytes: int) -> int:
-    """Return the finest grain that a dataset of this size is kept at."""
+    """Return the smallest grain at which the tables of a dataset of this size are stored."""
     usual = min(_grain_for(dataset_bytes, _BLOCKS_IN_A_DATASET), USUAL_GRAIN)
     return max(usual, _grain_for(dataset_bytes, _MOST_BLOCKS))
 
 
 def _firsts_in_cells(starts: Array, grain: int, previous: int = -1) -> Array:
-    """Return which of these offsets is the first in its cell. `previous` is the one before all."""
+    """Return the indexes of the `starts` that open a grid cell. `previous` precedes `starts[0]`."""
     firsts: Array = np.flatnonzero(np.diff(starts // grain, prepend=previous // grain))
     return firsts
 
@@ -48,7 +49,7 @@ def table_of_equal_frames(records: int, frame_bytes: int, grain: int) -> Array:
 
 
 class TableMaker:
-    """Makes the table of a plain file from its frames. It does not matter how they are grouped."""
+    """Builds a plain file's block table from frame sizes, however `add` calls divide them."""
 
     def __init__(self) -> None:
         self._firsts: list[Array] = []  # The offset and the number of each block's first record.

@@ -38,9 +38,9 @@ def parse_compression(name: object) -> Compression:
 
 
 def detect_compression(start: bytes) -> Compression:
-    """Tell a file's compression from its start.
+    """Detect a file's compression from its first bytes.
 
-    A plain file can start with either magic, so a valid header's checksum counts first.
+    A plain file can start with the gzip or zlib magic by chance, so a valid frame header wins.
     """
     whole_header = len(start) >= HEADER_BYTES
     if len(start) < 2 or (whole_header and valid_length(start) is not None):
@@ -49,7 +49,7 @@ def detect_compression(start: bytes) -> Compression:
     if _GZIP_MAGIC.startswith(start[:3]):
         found = "gzip"
     elif start[0] & 0x0F == 8 and start[0] >> 4 <= 7 and int.from_bytes(start[:2], "big") % 31 == 0:
-        # A length under 4 GiB has four zero bytes here, and no deflate stream starts so.
+        # A frame length under 16 MiB has five zero bytes here, and no deflate stream starts so.
         found = "zlib" if start[3:8] != bytes(5) and not start[1] & 0x20 else None
     if found and whole_header and length_but_for_one_bit(start) is not None:
         return None
@@ -73,7 +73,7 @@ class StreamFault(Exception):
 
 
 class _Input:
-    """A file from its present position on, with a way to put bytes back."""
+    """Reads a file from its current position on, and can push bytes back to be read again."""
 
     def __init__(self, file: Any) -> None:
         if isinstance(file, io.TextIOBase):
@@ -83,9 +83,9 @@ class _Input:
         self._origin = file.tell() if self.seekable else 0
 
     def size(self) -> int | None:
-        """Return the size of a raw file, or None.
+        """Return the size of a raw file, or None for any other file object.
 
-        A wrapper might inflate itself to find its end.
+        A wrapper such as `GzipFile` might decompress everything to find its end.
         """
         if not self.seekable or not isinstance(self._file, io.RawIOBase | io.BytesIO):
             return None
@@ -128,7 +128,10 @@ class _Input:
 
 
 class Stream:
-    """Call `read_into` until it gives 0. With `salvage`, it goes on after a `StreamFault`."""
+    """A file's uncompressed bytes. Call `read_into` until it returns 0.
+
+    With `salvage`, reading can go on after a `StreamFault`.
+    """
 
     def __init__(self, file: Any, compression: str | None, *, salvage: bool = False) -> None:
         self._input = _Input(file)
@@ -160,9 +163,9 @@ class Stream:
         self._pieces.close()
 
     def _inflate(self) -> Generator[bytes | StreamFault]:
-        """Inflate every stream in the file.
+        """Inflate every gzip member or zlib stream in the file.
 
-        TensorFlow stops at an empty one, or after the first zlib.
+        TensorFlow, unlike this, stops at an empty member, or after the first zlib stream.
         """
         source, fault = self._input, None
         while source.peek(1):
@@ -196,9 +199,9 @@ class Stream:
         source.skip_to(_GZIP_MAGIC)
 
     def _inflate_member(self, start: int) -> Iterator[bytes]:
-        """Inflate one stream.
+        """Inflate one gzip member or zlib stream.
 
-        The fast inflater drops its last output on an error, so zlib then redoes it.
+        On an error the fast inflater loses its last output, so zlib then inflates the stream again.
         """
         source, delivered = self._input, 0
         if source.seekable:

@@ -1,7 +1,7 @@
-"""Frames into a file, plain or compressed, with the facts that a manifest keeps about it.
+"""Write frames to a plain or compressed file, and collect the counts and checksums for a manifest.
 
 Gzip is written as independent members that end on record boundaries, so that a reader with the
-table of members can start at any of them. The bytes do not depend on how the frames arrive.
+table of members can start at any of them. The output does not depend on how writes are batched.
 """
 
 from __future__ import annotations
@@ -19,12 +19,12 @@ from .block_table import TableMaker
 from .compression import WINDOW_BITS, Compression, fast_zlib
 
 MEMBER_BYTES = 2**20
-END_BYTES = 2**14  # So much of each end of a file is enough to tell it from another.
+END_BYTES = 2**14  # This many bytes from each end of a file are enough to tell it from another.
 _WRITE_BYTES = 2**20  # A larger write takes huge pages, which a virtual machine can be slow to get.
 
 
 def add_to_checksum(running: int, frames: Spans) -> int:
-    """Extend a shard's checksum. It is the CRC32C of the footers, so covers records and order."""
+    """Extend a shard's checksum: the CRC32C of its footers, which covers contents and order."""
     return crc(footers(frames), running)
 
 
@@ -36,7 +36,7 @@ class FrameWriter:
         self.records = self.raw_bytes = self.stored_bytes = self.checksum = 0
         self.frame_bytes: int | None = None  # The size of every frame, while all have one size.
         self.members: list[tuple[int, int]] = []  # The stored bytes and the records of each.
-        self.blocks = TableMaker()  # Of a plain file.
+        self.blocks = TableMaker()  # The block table, if the file is plain.
         self._head = self._tail = b""
         self._waiting = bytearray()
         self._waiting_records = 0

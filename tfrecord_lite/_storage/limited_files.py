@@ -1,4 +1,4 @@
-"""Read the small files that describe a dataset, within `limits.manifest_bytes` and its depth."""
+"""Read a dataset's metadata files, within `limits.manifest_bytes` and `limits.manifest_depth`."""
 
 from __future__ import annotations
 

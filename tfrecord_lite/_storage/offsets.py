@@ -1,4 +1,4 @@
-"""Where the frames of a plain file lie: by a quick scan or from an index, and reading some."""
+"""Find a plain file's frame offsets, by a quick scan or from an index, and read chosen frames."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _LARGE_FRAME = 2**15
 
 
 class Offsets(NamedTuple):
-    """Whole frames. In a valid file these are two views of one array: 8 bytes a record."""
+    """The byte ranges of whole frames. In a valid file both view one array: 8 bytes a record."""
 
     starts: Array
     stops: Array
@@ -107,7 +107,7 @@ def _headers_agree(location: Location, bounds: Array) -> bool:
 
 
 def read_frames(location: Location, file: IO[bytes], chosen: Offsets, target: Array) -> bool:
-    """Read frames, given in file order, end to end into `target`. False if the file is cut."""
+    """Read frames, given in file order, end to end into `target`. False if the file is short."""
     (starts, stops), sizes = chosen, chosen.lengths
     firsts = np.flatnonzero(starts != np.append(-1, stops[:-1]))
     gap, slab = (_REMOTE_GAP, _REMOTE_SLAB) if location.is_remote else (_LOCAL_GAP, _LOCAL_SLAB)

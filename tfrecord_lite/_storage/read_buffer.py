@@ -7,14 +7,14 @@ from .compression import Stream, StreamFault
 
 
 class ReadBuffer:
-    """The part of a stream that is in memory. Each refill is a new buffer: blocks keep the old."""
+    """The buffered part of a stream. Each refill makes a new buffer, as blocks use the old one."""
 
     def __init__(self, stream: Stream, block_bytes: int, offset: int = 0) -> None:
         self._stream, self.block_bytes = stream, block_bytes
         self.data = new_buffer(0)
         self.position, self.size, self._start = 0, 0, offset
         self.ended = False
-        self.fault: StreamFault | None = None  # Why it ended, if not at the end of the file.
+        self.fault: StreamFault | None = None  # Set if the stream broke off before the file's end.
 
     @property
     def offset(self) -> int:
@@ -35,7 +35,7 @@ class ReadBuffer:
     def have(self, count: int) -> bool:
         """Read until `count` bytes are buffered, or return False.
 
-        A false length allocates little.
+        The buffer grows in steps, so a corrupt length cannot cause a huge allocation.
         """
         while self.remaining < count and not self.ended:
             self._refill(max(min(count, 4 * self.remaining), self.remaining + 1))

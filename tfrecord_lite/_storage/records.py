@@ -78,7 +78,7 @@ def compression_for(name: str, compression: str | None) -> Compression:
 
 
 class RecordBuffer:
-    """Records that wait to be framed together, which is several times as fast."""
+    """Buffers records to frame them together, which is several times as fast as one by one."""
 
     def __init__(self) -> None:
         self._records: list[bytes] = []
@@ -96,7 +96,7 @@ class RecordBuffer:
 
 
 def warn_if_dropped(writer: object, abort: Callable[[], object], name: str) -> Any:
-    """Arrange that a writer which is never closed clears up and says so. Returns the finalizer."""
+    """Return a finalizer that calls `abort` and warns if `writer` is dropped without closing."""
     process = os.getpid()
 
     def dropped() -> None:

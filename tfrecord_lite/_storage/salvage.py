@@ -1,4 +1,4 @@
-"""Finding where records go on after damage. It always advances, and in linear time."""
+"""Find the next valid frame after damage. The search always advances, and takes linear time."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MEMBER_REACH = 2**21
 
 
 def skip_damage(buffer: ReadBuffer, length: int | None, most_bytes: int) -> None:
-    """Move past the bad frame here. `length` is its payload's, if its header is valid."""
+    """Skip the bad frame at the buffer's position. `length` is None if its header is invalid."""
     if length is None and buffer.remaining >= HEADER_BYTES:
         length = _length_of_damaged_header(buffer, most_bytes)
     if length is None:
@@ -40,7 +40,7 @@ def skip_damage(buffer: ReadBuffer, length: int | None, most_bytes: int) -> None
 
 
 def _length_of_damaged_header(buffer: ReadBuffer, most_bytes: int) -> int | None:
-    """Recover a damaged header's length, lest frames in its payload be taken for records."""
+    """Recover a damaged header's length, so that frames inside the payload are skipped too."""
     header = buffer.ahead(HEADER_BYTES)
     size = stated_length(header) + FRAME_OVERHEAD
     if size <= buffer.remaining and payload_is_valid(buffer.ahead(size)):
@@ -50,9 +50,9 @@ def _length_of_damaged_header(buffer: ReadBuffer, most_bytes: int) -> int | None
 
 
 def _resumption_inside(buffer: ReadBuffer, size: int, most_bytes: int) -> int | None:
-    """Return where records go on, if bytes were cut out of this frame.
+    """If bytes were lost from this frame, return the offset inside it of the next real frame.
 
-    Frames that are only part of the payload end before its footer. Real ones run past it.
+    Frames that are only part of the payload end before its footer. Real ones run past the footer.
     """
     first = buffer.position
     headers = frame_blocks.find_headers(

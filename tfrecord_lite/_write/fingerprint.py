@@ -27,7 +27,8 @@ from .._source.base import OnDemand
 from .._source.chunks import CHUNK_BYTES
 
 _QUICK_BYTES = 2**20
-_OBJECT_BYTES = 128  # What a visit costs, in bytes that could be hashed in the time.
+# The cost of visiting one object, as the bytes that could be hashed in that time.
+_OBJECT_BYTES = 128
 _ITEMS_AT_ONCE = 1024
 _ATOMS = {type(None), type(...), bool, int, float, complex, range, slice}
 _BUFFERS = {bytes, bytearray, memoryview}
@@ -43,7 +44,7 @@ class _CannotTell(Exception):
 def fingerprint(value: object, *, thorough: bool) -> str | None:
     """Hash a value, or return None if it holds something that cannot be compared.
 
-    Unless it is `thorough`, it calls no method of the value's and gives up after a megabyte.
+    Unless `thorough` is set, call none of the value's methods, and give up after a megabyte.
     """
     try:
         return _Hasher(thorough).digest(value)
@@ -226,7 +227,8 @@ def _is_torch_tensor(value: object) -> bool:
 def _reduced(value: Any) -> Iterator[Any]:
     reducer = copyreg.dispatch_table.get(type(value))
     reduced = reducer(value) if reducer else value.__reduce_ex__(4)
-    if isinstance(reduced, str):  # A global's name, which says nothing of a function that it wraps.
+    # A string is a global's name, which says nothing of a wrapped function, so add `__wrapped__`.
+    if isinstance(reduced, str):
         yield getattr(value, "__module__", None), reduced, getattr(value, "__wrapped__", None)
     else:
         yield from (list(part) if isinstance(part, Iterator) else part for part in reduced)
@@ -239,7 +241,7 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def _library(module: types.ModuleType | None) -> str | None:
-    """Return a module's name and version, unless it is the user's own."""
+    """Return an installed library module's name and version, or None for the user's own module."""
     if module is None or module.__name__ == "__main__":
         return None
     package, file = module.__name__.partition(".")[0], vars(module).get("__file__")

@@ -11,15 +11,15 @@ from .._storage.fs.staging import LOCK, PLAN, unique_name
 from .fingerprint import fingerprint
 from .tasks import TaskResult, WriteJob, result_name
 
-Fingerprints = dict[str, str | None]  # None stands for what cannot be told.
+Fingerprints = dict[str, str | None]  # None for a part that cannot be hashed.
 
 
 def describe_plan(
     job: WriteJob, source: Source, options: str, *, asked: bool
 ) -> Fingerprints | None:
-    """Fingerprint each part of a write.
+    """Fingerprint a write's transform, source, schema and options.
 
-    If resuming was not `asked` for, do so only if it is cheap.
+    If resuming was not `asked` for, return None unless all four are cheap to hash.
     """
     plan: Fingerprints = {}
     for name, value in {
@@ -41,7 +41,7 @@ def save_plan(staging: Location, plan: Fingerprints) -> None:
 
 
 def has_same_plan(staging: Location, plan: Fingerprints, output: str) -> bool:
-    """Tell whether there is an interrupted write to go on with. One of another plan is an error."""
+    """Return True if an interrupted write can be resumed. Raise if its saved plan differs."""
     untold = " and the ".join(name for name in plan if plan[name] is None)
     why = f"the {untold} uses something, such as a lock or eval, that cannot be compared"
     if staging.child(PLAN).stamp() is None:
@@ -52,7 +52,7 @@ def has_same_plan(staging: Location, plan: Fingerprints, output: str) -> bool:
         return False
     try:
         earlier = dict(json.loads(staging.child(PLAN).read_start(2**16)))
-    except (ValueError, TypeError):  # Cut by a power failure.
+    except (ValueError, TypeError):  # Truncated by a power failure.
         earlier = {}
     changed = " and the ".join(name for name in plan if earlier.get(name) != plan[name])
     if untold or changed:

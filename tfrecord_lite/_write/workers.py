@@ -38,10 +38,10 @@ def _call_in_new_interpreter(method: str, argument: Any) -> Any:
 
 
 def _needs_callers_state(job: WriteJob) -> bool:
-    """Tell whether workers must start as the platform's own do, for the sake of a transform.
+    """Tell whether a transform needs workers that start by multiprocessing's default method.
 
-    Where that is a fork, a transform has always seen the modules as the caller has set them up.
-    Elsewhere, one that cannot be pickled is found by importing the script again.
+    If that method is fork, a transform may rely on module state that the caller has set up. With
+    any other method, a transform that cannot be pickled is found by importing the script again.
     """
     import multiprocessing
 

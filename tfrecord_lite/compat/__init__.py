@@ -147,7 +147,7 @@ def _finish(writer: _records.RecordWriter, file: _Any, process: int) -> None:
 
 
 class _TFRecordWriter:
-    """As TensorFlow's, it replaces the file at once, and completes it even if never closed."""
+    """Like TensorFlow's writer, truncates the file at once, and completes it even if not closed."""
 
     def __init__(self, path: _Any, options: _Any = None) -> None:
         compression, location = _compression_of(options), _remote.locate(path)

@@ -28,7 +28,7 @@ def as_str(bytes_or_text: Any, encoding: str = "utf-8") -> str:
 
 
 class GFile:
-    """As TensorFlow's: text is UTF-8, lines lose their CR, and it writes text or bytes."""
+    """Like TensorFlow's `GFile`: text is UTF-8, lines lose their CR, `write` takes str or bytes."""
 
     def __init__(self, name: PathLike, mode: str = "r") -> None:
         self.name, self.mode = name, mode

@@ -14,7 +14,7 @@ class Shape(tuple[int, ...]):
 
 
 class Tensor(np.lib.mixins.NDArrayOperatorsMixin):
-    """It has `numpy()`, `dtype` and `shape`, and serves as a number or a sequence of them."""
+    """Imitates an eager tensor, with `numpy()`, `dtype` and `shape`. Acts as a number or list."""
 
     __hash__ = object.__hash__
 

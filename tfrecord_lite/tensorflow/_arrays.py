@@ -1,4 +1,4 @@
-"""Columns as the plain arrays that can cross into the graph, and back as tensors."""
+"""Flatten columns into arrays for `tf.numpy_function`, and rebuild them as tensors in the graph."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _values_and_lengths(feature: Feature, column: Column) -> tuple[Array, list[A
 def to_tensors(
     schema: Mapping[str, Feature], arrays: Iterable[Any], batches: Any = None
 ) -> dict[str, Any]:
-    """Turn `to_arrays`'s result into tensors, divided into so many `batches` if that is given."""
+    """Turn `to_arrays`'s result into tensors, with a leading axis of size `batches` if given."""
     parts, tensors = iter(arrays), {}
     size = bounds = None
     for name, feature in schema.items():

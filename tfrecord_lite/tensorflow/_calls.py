@@ -1,7 +1,7 @@
 """Calls from TensorFlow's threads into Python, which must be over before the interpreter exits.
 
-Python ends a thread that asks for the GIL after that, and an iterator that is still prefetching
-then waits for the thread for ever.
+Python ends a thread that asks for the GIL during shutdown, and an iterator that is still
+prefetching then waits for that thread for ever.
 """
 
 from __future__ import annotations

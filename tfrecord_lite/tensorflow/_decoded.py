@@ -1,8 +1,8 @@
 """The decoded engine: a `Loader`'s batches, passed into the graph.
 
-Each tensor that crosses from Python costs about as much as decoding a thousand values. So small
-batches cross in stacks, which the graph takes apart. The position is kept in the graph, where a
-checkpoint finds it.
+Passing a tensor from Python costs about as much as decoding a thousand values. So several small
+batches are passed as one *stack*, which the graph unbatches. The position in the epoch is kept in
+the graph, so that a checkpoint saves it.
 """
 
 from __future__ import annotations
@@ -24,8 +24,10 @@ from ._arrays import array_types, to_arrays, to_tensors
 from ._calls import graph_function, python_op
 from ._epochs import Epochs
 
-_BLOCK_BYTES, _BLOCK_ROWS = 2**22, 2**13  # The most in a stack. Larger batches cross uncopied.
-_OPEN_EPOCHS = 4  # An iterator that is dropped midway cannot tell us.
+# The limits of a stack. A larger batch is passed alone, without a copy.
+_BLOCK_BYTES, _BLOCK_ROWS = 2**22, 2**13
+# The most epochs kept open, since TensorFlow does not tell us when an iterator is dropped.
+_OPEN_EPOCHS = 4
 
 
 def decoded_batches(plan: Plan, epochs: Epochs) -> Any:
@@ -61,15 +63,15 @@ def decoded_batches(plan: Plan, epochs: Epochs) -> Any:
 def _stack_height(dataset: Dataset, size: int) -> int:
     inside = Internals(dataset)
     if any(step.expands for step in inside.steps):
-        return 1  # The records do not tell how large a batch is.
+        return 1  # The size of the records does not predict that of a batch.
     return max(min(_BLOCK_BYTES // inside.record_bytes(), _BLOCK_ROWS) // size, 1)
 
 
 class _Stacks:
     """Gives the stack of batches at any position, for any number of iterators at once.
 
-    This stands in for `from_generator`, which cannot be saved. On Python 3.11 that also sets malloc
-    to take every large array from the system anew, which doubles the time of decoding.
+    This replaces `from_generator`, which cannot be checkpointed. On Python 3.11, `from_generator`
+    also makes malloc map fresh memory for every large array, which doubles the time of decoding.
     """
 
     def __init__(self, plan: Plan, height: int) -> None:
@@ -77,7 +79,7 @@ class _Stacks:
         self._open: dict[tuple[bytes, int, int], Iterator[list[Columns]]] = {}
 
     def read(self, settings: bytes, number: int, done: int) -> list[Columns]:
-        """Return some batches of one size, or none at the epoch's end."""
+        """Return a stack of equal-sized batches from batch `done` on, or [] at the epoch's end."""
         stacks = self._open.pop((settings, number, done), None)
         if stacks is None:
             plan = self._plan.resumed(json.loads(settings))

@@ -1,8 +1,8 @@
-"""Which epoch a pass is, for both engines.
+"""Give each pass over a pipeline its epoch number, for both engines.
 
-The count is a variable that the graph finds by its name. So it needs no Python, and a copy of the
-graph on another machine has a count of its own. An epoch is taken when its first batch is wanted,
-since Keras also makes iterators that it never reads.
+The counter is a TensorFlow variable that the graph finds by name. So it needs no Python, and a copy
+of the graph on another machine counts separately. The counter advances when an epoch's first batch
+is requested, since Keras also makes iterators that it never reads.
 """
 
 from __future__ import annotations
@@ -58,9 +58,9 @@ class Epochs:
 
 
 def checked_on_restore(pipeline: Any, settings: Mapping[str, Any]) -> Any:
-    """Have a checkpoint of other settings fail to restore, before its buffered batches come out.
+    """Make restoring a checkpoint with other settings fail, before its buffered batches come out.
 
-    `flat_map` saves its present input, and calls its function with that again when it is restored.
+    `flat_map` saves its current input element, and calls its function on that element on restore.
     """
     here = [f"{name}={value!r}" for name, value in settings.items()]
 

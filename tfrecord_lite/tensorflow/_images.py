@@ -43,7 +43,7 @@ def image_decoder(name: str, encoded: Feature, form: ImageForm) -> Callable[[Any
 
 
 def _decoded(name: str, content: Any, form: ImageForm) -> Any:
-    """Decode a JPEG or a PNG, and refuse what TensorFlow would silently cut."""
+    """Decode a JPEG or PNG. Fail where TensorFlow would silently drop bits, channels or frames."""
     dtype, (height, width, channels) = form.stored
     is_png, is_jpeg = (tf.strings.substr(content, 0, len(start)) == start for start in (PNG, JPEG))
     content = checked(content, is_png | is_jpeg, name, "engine='native' decodes only JPEG and PNG")

@@ -39,7 +39,7 @@ def check_native(dataset: Dataset) -> None:
 
 
 def can_go_uncounted(dataset: Dataset, epoch: Epoch) -> bool:
-    """True if the files need no count: a truncated one would be noticed, and a batch exists."""
+    """True if records need no count: each file ends with a whole one, and they fill a batch."""
     files = (inside := Internals(dataset)).files
     if epoch.shuffle is True or any(each.known_contents(files.options) for each in files.shards):
         return False
@@ -84,7 +84,7 @@ def native_batches(dataset: Dataset, epoch: Epoch, epochs: Epochs) -> Any:
 
 
 def _stored_and_decoders(dataset: Dataset) -> tuple[dict[str, Feature], dict[str, Any]]:
-    """Return the features to parse, and a function for each of them that holds images to decode."""
+    """Return the features to parse, and an image decoder for each feature that needs one."""
     inside, schema = Internals(dataset), dict(dataset.schema)
     stored, decoders = inside.found_schema.features | (schema if inside.steps else {}), {}
     forms: dict[str, ImageForm] = {}

@@ -202,7 +202,7 @@ def _count(batch: Any) -> Any:
 
 
 def _spread(values: Any, present: Any) -> Any:
-    """Spread values over the records that are present, with zeros for the rest."""
+    """Scatter values to the rows where `present` is true, with zeros in the other rows."""
     if present is None:
         return values
     shape = tf.concat([tf.shape(present, tf.int64), tf.shape(values, tf.int64)[1:]], 0)
@@ -220,7 +220,7 @@ def _dimension(size: Any, earlier: dict[str, Any], like: Any) -> Any:
 def _from_flat(
     name: str, feature: Feature, values: Any, counts: Any, present: Any, earlier: dict[str, Any]
 ) -> Any:
-    """Shape flat values, `counts[i]` of them from record `i`."""
+    """Build a feature's batch tensor from flat values, `counts[i]` of them from record `i`."""
     shape, ones = _forms.row_shape(feature), tf.ones_like(counts)
     known = {axis: _dimension(n, earlier, counts) for axis, n in enumerate(shape) if n is not None}
     unit = math.prod(known.values(), start=ones)

@@ -1,4 +1,4 @@
-"""`to_dataset`: the steps of a pipeline, in the one order that works."""
+"""`to_dataset`: builds a `tf.data` pipeline, whose stages work only in the order given here."""
 
 from __future__ import annotations
 
@@ -122,7 +122,8 @@ def to_dataset(
         if drop_remainder or pad or mix is not None:
             batch = {name: _with_batch_size(tensor, size) for name, tensor in batch.items()}
         element = tf.nest.map_structure(batch.__getitem__, structure)
-        if sample_weight and element[2].dtype == tf.bool:  # Under a strategy, Keras adds them up.
+        # Under a strategy, Keras sums the weights, which needs floats.
+        if sample_weight and element[2].dtype == tf.bool:
             return (*element[:2], tf.cast(element[2], tf.float32))
         return element
 
@@ -189,7 +190,7 @@ def _check_length(ds: Dataset, options: Epoch, start: int) -> None:
 
 
 def _settings(datasets: list[Dataset], options: Epoch, mix: Any, bucket_by: Any) -> dict[str, Any]:
-    """Return what a checkpoint must have been saved with."""
+    """Return the settings that a checkpoint must match to be restored."""
     given = {name: getattr(options, name) for name in ("size", "shuffle", "drop_remainder", "pad")}
     data = [each.identity(options) | each.order_facts(options) for each in map(Internals, datasets)]
     weights = None if mix is None else [float(weight) for weight in mix]

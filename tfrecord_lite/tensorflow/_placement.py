@@ -17,8 +17,8 @@ _AHEAD = 2
 def on_device(host: Any, device: str) -> Any:
     """Return the same elements, prefetched to the device, if TensorFlow can copy them.
 
-    It packs a ragged or sparse tensor into one variant, which only the CPU can open. So their
-    component tensors are copied, and the iterator puts them together again.
+    TensorFlow packs a ragged or sparse tensor into one variant, which only the CPU can open. So the
+    component tensors are copied instead, and the iterator puts them together again.
     """
     leaves = [spec for spec in tf.nest.flatten(host.element_spec, True) if spec is not None]
     if any(getattr(spec, "dtype", tf.variant) in (tf.variant, tf.resource) for spec in leaves):
@@ -35,12 +35,12 @@ def on_device(host: Any, device: str) -> Any:
     copied = host.map(components).apply(tf.data.experimental.prefetch_to_device(device, _AHEAD))
     specs = tf.nest.map_structure(in_transit, host.element_spec)
     result = tf.data.experimental.from_variant(tf.data.experimental.to_variant(copied), specs)
-    result.source = copied  # Its functions last only as long as it does.
+    result.source = copied  # Keep `copied` alive, or its traced functions would be deleted.
     return result
 
 
 def _components(value: Any) -> list[Any]:
-    """Flatten a value into tensors for the copy.
+    """Flatten a value into the tensors to copy to the device.
 
     An int32 tensor is wrapped in a variant. A bare one would go to the device, back to the host,
     and to the device again.
@@ -125,7 +125,7 @@ class Pipeline(tf.data.Dataset):  # type: ignore[misc]
     """A dataset on the host, whose iterators prefetch to a device.
 
     The copy to a device cannot be serialized, which a strategy needs, and it erases the length,
-    without which Keras skips every other epoch. So it is no part of this dataset's graph.
+    without which Keras skips every other epoch. So only `__iter__` adds that copy.
     """
 
     def __init__(self, host: Any, epochs: Epochs, length: int, device: str | None) -> None:
@@ -160,7 +160,7 @@ class Pipeline(tf.data.Dataset):  # type: ignore[misc]
         """Choose the epoch of the next pass that is read."""
         self._epochs.set_next(whole_number(epoch, "epoch", least=0))
 
-    # These keep the length, and are the ones that Keras adds for `class_weight`.
+    # Keras calls these three for `class_weight`. They return a `Pipeline`, to keep the length.
 
     def map(self, *arguments: Any, **options: Any) -> Pipeline:
         return self._like(self._host.map(*arguments, **options))

@@ -12,9 +12,9 @@ _PHILOX = tf.random.Algorithm.PHILOX.value
 
 
 def is_one_of_several_workers() -> bool:
-    """Tell whether a multi-worker strategy exists, in its scope or not.
+    """Tell whether a multi-worker strategy exists, even outside its scope.
 
-    Making one gives this process's devices the name of its job.
+    Creating such a strategy puts the job's name in the names of this process's devices.
     """
     device = tf.DeviceSpec.from_string(tf.config.list_logical_devices("CPU")[0].name)
     return device.job not in (None, "localhost")
@@ -31,10 +31,10 @@ def seed_for_decoder() -> int:
 
 
 def seeds_for_shuffle(seed: int | None) -> tuple[int, int]:
-    """Return the pair of seeds that `Dataset.shuffle` would take.
+    """Return the pair of seeds that `tf.data.Dataset.shuffle` would derive from `seed`.
 
-    That mixes in the global seed. Each of several workers keeps a part of every batch, so all must
-    have one order, and people set the global seed differently on each.
+    The pair includes the global seed, except with several workers. Each worker keeps a part of
+    every batch, so all must have one order, and people set the global seed differently on each.
     """
     seed = None if seed is None else seed % 2**63
     if seed is not None and is_one_of_several_workers():
@@ -44,9 +44,10 @@ def seeds_for_shuffle(seed: int | None) -> tuple[int, int]:
 
 
 def shuffled(pipeline: Any, buffer: int, seeds: Any, epoch: Any) -> Any:
-    """Shuffle as `Dataset.shuffle` does in that pass over it, without making the earlier ones.
+    """Shuffle as `tf.data.Dataset.shuffle` does on pass `epoch`, without running earlier passes.
 
-    It seeds each pass with the next two words of a Philox stream, which has four to a count.
+    TensorFlow seeds each pass with the next two words of a Philox stream, which yields four words
+    for each counter value.
     """
     seeds = tf.cast(seeds, tf.uint64)
     counter = tf.stack([tf.cast(epoch // 2, tf.uint64), seeds[1]])

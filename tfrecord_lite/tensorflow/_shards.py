@@ -1,4 +1,4 @@
-"""Reading shards with TensorFlow's ops, and noticing what those do not: a cut or another file."""
+"""Read shards with TensorFlow's ops, adding checks for a truncated or replaced file."""
 
 from __future__ import annotations
 
@@ -26,10 +26,7 @@ _REPLACED = b"it was replaced after it was opened. Open it again."
 
 
 class Shards:
-    """The files that hold the `chosen` records.
-
-    That is a mask over all records, or None for all.
-    """
+    """Reads the files that hold the `chosen` records: a mask over all records, or None for all."""
 
     def __init__(self, files: ShardSet, chosen: Array | None, buffer_bytes: int) -> None:
         self._buffer_bytes, self._is_counted = buffer_bytes, files.is_counted()
@@ -69,7 +66,7 @@ class Shards:
     @graph_function
     def read(self, path: Any, compression: Any, first: Any, count: Any, *ends: Any) -> Any:
         records = _records(_if_same_file(path, *ends), compression, self._buffer_bytes)
-        if self._is_counted:  # TensorFlow takes some cuts for the end of the file.
+        if self._is_counted:  # TensorFlow takes some truncations for a normal end of file.
             records = records.apply(tf.data.experimental.assert_cardinality(count))
         if self._mask is None:
             return records
@@ -81,7 +78,7 @@ class Shards:
 
 
 def _records(path: Any, compression: Any, buffer_bytes: int, offset: Any = 0) -> Any:
-    """Do as `TFRecordDataset`, but from an `offset`, and without its `flat_map`, which is slow."""
+    """Read like `TFRecordDataset`, but from a byte `offset`, and without its slow `flat_map`."""
     variant = tf.raw_ops.TFRecordDatasetV2(
         filenames=[path],
         compression_type=compression,
@@ -92,7 +89,7 @@ def _records(path: Any, compression: Any, buffer_bytes: int, offset: Any = 0) ->
 
 
 def last_records(shard: Shard, file: IO[bytes]) -> tuple[int, bytes] | None:
-    """Find sound records that end a plain file. Return their offset, and their payloads joined."""
+    """Find valid records at the end of a plain file. Return their offset and joined payloads."""
     size = shard.location.stamp_of(file).size
     for count in _TAIL_BYTES:
         file.seek(origin := max(size - count, 0))
@@ -108,7 +105,10 @@ def last_records(shard: Shard, file: IO[bytes]) -> tuple[int, bytes] | None:
 
 
 def ends_with_a_record(shard: Shard) -> bool:
-    """Return True if a plain file ends with a whole record. TensorFlow notices other cuts."""
+    """Return True if the file is plain and ends with a whole record.
+
+    TensorFlow can take a truncated last record for the end of the file, but notices other damage.
+    """
     with shard.open() as file:
         return not shard.compression() and last_records(shard, file) is not None
 
@@ -120,7 +120,7 @@ def _hash(content: Any) -> Any:
 def _ends_of(shard: Shard, options: ReadOptions) -> tuple[int, int, int, bytes]:
     """Return the size, offset, hash and message for `_if_same_file`.
 
-    A file that is not the manifest's gets an impossible hash, and so fails when it is reached.
+    A file that does not match its manifest gets an impossible hash, and fails when it is reached.
     """
     try:
         with shard.open_confirmed(options) as file:
@@ -135,9 +135,10 @@ def _ends_of(shard: Shard, options: ReadOptions) -> tuple[int, int, int, bytes]:
 
 
 def _if_same_file(path: Any, size: Any, offset: Any, expected: Any, complaint: Any) -> Any:
-    """Assert in the graph that a file's ends are unchanged, since it cannot ask the file's time.
+    """Return `path`, with a graph assertion that the file's first and last bytes are unchanged.
 
-    TensorFlow can seek only to a record. Without the `offset` of one, it reads up to the end.
+    A graph cannot read a modification time. TensorFlow can seek only to a record, so without a
+    record's `offset` it reads through the file to reach the last bytes.
     """
     count = tf.clip_by_value(size, 1, END_BYTES)
 

@@ -136,12 +136,12 @@ class BatchDataset(_IterableDataset):
         epoch, done = saved_position(state)
         check_settings(state, self._settings())
         self._position, self._loaded = {"epoch": epoch, "done": done}, dict(state)
-        # A loader loads its state only as a pass starts, and so after that pass's `set_epoch`.
+        # A DataLoader loads its state as a pass starts, after `set_epoch`, whose choice must stand.
         if self._epoch == _NOT_SET:
             self._epoch.fill_(state["epoch"])
 
     def _settings(self) -> dict[str, Any]:
-        """Return all that decides which batches this worker gives."""
+        """Return the settings that determine which batches this worker yields."""
         options, rows = self._options, self._of_this_worker().part_rows(len(self._ds))
         return {
             "records": len(self._ds),
@@ -164,15 +164,16 @@ class BatchDataset(_IterableDataset):
         if self._loaded is None:
             self._position = {"epoch": max(int(self._epoch), 0), "done": 0}
         elif self._position["done"]:
-            check_settings(self._loaded, self._settings())  # A worker may have the main process's.
+            # Check again: a worker may have inherited a state that was loaded in the main process.
+            check_settings(self._loaded, self._settings())
         self._loaded = None
         return self._batches(self._position)
 
     def _batches(self, position: dict[str, int]) -> Iterator[dict[str, Any]]:
         ds, epoch = self._ds, self._of_this_worker()
         if epoch.shuffle is True and Internals(ds).files.is_compressed:
-            # Each worker shuffles its own run of the files, and so inflates no other's. The last
-            # one's run has the records that are left out, which then differ between epochs.
+            # Each worker shuffles its own range of records, and so decompresses only that range.
+            # The last worker's range includes the surplus, so each epoch drops other records.
             run, count = epoch.part_share(len(ds)), -(-len(epoch.part_rows(len(ds))) // epoch.size)
             ds, epoch = ds[run.start : run.stop], Epoch(epoch.size, True, epoch.seed, stop=count)
         epoch = replace(epoch, number=position["epoch"], start=position["done"])

@@ -142,7 +142,7 @@ class RaggedTensor:
         return torch.arange(whole_number(length, "length", least=0), device=self.device)
 
     def _spread(self, values: Any, fill: Any, length: int | None) -> Any:
-        """Gather each output from the values or `fill`, with no wait for the device."""
+        """Pad the rows with `fill` in one gather, so that the host need not wait for the device."""
         is_whole = not (values.is_floating_point() or values.is_complex())
         if is_whole and torch.tensor(fill).to(values.dtype).item() != fill:
             raise ValueError(f"{values.dtype} cannot hold the fill {fill!r}")
@@ -153,7 +153,7 @@ class RaggedTensor:
 
 
 class _Movable(Ragged):
-    """A `Ragged` of arrays, as in any batch, with the two methods that PyTorch's loops call."""
+    """A `Ragged` of NumPy arrays, with the `pin_memory` and `to` methods that PyTorch calls."""
 
     __slots__ = ("_pinned",)
 
@@ -214,7 +214,7 @@ def converted(column: Column) -> Any:
 
 
 def _converted_cell(cell: Any) -> Any:
-    """A loader makes tensors of arrays by itself, but for the dtypes that it does not know."""
+    """Convert the cells that a DataLoader cannot: `Ragged`s, and arrays of times or bfloat16."""
     if isinstance(cell, np.ndarray) and (cell.dtype.kind in "Mm" or cell.dtype.name == "bfloat16"):
         return _as_tensors(cell)
     return _Movable(cell) if isinstance(cell, Ragged) else cell
@@ -251,7 +251,7 @@ def collate(
 
 
 def _listed_as_tensors(column: Any) -> Any:
-    """Do for arrays of several varying dimensions what a loader does with a whole batch."""
+    """Convert the numeric arrays in a list column to tensors, as a DataLoader does for a batch."""
     if not isinstance(column, list):
         return column
     return [

@@ -20,12 +20,12 @@ from ..wire import FIELD_1, FIELD_2, NeedsSlowPath
 from .fields import find_fields, read_entries, read_fields
 from .key_cache import HeaderCache, KeyTable, Parsed
 
-# Enough to hide NumPy's cost for each call, few enough to stay in the cache.
+# Enough to amortize NumPy's overhead for each call, and few enough to stay in the CPU cache.
 _ENTRIES_AT_ONCE = 2**14
 
 
 class Entries(NamedTuple):
-    """Map entries. Those of one record come in their order on the wire."""
+    """Map entries, as parallel arrays. The entries of one record keep their order on the wire."""
 
     records: Array
     keys: Array
@@ -39,7 +39,10 @@ class Entries(NamedTuple):
 
 
 class Scanner:
-    """Adds new keys to `keys`, UTF-8 or not. Not for use by two threads at once."""
+    """Finds map entries, and numbers their keys in `keys` without checking that they are UTF-8.
+
+    Not for use by two threads at once.
+    """
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.keys = KeyTable(names)

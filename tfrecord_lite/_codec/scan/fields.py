@@ -1,6 +1,6 @@
-"""Walk many messages in lockstep: an array of cursors, and one field of each message a step.
+"""Parse many messages in lockstep: each has a cursor, and each step advances all by one field.
 
-Cursors may run wild in a malformed message. Every load is clipped to the buffer, and such a
+In a malformed message a cursor may point anywhere. Every load is clipped to the buffer, and such a
 message is flagged before any of its spans is used.
 """
 
@@ -58,7 +58,7 @@ def _read_lengths(data: Array, positions: Array) -> tuple[Array, Array]:
 def find_fields(messages: Spans, irregular: Array) -> tuple[Array, Array]:
     """Return where the fields of each message start, message by message, and how many each has.
 
-    Sets `irregular[i]`, and gives no fields, if they do not end at the end of message `i`.
+    If the fields of message `i` do not end at its end, set `irregular[i]` and leave them out.
     """
     counts = np.zeros(len(messages), np.int64)
     owners = np.flatnonzero(messages.starts < messages.ends)
@@ -120,7 +120,7 @@ def split_repeated(lists: Spans) -> tuple[Spans, Array]:
 
 
 class EqualItems(NamedTuple):
-    """The items of BytesLists that all have one size, and how many each list has."""
+    """BytesList items that are all the same size, and how many of them each list has."""
 
     data: Array
     header_bytes: int
@@ -133,7 +133,7 @@ class EqualItems(NamedTuple):
     def contents(self) -> Array:
         """Return the items with a void dtype, which casts to `bytes`.
 
-        The dtype `S` would drop zeros.
+        The dtype `S` would drop trailing NUL bytes.
         """
         rows = self.rows()[:, self.header_bytes :]
         return rows.view((np.void, rows.shape[1]))[:, 0]

@@ -25,7 +25,7 @@ from ..wire import KEY_LENGTH_AT, MORE, TAGS_AND_LENGTHS, NeedsSlowPath
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 _SEEDS_TO_TRY = 8
 _MOST_HEADERS = 2**13
-# Costs, counted in parsed entries. They decide when a rebuild of the hash table pays.
+# Costs, in units of parsing one entry. They decide when rebuilding the hash table pays.
 _COST_OF_A_CALL, _COST_OF_A_REBUILD, _COST_FOR_EACH_HEADER = 512, 2048, 16
 
 
@@ -40,7 +40,7 @@ class HashTable:
         self.count = len(strings)
         longest = max(map(len, strings), default=0)
         self._width = width = min(max(-(-longest // 8), 1) * 8, PADDING)
-        # One more row, of a length that no string has, stands in the empty slots.
+        # Empty slots point to an extra row, whose length of -1 matches no string.
         self._lengths = np.array([len(s) if len(s) <= width else -1 for s in strings] + [-1])
         self._rows = np.array([*strings, b""], f"S{width}").view("<u8").reshape(-1, width // 8)
         kept = np.arange(width) < np.arange(width + 1)[:, None]
@@ -68,9 +68,9 @@ class HashTable:
         return slots
 
     def find(self, data: Array, starts: Array, lengths: Array) -> tuple[Array, Array]:
-        """Return each string's place in the list, and which strings were not found.
+        """Return each string's index in the list, and the indexes of the strings not found.
 
-        One that is in the list is still missed if it is very long, or shares its hash with another.
+        A listed string is still missed if it is very long, or shares its hash with another.
         """
         words = self._width // 8
         rows = gather(data, starts, self._width).view("<u8").reshape(-1, words)
@@ -84,7 +84,7 @@ class HashTable:
 
 
 def _columns_to_hash(rows: Array) -> list[int]:
-    """Choose a few of the words that tell the strings apart as well as all of them do."""
+    """Choose a few 8-byte columns that distinguish the rows as well as all the columns do."""
     words, told = [0], rows[:, 0].tolist()
     for word in range(1, rows.shape[1]):
         with_word = list(zip(told, rows[:, word].tolist(), strict=True))
@@ -115,7 +115,7 @@ class KeyTable:
                 self._numbers[key] = len(self.keys)
                 self.keys.append(key)
         numbers[missed] = [self._numbers[key] for key in missed_keys]
-        # Rebuilding on a share of growth keeps the total linear when every record has new keys.
+        # Rebuilding only after 1/64 growth keeps the cost linear if every record has new keys.
         if len(self.keys) > self._table.count + self._table.count // 64:
             self._table = HashTable(self.keys)
         return numbers
@@ -144,16 +144,16 @@ class Parsed(NamedTuple):
 
 
 class HeaderCache:
-    """Remembers what parsing found for each header."""
+    """Caches the key, kind and payload bounds that were parsed from each entry header."""
 
     def __init__(self) -> None:
         self._cached: dict[bytes, list[int]] = {}
         self._table = HashTable([])
-        self._parsed = np.zeros((4, 1), np.int64)  # Payloads count from the start of their entry.
+        self._parsed = np.zeros((4, 1), np.int64)  # Payload bounds are relative to the entry.
         self._cost_of_misses = 0
 
     def find(self, data: Array, positions: Array) -> tuple[Parsed, Array]:
-        """Look entries up by their headers. Also return the misses, whose results mean nothing."""
+        """Look entries up by header. Also return the indexes of misses, whose results are junk."""
         numbers, missed = self._table.find(data, positions, _header_lengths(data, positions))
         keys, kinds, starts, ends = self._parsed.take(numbers, axis=1, mode="clip")
         starts += positions

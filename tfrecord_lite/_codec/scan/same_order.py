@@ -97,7 +97,7 @@ def _parse_first_entry(data: memoryview, position: int, limit: int) -> tuple[byt
     while len(tags) < 5 and start < end:
         tag, start, inner_end = read_field(data, start, end)
         tags.append(tag if inner_end == end else 0)  # No tag is 0, so that matches nothing.
-    is_loadable = start - position <= PADDING  # A buffer has this much to spare after its end.
+    is_loadable = start - position <= PADDING  # Every buffer ends with this much padding.
     for kind in (BYTES, FLOATS, INTS):
         if tags == [FIELD_1, FIELD_1, FIELD_2, kind, FIELD_1] and is_loadable:
             return key, data[position:start].tobytes(), kind
@@ -157,7 +157,7 @@ def _match_headers(data: Array, cursors: Array, header: bytes, kind: int) -> Lis
 
 
 def _bytes_at(words: list[Array], offset: int) -> Array:
-    """Return words whose low four bytes are those at `offset`, which may span two of `words`."""
+    """Return words whose low four bytes are the bytes at `offset`, which may span two `words`."""
     word, shift = divmod(8 * offset, 64)
     loaded: Array = words[word] >> np.uint64(shift)
     runs_on = shift > 64 - 32

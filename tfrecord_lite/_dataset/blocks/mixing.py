@@ -1,4 +1,4 @@
-"""An epoch in block order: choose a reader of windows, mix each window, and deliver some rows."""
+"""Read a `shuffle="blocks"` epoch: pick a reader, shuffle each window, and yield its rows."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .streamed import streamed_windows
 from .tabled import TabledReader
 from .window import Window
 
-# A window has at least so many blocks. A store's are larger, since each costs a request.
+# The fewest blocks in a window. Remote blocks are fewer and larger, since each costs a request.
 _LOCAL_BLOCKS, _STORE_BLOCKS = 128, 32
 _LOCAL_THREADS, _STORE_THREADS = 8, 32
 
@@ -51,7 +51,8 @@ def shuffled_by_blocks(
     order, first = BlockOrder(bounds, selection, generator), 0
     rows = epoch.rows(lambda: len(order))
     if epoch.is_divided:
-        # Parts take runs of their rank's order, unless each would have to read all before its own.
+        # DataLoader workers take slices of their rank's windows. With streamed files each forms its
+        # own windows, or it would have to read all the records before its slice.
         share = epoch.share(len(order)) if blocks else epoch.part_share(len(order))
         order.keep(share)
         first, rows = share.start, slice(rows.start - share.start, rows.stop - share.start)
@@ -77,7 +78,7 @@ def _block_map(files: ShardSet) -> BlockMap | None:
 def block_facts(files: ShardSet) -> dict[str, int]:
     """Return the numbers, besides the seed, that fix the block order.
 
-    Streamed files have 0 blocks.
+    `blocks` is 0 if the files are streamed, for lack of block tables.
     """
     blocks = _block_map(files)
     count = 0 if blocks is None else int(blocks.shard_bounds[-1])
@@ -101,7 +102,7 @@ def _delivered(files: ShardSet, windows: Iterator[Window], rows: slice) -> Itera
             stop = None if rows.stop is None else rows.stop - position
             yield from piece.part(slice(max(rows.start - position, 0), stop)).in_blocks()
             position += len(piece.frames)
-        del piece  # Before the window after the next is read.
+        del piece  # Free this window's buffer before another window is read.
         if rows.stop is not None and position > rows.stop:
             return
 
@@ -144,7 +145,7 @@ def _warn_once(files: ShardSet, shuffle: object, words: str) -> None:
 
 
 def _memory_bytes() -> float:
-    """Return the machine's memory. Windows has no portable call for it."""
+    """Return the physical memory in bytes, or infinity on Windows, which has no `sysconf`."""
     if not hasattr(os, "sysconf"):
         return float("inf")
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -15,7 +15,8 @@ from ..files.shard_set import ShardSet
 from ..random_access import Selection, as_numbers, count_below, windows
 from ..shuffle import SHUFFLE, generator_for
 
-_AT_ONCE = 2**18  # Blocks. Ten million must not need several arrays as long as their own.
+# Blocks summed at a time, to keep temporary arrays small even for ten million blocks.
+_AT_ONCE = 2**18
 
 
 class Wanted(NamedTuple):
@@ -42,22 +43,24 @@ class BlockOrder:
             self._numbers = _sorted(selection)
             self._cuts = count_below(self._numbers, bounds)
             self.blocks = self.blocks[(self._cuts[1:] > self._cuts[:-1])[self.blocks]]
-        self._skipped, self._count = 0, len(self._numbers)  # Of the records of `blocks`.
+        # How many of the records in `blocks` to skip, and then how many to keep.
+        self._skipped, self._count = 0, len(self._numbers)
 
     def __len__(self) -> int:
         return self._count
 
     def keep(self, share: range) -> None:
-        """Keep only these positions, as one rank does. Its first and last block may be partial."""
+        """Keep only the positions in a rank's `share`. The first and last block may be partial."""
         positions = running_total(self._cuts, self.blocks)
         first = int(positions.searchsorted(share.start, "right")) - 1
         self.blocks = self.blocks[first : positions.searchsorted(share.stop)].copy()
         self._skipped, self._count = share.start - int(positions[first]), len(share)
 
     def groups(self, firsts: Array, start: int) -> Iterator[tuple[int, int, list[Wanted]]]:
-        """Yield the groups of `blocks` between `firsts`, from the one with the position `start`.
+        """Yield each group's number, its first record's position, and its wanted records.
 
-        Each comes with its number, and the position of its first record.
+        Group `i` is `blocks[firsts[i]:firsts[i + 1]]`. The groups before the one that contains the
+        position `start` are skipped.
         """
         positions = running_total(self._cuts, self.blocks)[firsts] - self._skipped
         number = max(int(positions.searchsorted(start, "right")) - 1, 0) if start else 0
@@ -76,8 +79,8 @@ def compressed_shuffle(
 ) -> Iterator[Array]:
     """Yield the record numbers for some `rows` of `shuffle=True` on compressed files, by windows.
 
-    The blocks are gzip members and whole files. Released seeds depend on two details: windows end
-    inside blocks, and one generator mixes all the windows.
+    The blocks are gzip members and whole files. Two details keep each seed's order as in earlier
+    releases: windows may end inside a block, and one generator shuffles all the windows.
     """
     generator = generator_for(SHUFFLE, epoch.seed, epoch.number)
     order = BlockOrder(files.member_bounds(), selection, generator)

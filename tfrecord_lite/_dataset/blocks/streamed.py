@@ -1,7 +1,7 @@
-"""Windows from files that can only be read from their start.
+"""Read windows from files with no block table, which can only be read from their start.
 
-Each file is one block. A group of them is read side by side, and each gives a window a share that
-goes by its size, so that they all end together.
+Each file is one block. A group of files is read side by side. Each file adds to every window in
+proportion to its size, so that they all end together.
 """
 
 from __future__ import annotations
@@ -56,12 +56,12 @@ def _next_shares(
 ) -> tuple[Piece | None, list[Damage]]:
     part = window_bytes() / sum(stream.size for stream in streams)
     if all(stream.fetch_ahead(int(part * stream.size)) for stream in streams):
-        threads = 1  # More would only take turns with the GIL, which doubles the time.
+        threads = 1  # More threads would only contend for the GIL, which doubles the time.
     is_whole = all(stream.is_whole for stream in streams)
     room = SharedBuffer(buffers.allocate(is_whole * min(limits.window_bytes, _MOST_ROOM) * 5 // 4))
 
     def share_of(stream: _Stream) -> list[Piece | Damage]:
-        """Move its records to the window at once, so that their own buffers can be freed."""
+        """Read a stream's share and copy it to the window now, so its read buffers can be freed."""
         items = stream.take(int(part * stream.size) + 1)
         return [
             each._replace(frames=room.moved(each.frames))
@@ -77,7 +77,7 @@ def _next_shares(
 
 
 def _files_at_once(files: ShardSet, order: BlockOrder) -> int:
-    """Choose how many files to open at once. Each holds a record, and all must fit the window."""
+    """Choose how many files to open at once, so that one record of each fits in a window."""
     for index in order.blocks[:FILES_AT_ONCE].tolist():
         with contextlib.closing(files.shards[index].read(files.options, 2**12)) as items:
             for block in (item for item in items if isinstance(item, Block)):
@@ -93,7 +93,7 @@ class _Stream:
         self._files, self._index = files, wanted.block
         self._shard = files.shards[wanted.block]
         self._numbers: Selection | None = None  # None for all.
-        # The bytes from the first wanted record to the last, and the part of those that is wanted.
+        # The bytes from the first wanted record to the last, and the wanted fraction of them.
         self.size, self._density = self._shard.expected_bytes() + 1.0, 1.0
         self.is_over = False
         if is_counted:
@@ -145,7 +145,7 @@ class _Stream:
 
     def _read(self, size: int) -> Generator[Piece | Damage]:
         files, shard, numbers = self._files, self._shard, self._numbers
-        if numbers is not None and shard.has_offsets():  # It need not start at the start.
+        if numbers is not None and shard.has_offsets():  # Seek to the wanted records.
             runs = windows(files, numbers, max(int(size * self._density), 1))
             yield from RandomReader(files, len(numbers)).pieces(runs)
             return
@@ -153,7 +153,8 @@ class _Stream:
             if not (shard.location.is_remote or shard.compression()):
                 self._plain_file = file
             else:
-                size = max(size // 2, _LEAST_READ_BYTES)  # It has other buffers too.
+                # Halved, since a compressed or remote file has other buffers too.
+                size = max(size // 2, _LEAST_READ_BYTES)
             shard.location.expect_parts(file, size)
             items = (piece_or_damage(shard, item) for item in shard.read(files.options, size, file))
             first = 0 if numbers is None else int(files.bounds[self._index])
@@ -167,7 +168,7 @@ class _Stream:
 def _chosen(
     shard: Shard, items: Iterator[Piece | Damage], numbers: Selection, first: int
 ) -> Iterator[Piece | Damage]:
-    """Keep the records with these sorted numbers. The first record has the number `first`."""
+    """Keep the records with these sorted `numbers`. The shard's first record is number `first`."""
     for item in items:
         if isinstance(item, Damage):
             yield item

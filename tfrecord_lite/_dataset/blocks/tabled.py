@@ -1,7 +1,8 @@
-"""Windows of blocks whose places are known.
+"""Read windows from files whose block tables give each block's offset.
 
-A window's blocks are read end to end into one buffer. Plain ones then make a run of frames, which
-is checked as a whole. Only gzip members, and blocks of which one is damaged, are taken singly.
+A window's blocks are read end to end into one buffer. Plain blocks then form one run of frames,
+which is checked in one call. Blocks are checked one by one only if they are gzip members, or if one
+of them is damaged.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ _NO_FOOTERS = np.empty(0, "<u4")
 
 
 class _Fetched(NamedTuple):
-    """A block, and the buffer from its start on."""
+    """A block that has been read. `stored` is the window's buffer from the block's start on."""
 
     number: int
     shard: int
@@ -54,7 +55,7 @@ class TabledReader:
         self._files, self._blocks, self._threads = files, blocks, threads
         self._is_counted, self._tally = is_counted, BlockTally(files, blocks)
         self._raw_bounds, self._allocate = files.raw_bounds(blocks), Buffers().allocate
-        self._stamps: dict[int, Stamp] = {}  # Of the shards that are known to be the right ones.
+        self._stamps: dict[int, Stamp] = {}  # Of the shards that `_confirm` has checked.
 
     def windows(self, order: BlockOrder, start: int) -> Iterator[Window]:
         """Yield the windows from the one that holds the position `start`, or an earlier one."""
@@ -84,7 +85,7 @@ class TabledReader:
         return piece, damage
 
     def _chosen(self, wanted: list[Wanted], fetched: list[_Fetched]) -> Array | None:
-        """Return where the wanted records are among those of their blocks, or None for all."""
+        """Return the indexes of the wanted records among all those fetched, or None for all."""
         counts, chosen = (
             [each.extent.records for each in fetched],
             [each.numbers for each in wanted],
@@ -123,7 +124,7 @@ class TabledReader:
                 fetch(shard, file, [block.extent for block in own], own[0].stored)
 
     def _open(self, index: int) -> IO[bytes]:
-        """Open a confirmed shard again, which costs a store no request."""
+        """Reopen a confirmed shard by its saved stamp, which saves a request to a remote store."""
         shard, stamp = self._files.shards[index], self._stamps[index]
         with contextlib.suppress(FileNotFoundError):
             file = shard.present_location().open(stamp)
@@ -133,10 +134,7 @@ class TabledReader:
         return shard.open_confirmed(self._files.options)
 
     def _checked_at_once(self, fetched: list[_Fetched]) -> list[Piece]:
-        """Check all the blocks in one call.
-
-        Return nothing if any is compressed, damaged or stale.
-        """
+        """Check all the blocks in one call. Return [] if any is compressed, damaged or stale."""
         options, shards = self._files.options, self._files.shards
         if any(shards[block.shard].has_members for block in fetched):
             return []
@@ -180,7 +178,8 @@ class TabledReader:
             if len(valid) == len(items):
                 self._tally.add(block.shard, block.number, footers)
             elif options.salvage and self._is_counted and len(footers) != block.extent.records:
-                raise error_for(misfit(shard, block.extent))  # The scan kept other records.
+                # The earlier count salvaged a different number of records.
+                raise error_for(misfit(shard, block.extent))
             pieces += [piece_of(shard, each) for each in valid]
             damage += [item for item in items if isinstance(item, Damage)]
         return pieces, damage

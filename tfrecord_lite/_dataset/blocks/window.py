@@ -1,4 +1,4 @@
-"""What the two readers of windows share."""
+"""`Window`, and the buffers and threads that `tabled` and `streamed` use to read one."""
 
 from __future__ import annotations
 
@@ -24,22 +24,20 @@ _Result = TypeVar("_Result")
 class Window(NamedTuple):
     """Records to be mixed with each other, and the damage that was met among them."""
 
-    key: tuple[int, int]  # With the epoch's seed, it fixes their order.
-    position: int | None  # In the rank's order. With None, it follows the window before.
+    key: tuple[int, int]  # With the epoch's seed, this seeds the shuffle of the records.
+    # The first record's position in the rank's order, or None if it follows the previous window.
+    position: int | None
     records: Piece | None
     damage: list[Damage]
 
 
 def window_bytes() -> int:
-    """Return the size to aim at, which leaves room for the block or record that overshoots it."""
+    """Return a window's target size: the limit, less room for a block or record that overshoots."""
     return limits.window_bytes - limits.window_bytes // 16
 
 
 class Buffers:
-    """A pool of window buffers.
-
-    One is reused once nothing refers to it, which halves the memory.
-    """
+    """A pool of window buffers. Reusing one once nothing refers to it halves the memory used."""
 
     def __init__(self) -> None:
         self._free: list[Array] = []
@@ -54,7 +52,7 @@ class Buffers:
 
 
 class SharedBuffer:
-    """One buffer into which several threads copy their records, so that they can free their own."""
+    """A buffer into which several threads copy records, so that their read buffers can be freed."""
 
     def __init__(self, data: Array) -> None:
         self._data, self._used, self._lock = data, 0, threading.Lock()

@@ -1,4 +1,4 @@
-"""The blocks of some shards: where each lies, and reading it by itself."""
+"""Locate the blocks of some shards, and read and check a single block."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Extent(NamedTuple):
 
 
 class BlockMap(NamedTuple):
-    """The blocks of some shards, numbered through. Each array ends with the total."""
+    """The blocks of some shards, numbered across all the shards. Each array ends with the total."""
 
     shard_bounds: Array  # The first block of each shard.
     byte_bounds: Array  # The start of each block, as if the shards were one file.

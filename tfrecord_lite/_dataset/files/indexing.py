@@ -1,4 +1,4 @@
-"""Matching shards with what their table files say, and noticing when that is stale."""
+"""Load shards' counts and block tables from their table files, and detect stale entries."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _table_file_of(shard: Shard) -> Location:
 
 
 def look_up(shards: Sequence[Shard]) -> dict[Shard, Array]:
-    """Return the tables that are kept for these shards. Those with no manifest get counts too."""
+    """Return the shards' stored block tables. A shard with no manifest also adopts its counts."""
     tables = {}
     for location, group in by_table_file(s for s in shards if not s.entry or needs_table(s.entry)):
         kept = read_table_file(location)

@@ -38,7 +38,7 @@ class Piece(NamedTuple):
         return int(self.frames.lengths.sum()) / max(len(self.frames), 1) + FRAME_OVERHEAD
 
     def in_blocks(self) -> Iterator[Piece]:
-        """Cut it into pieces of the size that is quickest to decode."""
+        """Split this piece into pieces of the size that is quickest to decode."""
         if count := len(self.frames):
             size = int(self.frames.lengths.sum())
             step = -(-count // max(round(size / block_bytes_for(size / count)), 1))
@@ -55,7 +55,7 @@ def piece_or_damage(shard: Shard, item: Block | Damage) -> Piece | Damage:
 
 
 def within(pieces: Iterable[Piece], rows: slice) -> Iterator[Piece]:
-    """Keep these positions of a stream of records."""
+    """Yield the records in the slice `rows` of a stream of pieces."""
     start, stop = rows.start, math.inf if rows.stop is None else rows.stop
     for piece in pieces:
         count = len(piece.frames)
@@ -64,7 +64,7 @@ def within(pieces: Iterable[Piece], rows: slice) -> Iterator[Piece]:
             yield piece if is_whole else piece.part(slice(max(start, 0), min(count, stop)))
         del piece  # Its buffer can serve the next read.
         start, stop = start - count, stop - count
-        if stop < 0:  # At 0 this may be the end, after which a fault may still be reported.
+        if stop < 0:  # At 0, read on: if the file ends here, a fault may still be reported.
             return
 
 

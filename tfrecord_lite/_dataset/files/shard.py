@@ -29,7 +29,7 @@ from .table_file import Indexed
 _STALE = "If another tool changed it on purpose, remove the manifest."
 _SMALL_SHARD_BYTES = 2**23  # With no checksum of its ends, a shard up to this size is read through.
 
-Reached = Callable[[int], None] | None  # It is told how many stored bytes a scan has done.
+Reached = Callable[[int], None] | None  # Called with the file offset that a scan has reached.
 
 
 class Contents(NamedTuple):
@@ -57,8 +57,9 @@ class Shard:
         self.listed: Listed | None = None
         self._scanned: Contents | None = None
         self._indexed: Contents | None = None
-        self._counted_stamp: Stamp | None = None  # Of the file that those two are true of.
-        # The stamps of the file when its ends, and all its records, were found to be right.
+        # The file's stamp when `_scanned` or `_indexed` was set.
+        self._counted_stamp: Stamp | None = None
+        # The file's stamp when its ends last matched the manifest, and when its full checksum did.
         self._confirmed: Stamp | None = None
         self._checked: Stamp | None = None
 
@@ -85,7 +86,7 @@ class Shard:
         return stamp.size if stamp else 0
 
     def expected_bytes(self) -> int:
-        """Return its size, or about that, without asking the file if anything lists it."""
+        """Return the file's approximate size: from the manifest or TFDS, or else from the file."""
         return (not self.entry and self.listed and self.listed.bytes) or self.stored_bytes()
 
     def compression(self) -> Compression:
@@ -112,13 +113,13 @@ class Shard:
         return file
 
     def open_ahead(self) -> IO[bytes]:
-        """Open it for `read`, and have a store start to send it."""
+        """Open the file for `read`, and start prefetching it if it is remote."""
         file = self.open()
         self.location.expect_whole(file)
         return file
 
     def open_confirmed(self, options: ReadOptions) -> IO[bytes]:
-        """Open it for a partial read, after checking it against the manifest."""
+        """Open the file for a partial read, after checking it against the manifest."""
         file = self.open()
         try:
             if self._is_vouched_for(options):
@@ -155,7 +156,7 @@ class Shard:
         return ends.tobytes()
 
     def is_unchecked(self, options: ReadOptions) -> bool:
-        """Tell whether its records are still to be compared with the manifest's checksum."""
+        """Tell whether the records have yet to be verified against the manifest's checksum."""
         known = self._checked is not None and self._confirmed in (None, self._checked)
         return self._is_vouched_for(options) and not known
 
@@ -167,7 +168,10 @@ class Shard:
             self.check_records(options)
 
     def check_records(self, options: ReadOptions) -> None:
-        """Read the whole file to verify the manifest's checksum, ignoring damaged records."""
+        """Read the whole file to verify the manifest's checksum.
+
+        Damaged records are ignored, unless the file's size also differs from the manifest's.
+        """
         for item in self._read(options, None, None, with_damage=bool(self.size_fault())):
             if isinstance(item, Damage):
                 raise error_for(item)
@@ -247,7 +251,7 @@ class Shard:
         return reader
 
     def adopt(self, indexed: Indexed) -> bool:
-        """Take the counts that `index` kept, if this is the file that it scanned or a copy."""
+        """Take a table file's counts, and return True, if they describe this file or a copy."""
         stamp = self.location.stamp()
         if stamp is None or stamp.size != indexed.bytes:
             return False
@@ -275,7 +279,7 @@ class Shard:
         return self.known_contents(options) or self.scan(options)
 
     def has_offsets(self) -> bool:
-        """Tell whether it is plain, and `scan` need not read it."""
+        """Tell whether the file is plain, and its offsets are known without reading it."""
         if self._scanned:
             return self._scanned.offsets is not None
         is_plain = self.manifest is not None and not self.manifest.compression
@@ -308,9 +312,8 @@ class Shard:
 
     def read_contents(self, options: ReadOptions, reached: Reached = None) -> Contents:
         if not options.salvage and options.checks is Checks.ALL:
-            options = dataclasses.replace(
-                options, checks=Checks.LENGTHS
-            )  # Reading checks the rest.
+            # Payloads are checked later, when the records are read.
+            options = dataclasses.replace(options, checks=Checks.LENGTHS)
         compression, records, raw_bytes, runs = self.compression(), 0, 0, []
         for item in self.read(options, file=(file := self.open())):
             if isinstance(item, Damage):

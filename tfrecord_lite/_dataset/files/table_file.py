@@ -28,12 +28,13 @@ REMAKE = "`tfrecord-lite index` or `tfr.index` makes it anew."
 
 
 class Indexed(NamedTuple):
-    """What the file says of one shard."""
+    """One shard's entry in a table file."""
 
     table: Array  # Empty if it is compressed.
     records: int
     bytes: int
-    checksum: int | None = None  # The manifest's. A shard that has none has the fields below.
+    # From the manifest. A shard with no manifest has the fields below instead.
+    checksum: int | None = None
     raw_bytes: int | None = None
     compression: Compression = None
     ends: int | None = None
@@ -66,7 +67,7 @@ def table_file_bytes(by_name: Mapping[str, Indexed]) -> bytes:
 
 
 def read_table_file(location: Location, *, quietly: bool = False) -> dict[str, Indexed]:
-    """Return what it says of each shard, by name."""
+    """Return the table file's entries by shard name, or {} if it is missing or damaged."""
     if (stamp := stamp_if_allowed(location)) is None:
         return {}
     content = read_limited(location, stamp, "the table of blocks")

@@ -22,7 +22,7 @@ from .feeds import Feed, ParentReads, feed_for, is_worth_handing_over, workers_m
 from .workers import Workers
 
 _MOST_WORKERS = 8  # More would wait for the one process that feeds them.
-_LEAST_BLOCKS = 4  # A shorter pass gives no two workers a task.
+_LEAST_BLOCKS = 4  # A pass with fewer blocks is too short to give two workers a task each.
 
 
 def decode_where_it_pays(
@@ -40,7 +40,7 @@ class _AutoRead:
     ) -> None:
         self._view, self._decoding, self._epoch = view, decoding, epoch
         self._workers, self._trial, self._count = workers, workers.trial, count
-        self._hands_over = False  # Whether that may pay, for the latest records.
+        self._hands_over = False  # Whether sending the latest records to workers may pay.
         self._have_started: Callable[[], bool] | None = None
 
     def blocks(self, context: ReadContext) -> Iterator[Decoded]:
@@ -78,7 +78,7 @@ class _AutoRead:
                 trial.are_on = trial.are_wanted and self._have_started()
             elif trial.are_wanted and not trial.are_on and number >= _LEAST_BLOCKS:
                 self._start_workers(held[0], time.perf_counter() - start)
-            yield held.pop()  # No name keeps it, so that its buffer can serve the next read.
+            yield held.pop()  # No variable keeps the block, so its buffer can serve the next read.
             if not trial.are_on:
                 trial.note(rows, time.perf_counter() - start, cpu)
 
@@ -118,7 +118,7 @@ def _seconds_to_receive(block: Decoded) -> float:
 
 
 class _Stretches:
-    """Splits a stream of records between batches, so that workers can take over or stop."""
+    """Splits a stream of records at batch boundaries, so that workers can take over or stop."""
 
     def __init__(self, pieces: Iterator[Piece], size: int) -> None:
         self._pieces, self._size, self._rows = pieces, size, 0

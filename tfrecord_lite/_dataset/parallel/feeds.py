@@ -36,7 +36,8 @@ from .tasks import DecodeTask, Run, task_rows
 
 _Part = TypeVar("_Part")
 
-_BULK_BYTES = 2**10  # For each feature. From here, copying takes longer than decoding.
+# Bytes for each feature. Larger records take longer to send to a worker than to decode.
+_BULK_BYTES = 2**10
 _MOST_OFFSETS = 2**23  # They take 8 bytes each, and are kept for the next epoch.
 
 
@@ -81,7 +82,7 @@ class ParentReads(Feed[Piece]):
 
 
 class _Records(NamedTuple):
-    """Some records of one shard, by their sorted numbers in it."""
+    """Some records of one shard, by their sorted record numbers within that shard."""
 
     shard: int
     numbers: Array | range
@@ -108,14 +109,14 @@ class _WorkersRead(Feed[_Part]):
         return FileRanges(location, stamp, Offsets(offsets.starts[chosen], offsets.stops[chosen]))
 
     def check(self, task: DecodeTask[_Part], footers: list[Array]) -> None:
-        # A task that was sent again has the same windows again.
+        # A task that was resent is listed in `_sent` more than once. `zip` ignores the repeats.
         for wanted, found in zip(self._sent.pop(task.first), footers, strict=False):
             self._reader.tally.add(wanted, found)
         self._reader.tally.check_complete()
 
 
 class WorkersReadInOrder(_WorkersRead[_Records]):
-    """All the records. A shard's offsets are found when it is reached."""
+    """Workers read all records in file order. A shard's offsets are found when it is reached."""
 
     def __init__(self, files: ShardSet) -> None:
         super().__init__(files, 2**62)
@@ -133,7 +134,8 @@ class WorkersReadInOrder(_WorkersRead[_Records]):
 
     def alone(self, task: DecodeTask[_Records]) -> Iterator[Piece]:
         bounds = np.cumsum([0, *self._counts])
-        shard = max(int(bounds.searchsorted(task.first)) - 1, 0)  # Its end is checked again.
+        # At a boundary between shards, reread the earlier shard, to verify its checksum.
+        shard = max(int(bounds.searchsorted(task.first)) - 1, 0)
         skipped = task.first - int(bounds[shard])
         for piece in self._files.valid_pieces(shard):
             if skipped < len(piece.frames):
@@ -146,7 +148,10 @@ def _part(shard: int, rows: slice) -> _Records:
 
 
 class WorkersReadByNumber(_WorkersRead[Array]):
-    """A view or a shuffle. Each task reads its own windows, so no worker is left without one."""
+    """Workers read a view or a shuffle by record number.
+
+    Each task reads its own windows, and is kept small enough that every worker gets a task.
+    """
 
     def __init__(self, files: ShardSet, numbers: Selection, count: int, workers: int) -> None:
         super().__init__(files, count)
@@ -175,7 +180,7 @@ class WorkersReadByNumber(_WorkersRead[Array]):
 def feed_for(
     view: View, decoding: Decoding, epoch: Epoch, workers: int
 ) -> Feed[Any] | Iterator[Piece]:
-    """Return a feed, or the records themselves if handing them over costs more than it saves."""
+    """Return a feed, or the records to decode here if workers would cost more than they save."""
     files, rows = view.files, view.rows_of(epoch)
     is_whole = not epoch.shuffle and view.selection is None and rows == EVERY_ROW
     can_read = workers_may_read(files, epoch)
@@ -200,7 +205,7 @@ def feed_for(
 
 
 def workers_may_read(files: ShardSet, epoch: Epoch) -> bool:
-    """Return False if the parent must read: to report skipped damage, use a store or mix blocks."""
+    """Return False if only the parent can read: for salvage, remote files or a block shuffle."""
     return not (files.options.salvage or files.is_remote or epoch.shuffle == "blocks")
 
 

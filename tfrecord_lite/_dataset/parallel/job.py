@@ -31,7 +31,7 @@ from .tasks import MOST_BYTES, block_rows
 
 
 class FileRanges(NamedTuple):
-    """Some frames of a plain file, in its order."""
+    """The byte ranges of some frames of a plain file, in file order."""
 
     location: Location
     stamp: Stamp
@@ -57,7 +57,7 @@ class DecodeRequest(NamedTuple):
 
 class DecodeResult(NamedTuple):
     blocks: list[Decoded]
-    footers: list[Array]  # For each `ReadRequest`, as it was read.
+    footers: list[Array]  # The payload checksums of each `ReadRequest`'s records, in file order.
     warnings: list[tuple[str, type[Warning], str, int]]  # As `warn_explicit` takes them.
     seconds: float
 
@@ -91,7 +91,7 @@ class DecodeJob:
         return DecodeResult(blocks, footers, said, time.perf_counter() - start)
 
     def _result_rows(self, assignment: DecodeRequest) -> int:
-        """Choose the rows in each result: whole batches, about one block in all."""
+        """Choose the rows in each decoded result: whole batches, about a block's worth."""
         size, (_, rows, _, frames) = self.context.batch_size or 1, assignment
         if self.decoding.expands:
             return min(size, rows)
@@ -113,7 +113,7 @@ class DecodeJob:
             footers.append(np.concatenate(found))
 
     def _read(self, extents: list[FileRanges]) -> Spans:
-        """Read and check frames. On any fault, the parent reads them again and words the error."""
+        """Read and check frames. After a fault, the parent rereads them for the real error."""
         sizes = np.concatenate([extent.offsets.lengths for extent in extents])
         if sizes.max() > self.options.max_record_bytes + FRAME_OVERHEAD:
             raise OSError("a record is too long")

@@ -35,7 +35,7 @@ _OWN_RANDOM_STATE = (
 def decode_on_workers(
     view: View, decoding: Decoding, epoch: Epoch, context: ReadContext, workers: Workers
 ) -> Iterator[Decoded]:
-    """Yield what `decoding` would make of the epoch's records."""
+    """Decode an epoch on workers if they help, with the same results as `decoding.decode`."""
     count = epoch.cores or 1
     if holds_random_state([step.fingerprint() for step in decoding.steps]):
         warn(RuntimeWarning(_OWN_RANDOM_STATE))
@@ -67,7 +67,7 @@ class ParallelRead:
     def blocks(self) -> Iterator[Decoded]:
         tasks = grouped(self._feed.runs(), self._pace)
         first = list(islice(tasks, 2))
-        if len(first) < 2:  # It is not worth a process.
+        if len(first) < 2:  # A single task is not worth starting workers for.
             yield from chain.from_iterable(map(self._alone, first))
             return
         started = ((task, self._started(task)) for task in chain(first, tasks))
@@ -128,7 +128,7 @@ class ParallelRead:
         if isinstance(failure, WorkerDied):
             raise failure
         yield from self._alone(task)
-        # It has not come again here, and so lay with the workers.
+        # The task has succeeded in this process, so the fault lay with the worker.
         if isinstance(failure, WorkerFailed) and not self._has_warned:
             self._has_warned = True
             warn(RuntimeWarning(f"a worker failed, so this process did its work. {failure}"))
@@ -147,7 +147,7 @@ class TrialRead(ParallelRead):
 
 
 def _warn_again(message: str, category: type[Warning], file: str, line: int) -> None:
-    """Warn as from the same line, so that the caller's filters treat it alike."""
+    """Reissue a worker's warning with its file and line, so that the caller's filters apply."""
     names = (getattr(module, "__dict__", {}) for module in sys.modules.copy().values())
     origin = next((each for each in names if each.get("__file__") == file), globals())
     seen = origin.setdefault("__warningregistry__", {})

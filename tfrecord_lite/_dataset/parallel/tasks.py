@@ -10,10 +10,11 @@ from ..._storage.frame_reader import block_bytes_for
 
 _Part = TypeVar("_Part")
 
-# Sending a task takes about a millisecond, and so it should be worth ten or more.
+# Sending a task takes about a millisecond, so a task should hold 10 ms of work or more.
 _BLOCKS, MOST_BYTES = 4, 20 * 2**20
 _FIRST_ROWS, _MOST_GROWTH = 2**12, 16
-_SECONDS = 0.05  # Where steps are slow, so that the workers finish together.
+# The target time of a task whose steps are slow, so that the workers finish together.
+_SECONDS = 0.05
 
 
 @dataclass
@@ -27,11 +28,12 @@ class Run(Generic[_Part]):
 
 @dataclass
 class DecodeTask(Generic[_Part]):
-    first: int  # The rows of the tasks before it.
+    first: int  # The number of rows in all earlier tasks.
     rows: int = 0
     parts: list[_Part] = field(default_factory=list)
     error: Exception | None = None  # What reading raised after these rows.
-    done: int = 0  # A worker stops early if its results are far larger than was expected.
+    # The rows decoded so far. A worker stops early if its results are far larger than expected.
+    done: int = 0
 
 
 def block_rows(frame_bytes: float) -> int:

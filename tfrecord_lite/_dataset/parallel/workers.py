@@ -12,11 +12,12 @@ if TYPE_CHECKING:
 
 _by_owner: weakref.WeakKeyDictionary[object, dict[Hashable, Workers]] = weakref.WeakKeyDictionary()
 
-_WARM_UP, _SECONDS = 0.15, 0.4  # Of reading, before a measurement and in it.
+_WARM_UP, _SECONDS = 0.15, 0.4  # Seconds of reading to ignore at first, and then to measure.
 _WORKERS_WARM_UP = 0.4  # Their first tasks are small, and have to make their shared memory.
-_BUSY = 0.15  # From this share of the time, decoding keeps the trainer waiting for the GIL.
+# If decoding takes over this share of the time, it keeps the trainer waiting for the GIL.
+_BUSY = 0.15
 _GAIN = 1.05
-_PATIENCE = 4  # After each trial that fails, the next waits so many times as long.
+_PATIENCE = 4  # Each failed trial multiplies the pause before the next by this.
 
 
 class Workers:
@@ -27,7 +28,7 @@ class Workers:
 
     @staticmethod
     def of(owner: object, purpose: Hashable = None) -> Workers:
-        """Return the same one for as long as the `owner` lives."""
+        """Return the `Workers` for this `owner` and `purpose`, kept as long as `owner` lives."""
         return _by_owner.setdefault(owner, {}).setdefault(purpose, Workers())
 
     def pool(self, count: int, runs_user_code: bool = False) -> Pool:
@@ -37,7 +38,7 @@ class Workers:
         return pool_for(self, count, runs_user_code=runs_user_code)
 
     def release(self) -> None:
-        """End the processes, unless others use them too."""
+        """End the processes, unless another `Workers` shares their pool."""
         if self._has_pools:
             from ..._cores.processes import release
 
@@ -45,9 +46,9 @@ class Workers:
 
 
 class Trial:
-    """Times the reader's loop without workers and then with them, and keeps them if it is faster.
+    """Times the caller's loop without workers and then with them, and keeps the faster way.
 
-    The time includes the caller's work on each batch. `are_wanted` means that they should be
+    The time includes the caller's work on each batch. `are_wanted` means that the workers should be
     started, and `are_on` that they get the tasks.
     """
 
@@ -60,7 +61,7 @@ class Trial:
         self._wait, self._rows, self._seconds, self._decoding = seconds, 0, 0.0, 0.0
 
     def note(self, rows: int, seconds: float, decoding: float) -> None:
-        """Count some rows, the time that they took in all, and the CPU time of decoding them."""
+        """Record the wall time and decoding CPU time of some rows. Once enough is timed, decide."""
         if self._are_kept or self.are_wanted != self.are_on:
             return
         if self._wait > 0:

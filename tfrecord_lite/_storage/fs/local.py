@@ -1,4 +1,4 @@
-"""A path, and the few file-system calls that we make on one. `remote` has them for URLs."""
+"""`Location`: a local path, with the file-system calls that we use. `remote` does URLs."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
 
 _SEPARATORS = os.sep + (os.altsep or "")
-_WINDOWS_BAD_NAME = 123  # Its answer for a name with `*` or `?`, which no file there has.
+_WINDOWS_BAD_NAME = 123  # ERROR_INVALID_NAME, as for `*` or `?`, which no Windows name has.
 _WINDOWS_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5)
 # What FUSE mounts, CIFS and Cray's DVS (524) answer where they cannot sync.
 _NO_SYNC = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EBADF, 524}
 
 
 class Stamp(NamedTuple):
-    """Changes whenever the file does."""
+    """A file's size, modification time and identity. The stamp changes whenever the file does."""
 
     size: int
     modified: float
@@ -48,7 +48,7 @@ class Location:
         return False
 
     def __init__(self, given: str, path: str | None = None) -> None:
-        self.given = given  # What opens it again. A URL's `str` hides its secrets, and does not.
+        self.given = given  # Reopens the location, unlike a URL's `str`, which hides its secrets.
         self.path = path or os.path.abspath(os.path.expanduser(given))
 
     def __str__(self) -> str:
@@ -80,7 +80,7 @@ class Location:
             raise
 
     def stamp_of(self, file: IO[bytes]) -> Stamp:
-        """Return the stamp of an open file, whatever has its name by now."""
+        """Return the stamp of an open file, even if its path now names another file."""
         return _stamp(os.fstat(file.fileno()))
 
     def fingerprint(self) -> str:
@@ -101,7 +101,7 @@ class Location:
         return is_pattern(self.given)
 
     def glob(self) -> list[Location]:
-        """Return what matches, by one rule on every platform and store.
+        """Return the paths that match this pattern, by the same rules on every platform and store.
 
         Letter case counts, a wildcard passes over hidden names, and a leading folder that exists
         is no pattern: `run[1]/*` does not look in `run1`.
@@ -142,7 +142,7 @@ class Location:
             yield from child._tree() if is_folder else [(child, False)]
 
     def open(self, stamp: Stamp | None = None) -> IO[bytes]:
-        """Open it for reading. A `stamp` that was just taken saves a store a request."""
+        """Open the file for reading. Passing a fresh `stamp` saves a request to a remote store."""
         return open(self.path, "rb", buffering=0)
 
     def expect_whole(self, file: IO[bytes]) -> None:
@@ -189,7 +189,7 @@ class Location:
         """Raise, before anything is written, if a commit could not be made here."""
 
     def check_not_open(self) -> None:
-        """Raise if a reader keeps this file from being replaced, as only on Windows it can."""
+        """Raise if an open handle would stop this file from being replaced, as on Windows only."""
         if os.name == "nt":
             with contextlib.suppress(FileNotFoundError):
                 _when_closed(os.rename, self.path, self.path)
@@ -227,7 +227,7 @@ class Location:
             return
 
     def for_each(self, action: Callable[[Any], object], items: Iterable[Any]) -> list[object]:
-        """Call `action` on each item: in turn here, and in threads on a store."""
+        """Call `action` on each item: one by one for local files, and in threads for a store."""
         return [action(item) for item in items]
 
     def remove_children(self, listing: Mapping[str, bool]) -> None:
@@ -260,7 +260,7 @@ def _sync(descriptor: int) -> None:
 
 
 def _when_closed(change: Callable[..., None], *paths: str) -> None:
-    """Retry a change for a moment. Windows refuses one while a virus scanner has the file open."""
+    """Rename or remove, retrying briefly on Windows, where a virus scanner may hold the file."""
     if os.name != "nt":
         return change(*paths)
     for pause in _WINDOWS_PAUSES:

@@ -1,4 +1,4 @@
-"""A remote file, read as ranges. Those ahead of a reader are fetched while it works."""
+"""Read a remote file by range requests, and prefetch the next ranges on threads."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _READS_AHEAD = 4
 
 
 class RangedFile(io.RawIOBase):
-    """Reads ahead by more and more, for as long as the reads follow one another.
+    """A seekable remote file, whose read-ahead grows for as long as the reads are sequential.
 
     `fetch` takes a start, a stop, and whether to make sure that the file is still the same.
     """
@@ -28,7 +28,7 @@ class RangedFile(io.RawIOBase):
         self, fetch: Callable[[int, int, bool], bytes], stamp: Stamp, *, in_threads: bool
     ) -> None:
         self._fetch, self.stamp, self._in_threads = fetch, stamp, in_threads
-        self.part_bytes: int | None = None  # If set, each fetch has this size, and none is ahead.
+        self.part_bytes: int | None = None  # If set, every fetch has this size, with no read-ahead.
         self._position = self._held_start = 0
         self._held = b""
         self._ahead: deque[Future[bytes]] = deque()  # The ranges that follow the one that is held.
@@ -59,7 +59,7 @@ class RangedFile(io.RawIOBase):
         return len(data)
 
     def expect_whole(self) -> None:
-        """Start on the first ranges of a new file, which is going to be read from end to end."""
+        """Start prefetching a newly opened file, which is going to be read from end to end."""
         self._in_a_row = _LARGEST_READ_BYTES // 4
         self._ask_ahead()
 

@@ -1,4 +1,7 @@
-"""URLs, through fsspec. Every read is a range of known size, so a short one is never an end."""
+"""Files at URLs, through fsspec.
+
+Every read asks for a range of known size, so a short reply is never taken for the end of a file.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +46,7 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> Location:
 
 
 def _path_of_file_url(url: str) -> str:
-    """Take `Path.as_uri()`, and also a plain path after `file://`, whose `%` is no escape."""
+    """Return a `file://` URL's path. Percent escapes are decoded unless the literal path exists."""
     path = re.sub("^localhost(?=/)", "", url.removeprefix("file://"))
     if os.name == "nt":
         path = re.sub("^/(?=[A-Za-z]:)", "", path)
@@ -51,7 +54,7 @@ def _path_of_file_url(url: str) -> str:
 
 
 class _Connection:
-    """The options of a URL and of those that are made from it. It keeps an archive open."""
+    """The storage options that a URL shares with its parents and children, and any open archive."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
@@ -74,7 +77,8 @@ class _Connection:
         if self._kept:
             self._kept = None
             return
-        with contextlib.suppress(Exception):  # The next attempt meets the same, and reports it.
+        # The next attempt will hit the same error, and report it.
+        with contextlib.suppress(Exception):
             self.store(url)[0].reconnect()
 
     def secrets(self, url: Url) -> list[str]:
@@ -146,12 +150,13 @@ class RemoteLocation(Location):
 
     def fingerprint(self) -> str:
         stamp = self.stamp()
-        if stamp and stamp.identity == "0":  # Nothing would show a change, so nothing matches it.
+        # No ETag or time could show a change, so return a value that never matches.
+        if stamp and stamp.identity == "0":
             return os.urandom(16).hex()
         return repr((str(self), stamp))  # A URL that is signed anew is the same file.
 
     def is_folder(self) -> bool:
-        """Ask the store. Where it has no folders or may not be listed, look for a known file."""
+        """Ask the store. On HTTP, or if refused, look for a manifest or a TFDS file inside."""
         refusal = None
         try:
             # fsspec's `isdir` would hide any failure.
@@ -198,7 +203,7 @@ class RemoteLocation(Location):
         return data
 
     def _exactly(self, stamp: Stamp, start: int, stop: int) -> tuple[bytes, Stamp | None]:
-        """Fetch these bytes or raise. Tell the file's stamp too, if the answer does."""
+        """Fetch exactly `start:stop`, or raise. Also return the stamp, if the reply has one."""
 
         def request(store: Store, path: str) -> tuple[bytes, Stamp | None]:
             data, found = store.fetch(path, start, stop, stamp)
@@ -211,7 +216,7 @@ class RemoteLocation(Location):
         return data, found
 
     def _check_unchanged(self, stamp: Stamp, found: Stamp | None) -> None:
-        """Raise if the object was replaced between two reads, as an open local file cannot be."""
+        """Raise if the object was replaced between reads. An open local file is safe from that."""
         if found != stamp:
             raise OSError(f"{self}: the file was replaced while it was being read")
 
@@ -266,7 +271,7 @@ class RemoteLocation(Location):
         """Do nothing: a reader holds nothing on a store."""
 
     def rename(self, target: Location) -> None:
-        """Move it, or copy it and then remove it. The target appears whole or not at all."""
+        """Move the file, or copy and then remove it. The target appears whole or not at all."""
         new = cast(RemoteLocation, target)
         self._ask(
             "renaming", lambda store, path: store.rename(path, new._connection.store(new._url)[1])
@@ -293,7 +298,7 @@ class RemoteLocation(Location):
 
 
 class _Upload(io.RawIOBase):
-    """A file that is being uploaded, with our errors. Only its library can send a part again."""
+    """Wraps an upload to translate its errors, with no retry: only the library can resend parts."""
 
     def __init__(
         self,

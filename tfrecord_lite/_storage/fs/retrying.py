@@ -1,4 +1,4 @@
-"""One rule for the failures of any request to a store: what they mean, and which are tried again.
+"""Retry failed requests to a remote store, and translate their errors to Python's own.
 
 Each library has error types of its own, and some report any failure as a missing file. So we look
 for the status that the store gave.
@@ -29,10 +29,10 @@ def attempt(
     secrets: Callable[[], Iterable[str]],
     before_retry: Callable[[], object] | None,
 ) -> _Result:
-    """Make a request about the file `shown`. With no `before_retry`, it is made only once.
+    """Call `request`, with retries if `before_retry` is given. Errors name the file as `shown`.
 
-    FileNotFoundError means that the store said so. The library's error is not chained to ours,
-    since it may hold `secrets`.
+    FileNotFoundError is raised only if the store reported the file missing. The library's error is
+    not chained to ours, since it may hold `secrets`.
     """
     for pause in (*RETRY_SECONDS, None):
         try:
@@ -61,7 +61,7 @@ def attempt(
 def _final(
     causes: list[BaseException], status: int | None, words: str, shown: str, doing: str
 ) -> Exception | None:
-    """Return the error to raise, unless the request may succeed another time."""
+    """Return the error to raise for a permanent failure, or None if a retry may succeed."""
     has_no_cause = not any(type(cause).__module__.startswith("aiohttp") for cause in causes)
     if status in (404, 410) or (isinstance(causes[0], FileNotFoundError) and has_no_cause):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), shown)

@@ -51,7 +51,7 @@ class Staging:
         while not os.path.lexists(path) and path not in self._made:  # A drive may be missing too.
             self._made.append(path)
             path = os.path.dirname(path)
-        # Even with `exist_ok`, it raises this if the folder is removed at once.
+        # `makedirs` raises this even with `exist_ok`, if another writer removes the folder.
         with contextlib.suppress(FileExistsError):
             os.makedirs(self.folder.path)
         # A soft lock is only a file, which would outlive a writer that is killed.
@@ -63,7 +63,9 @@ class Staging:
                 errno.EBUSY, "another writer is at work here", str(self._output)
             ) from None
         except (OSError, NotImplementedError):
-            return None  # Each has its own errno for that. A real fault stops the token too.
+            # File systems without locks differ in their errno. After a real fault, writing the
+            # token fails too.
+            return None
         return lock
 
     def is_held(self) -> bool:
@@ -83,11 +85,12 @@ class Staging:
         listing = self.folder.listing()
         listing.pop(LOCK, None)
         if listing.pop(PLAN, None) is not None:
-            self.folder.child(PLAN).remove()  # First, since it vouches for the other files.
+            # First, since a plan marks the other files as resumable.
+            self.folder.child(PLAN).remove()
         self.folder.remove_children(listing)
 
     def release(self, *, keep_files: bool = False) -> None:
-        """Remove the folder unless it has files to keep, and any empty folder made for it."""
+        """Unlock, delete the files unless `keep_files`, and remove any folders left empty."""
         if not self.is_held():
             return
         try:

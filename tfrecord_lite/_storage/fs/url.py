@@ -1,4 +1,4 @@
-"""A URL as a path that can be walked, with the rest of it kept as it was given."""
+"""Split a URL so that its path can change, for a parent or child, while the rest stays as given."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def is_url(text: str) -> bool:
 
 
 class Url(NamedTuple):
-    """In `simplecache::zip://a/b::https://host/c.zip?d`, the path is `a/b`.
+    """A URL's parts. In `simplecache::zip://a/b::https://host/c.zip?d`, `path` is `a/b`.
 
     `after` is the rest of a chain, or a web URL's query. `path` begins with any host or bucket.
     """
@@ -63,7 +63,7 @@ class Url(NamedTuple):
 
     @property
     def parent(self) -> Url:
-        """The folder that holds it. A host or a bucket has none, and is its own."""
+        """The URL of the enclosing folder. A host or a bucket is its own parent."""
         return (
             self
             if self.has_host and "/" not in self.path
@@ -78,7 +78,7 @@ class Url(NamedTuple):
         return self._replace(path=path)
 
     def for_fsspec(self) -> str:
-        """Escape what a user typed raw in a web link, and leave a signature's bytes as they are."""
+        """Return the URL with unsafe characters in web links escaped, but signatures unchanged."""
         links = str(self).split("::") if not self.is_web else [str(self)]
         is_web = [self.is_web or link.lower().startswith(("http:", "https:")) for link in links]
         return "::".join(

@@ -1,4 +1,4 @@
-"""What HDF5 and NumPy files share: named arrays, of which only the chosen ones are looked into."""
+"""Turn the named arrays of an HDF5 or NumPy file into a source, opening only the chosen ones."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def refusal(error: TFRecordError) -> Opener:
 def opened(
     found: list[tuple[str, Opener]], noted: dict[str, Feature], columns: Names, path: Location
 ) -> dict[str, FileColumn]:
-    """Open the chosen columns. Those that were `noted` by an export take in their side arrays."""
+    """Open the chosen columns. Features `noted` by `export` absorb their `side_arrays`."""
     if not found:
         raise SchemaError("it holds no array with a first axis to run over.", path=str(path))
     openers, used = dict(found), set[str]()

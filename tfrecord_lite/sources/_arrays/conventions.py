@@ -1,4 +1,4 @@
-"""What NetCDF and MATLAB mean by the attributes that they put on an HDF5 dataset."""
+"""Apply the NetCDF and MATLAB attributes of an HDF5 dataset: packing, fill values and classes."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def is_bare_dimension(name_attribute: object) -> bool:
 
 
 def _netcdf_keys(attributes: _Attributes) -> list[str]:
-    """List the attributes that make a stored value differ from the one that is meant."""
+    """List the NetCDF attributes that make the stored values differ from the real ones."""
     keys = [key for key, neutral in _PACKING.items() if attributes.get(key, neutral) != neutral]
     keys += [key for key in _FILLS if attributes.get(key, "nan") not in ("nan", "")]
     keys += [key for key in _RANGES if key in attributes]
@@ -69,9 +69,9 @@ def warn_of(attributes: Mapping[str, _Attributes], location: Location) -> None:
 
 
 def interpreter(dataset: Any, attributes: _Attributes, apply: bool) -> _Function | None:
-    """Return a function that applies NetCDF's or MATLAB's conventions.
+    """Return a function that applies NetCDF's or MATLAB's conventions, or None if none is needed.
 
-    Without `apply`, it warns.
+    Without `apply`, the function keeps the values, and only warns of NetCDF's default fill value.
     """
     matlab, dtype = attributes.get("MATLAB_class"), dataset.dtype
     if apply and matlab in ("logical", "char"):
@@ -92,7 +92,7 @@ def interpreter(dataset: Any, attributes: _Attributes, apply: bool) -> _Function
             attributes.get("valid_min", -math.inf),
             attributes.get("valid_max", math.inf),
         )
-        # As the CF conventions say, the packing's own type is that of the values.
+        # By the CF conventions, unpacked values have the dtype of `scale_factor` and `add_offset`.
         types = [np.asarray(dataset.attrs[key]).dtype for key in _PACKING if key in attributes]
         return _Unpacking(
             scale,

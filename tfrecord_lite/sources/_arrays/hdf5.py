@@ -81,7 +81,7 @@ def hdf5(
 
 
 class _Contents:
-    """What a file offers. A fault in a dataset is raised only if that one is chosen."""
+    """Lists a file's columns and scalars. A bad dataset raises an error only if it is chosen."""
 
     def __init__(self, location: Location, conventions: bool | None, *, whole: bool) -> None:
         self._location, self._conventions, self._whole = location, conventions, whole

@@ -127,7 +127,7 @@ def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]
 
 
 class _Archive:
-    """A zip file whose directory is read once, however many of its members are."""
+    """A zip file that each thread opens once, to avoid rereading its directory for each member."""
 
     def __init__(self, location: Location) -> None:
         self._location, self._held = location, PerThread()
@@ -224,10 +224,7 @@ class _NpyArray(StoredArray):
         return rows
 
     def _copy(self) -> Scratch:
-        """Copy the array to a file that can be mapped.
-
-        In Fortran order, rows cannot be streamed.
-        """
+        """Copy the array to a temporary file to map, since Fortran order cannot be streamed."""
         copy = Scratch()
         with self._open() as file:
             shutil.copyfileobj(file, copy.file)

@@ -31,7 +31,8 @@ class Restored(FileColumn):
         self.feature, self._values, self._held = feature, values(), PerThread()
         opened = {purpose: opener() for purpose, opener in sides.items()}
         self._shapes, self._missing = opened.get("shape"), opened.get("missing")
-        # HDF5 keeps lists of numbers one to a row. All others lie end to end.
+        # HDF5 stores numbers as one variable-length list for each row. Text, and .npz values, lie
+        # end to end in one flat array.
         self._is_flat = self._shapes is not None and (is_text(feature) or self._values.is_uniform)
         self.row_bytes = self._values.row_bytes if self._shapes is None else None
         self.seek_rows = len(self) if self._is_flat else self._values.seek_rows

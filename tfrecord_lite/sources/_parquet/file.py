@@ -1,4 +1,4 @@
-"""One Parquet file: what its footer tells, and its rows as Arrow's batches."""
+"""Read one Parquet file: its footer's metadata, and its rows as Arrow record batches."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ from ..._hints import SELECT, hint
 from ..._source.chunks import MOST_CHUNK_ROWS, chunk_budget
 from ..._storage.fs.local import Location
 
-_BLIND_ROWS = 256  # Strings and lists may take far more room than their pages do.
+# Rows in a batch with strings or lists, which may take far more memory than their pages do.
+_BLIND_ROWS = 256
 
 
 class ParquetFile:
-    """It holds no open file and no footer, so it is small to pickle."""
+    """One Parquet file. It keeps no open handle and no footer, so it is small to pickle."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -35,7 +36,7 @@ class ParquetFile:
 
     @contextlib.contextmanager
     def opened(self, int96_unit: str = "ns") -> Iterator[Any]:
-        """Open it. What pyarrow raises for a damaged file, in the block too, names the file."""
+        """Open the file, and add its path to pyarrow's errors, even those in the `with` block."""
         location, pyarrow = self.location, require("pyarrow", "Parquet")
         try:
             with require("pyarrow.parquet", "Parquet").ParquetFile(
@@ -52,7 +53,7 @@ class ParquetFile:
             raise TFRecordError(cause, path=str(location)) from None
 
     def survey(self, file: Any, columns: list[str]) -> set[str]:
-        """Find the row groups and the rows for a batch. Return the columns that have no null."""
+        """Set `bounds` and the batch size from the footer. Return the columns with no null."""
         metadata, wanted = file.metadata, set(columns)
         leaves = list(map(metadata.schema.column, range(metadata.num_columns)))
         owners = {
@@ -82,7 +83,7 @@ class ParquetFile:
         return complete
 
     def batches(self, columns: list[str], int96_unit: str, first_group: int = 0) -> Iterator[Any]:
-        """Yield those of the columns that it has, from a row group on."""
+        """Yield record batches from `first_group` on, with those `columns` that the file has."""
         with self.opened(int96_unit) as file:
             if file.metadata.num_rows != len(self):
                 raise TFRecordError(
@@ -104,7 +105,7 @@ def _owner(path: str, columns: set[str]) -> str | None:
 
 
 def unit_for_int96(files: list[ParquetFile]) -> str:
-    """Choose a unit for Spark's and Hive's old times. Nanoseconds wrap outside 1678 to 2262."""
+    """Choose "ns" or "us" for Spark's and Hive's INT96 times. "ns" wraps outside 1678 to 2262."""
     far = fine = False
     for file in [file for file in files if file.int96_columns]:
         readers = (file.batches(file.int96_columns, unit) for unit in ("ns", "us"))
@@ -137,7 +138,7 @@ def _times_in(array: Any) -> Iterator[Array]:
 
 
 def range_indexes(file: Any) -> dict[str, range]:
-    """Return the evenly spaced indexes that pandas keeps in the file's metadata alone."""
+    """Return each named pandas `RangeIndex`, which is stored as metadata and not as a column."""
     try:
         indexes = [
             each

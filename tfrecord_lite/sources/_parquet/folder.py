@@ -1,4 +1,4 @@
-"""The parts of a table as Spark, Dask, Hive and Hugging Face leave them in a folder."""
+"""Find a Parquet table's parts in a folder written by Spark, Dask, Hive or Hugging Face."""
 
 from __future__ import annotations
 
@@ -28,7 +28,11 @@ _LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 def is_parquet_folder(folder: Location) -> bool:
-    """Tell by its first files. Beside images, a table counts only if it is named like a part."""
+    """Guess from its first files whether a folder is a Parquet table.
+
+    If there are images too, a Parquet file counts only if it is named like a part, such as
+    `part-0`.
+    """
     files = [file for _, file in islice(_files(folder), _FILES_TO_TELL)]
     if any(file.name.lower().endswith(IMAGE_SUFFIXES) for file in files):
         return any(_has_suffix(file) and _PART_NAME.search(file.name) for file in files)
@@ -58,7 +62,7 @@ def _files(folder: Location, prefix: str = "") -> Iterator[tuple[str, Location]]
 
 
 def matching(pattern: Location) -> dict[str, Location]:
-    """Return what a glob matches, by the paths from its last folder that is no pattern."""
+    """Return a glob's files, keyed by their paths below the last folder that has no wildcard."""
     root = pattern.parent
     found: dict[str, Location] = {}
     while root.has_pattern and not root.is_folder():

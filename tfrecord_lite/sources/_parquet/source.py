@@ -73,7 +73,8 @@ class _Parquet(RandomAccessSource, ArrowSource):
         footers: list[Any] = location.for_each(self._read_footer, self._files)
         if unit_for_int96(self._files) != self._int96_unit:
             self._int96_unit = "us"
-            footers = location.for_each(self._read_footer, self._files)  # It is part of the schema.
+            # The unit is part of the schema.
+            footers = location.for_each(self._read_footer, self._files)
         schemas, complete = zip(*footers, strict=True)
         super().__init__(self._unified(schemas), str(location))
         self._check_classes(schemas)
@@ -83,7 +84,7 @@ class _Parquet(RandomAccessSource, ArrowSource):
         self.doubtful = set(self.reader.columns) - self.complete
 
     def _read_footer(self, file: ParquetFile) -> tuple[Any, set[str]]:
-        """Return the schema of the columns that may be chosen, and those that have no null."""
+        """Return a file's Arrow schema, and the selectable columns that have no null."""
         with file.opened(self._int96_unit) as opened:
             schema = opened.schema_arrow
             complete = file.survey(opened, list(filter(self._choice.reaches, schema.names)))
@@ -91,7 +92,7 @@ class _Parquet(RandomAccessSource, ArrowSource):
         return schema, complete | (given - set(schema.names)) | self._ranges.keys()
 
     def _unified(self, schemas: tuple[Any, ...]) -> Any:
-        """Make the schema that holds every part. A column that some parts lack is null there."""
+        """Merge the parts' schemas into one. A column that a part lacks is null in that part."""
         import pyarrow
 
         fields = list(schemas[0])
@@ -156,7 +157,10 @@ class _Parquet(RandomAccessSource, ArrowSource):
             raise SchemaError(cause, path=str(file.location), feature=field.name) from None
 
     def read_some(self, start: int, stop: int) -> Columns:
-        """Read on from the last read if possible, since a row group is read from its start."""
+        """Read rows from `start`, and at most up to `stop`.
+
+        Continue the previous read if possible, since a row group can be read only from its start.
+        """
         if start >= stop or not self.reader.columns:
             return self.reader.columns_of(None)
         number = int(self._bounds.searchsorted(start, side="right")) - 1
@@ -175,7 +179,7 @@ class _Parquet(RandomAccessSource, ArrowSource):
         return self.reader.columns_of(table.slice(start - first, stop - start))
 
     def part(self, start: int, stop: int) -> Source:
-        """Return some rows, with only the files that hold them, which is less to pickle."""
+        """Return rows `start:stop` as a source with only their files, which is less to pickle."""
         first = min(int(self._bounds.searchsorted(start, side="right")), len(self._files)) - 1
         last = max(int(self._bounds.searchsorted(stop)), first + 1)
         fewer, base = copy.copy(self), int(self._bounds[first])
@@ -209,7 +213,7 @@ def _common_field(first: Any, second: Any, file: Location) -> Any:
 
 
 def _plain(kind: Any) -> Any:
-    """Drop what makes no difference to a feature: a dictionary, or the zone to show times in."""
+    """Strip dictionary encoding and time zones from an Arrow type, since a feature has neither."""
     import pyarrow
 
     if pyarrow.types.is_dictionary(kind):

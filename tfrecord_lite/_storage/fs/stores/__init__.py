@@ -1,7 +1,7 @@
 """The requests that we make of a store, and how each kind of store differs.
 
-`base` makes them as fsspec documents them. The other modules depart from that where a library's
-source shows that it must be. None of them retries or words an error: `retrying` does that for all.
+`base` uses fsspec's documented API. The other modules override it where a library behaves
+otherwise. None of them retries or translates an error: `retrying` does that for all.
 """
 
 from __future__ import annotations
@@ -32,7 +32,8 @@ def connect(url: Url, options: Mapping[str, Any]) -> tuple[Store, str]:
     """
     fsspec, text, options = require("fsspec", "A URL"), url.for_fsspec(), dict(options)
     for scheme in ("http", "https"):
-        if f"{scheme}://" in text:  # Or aiohttp spells a signature in its own way.
+        # Otherwise aiohttp re-encodes the URL, and so alters a signature.
+        if f"{scheme}://" in text:
             options[scheme] = {"encoded": True, **options.get(scheme, {})}
     if url.is_web and not url.caches:  # fsspec would take the `::` of an IPv6 host for a chain.
         own = {key: value for key, value in options.items() if key not in ("http", "https")}

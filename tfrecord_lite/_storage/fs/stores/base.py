@@ -1,4 +1,4 @@
-"""A store as fsspec documents one, and those that wrap another."""
+"""`Store`, which uses fsspec's documented API, and its subclasses for caches and archives."""
 
 from __future__ import annotations
 
@@ -18,15 +18,17 @@ _COPY_SECONDS = 3600
 
 
 class Store:
-    is_kept = False  # Whether we must hold on to it, since fsspec does not.
-    resends_parts = True  # Otherwise a file is kept on disk until it is whole, and then `put`.
+    is_kept = False  # Whether we must cache this instance, since fsspec does not.
+    # Whether the library retries a failed part of an upload. If not, a file is written to local
+    # disk first, and then `put`.
+    resends_parts = True
 
     def __init__(self, filesystem: Any) -> None:
         self.fs = filesystem
 
     @property
     def is_concurrent(self) -> bool:
-        """Whether threads share its connections. Otherwise each would log in for itself."""
+        """Whether threads can share the connections. Otherwise each thread would have to log in."""
         return bool(self.fs.async_impl)
 
     @property
@@ -66,7 +68,7 @@ class Store:
         }
 
     def fetch(self, path: str, start: int, stop: int, stamp: Stamp) -> tuple[bytes, Stamp | None]:
-        """Return some bytes, and the stamp of the file that they are from if the answer tells."""
+        """Return bytes `start:stop`, and the file's current stamp if the response includes it."""
         data = self.fs.cat_file(path, start=start, end=stop)
         return data[start:stop] if len(data) == stamp.size else data, None
 
@@ -92,7 +94,7 @@ class Store:
             shutil.copyfileobj(file, upload)
 
     def rename(self, path: str, target: str) -> None:
-        """Make the target appear, whole or not at all. The old name may be left to `remove`."""
+        """Move or copy a file to `target`, atomically. After a copy, the caller removes `path`."""
         self.forget(path)
         if not self._can_copy():
             self.fs.mv(path, target)
@@ -124,7 +126,7 @@ class Store:
 
 
 class Cached(Store):
-    """`simplecache::` and the like, which would go on giving the bytes that we have replaced."""
+    """`simplecache::` and the like, whose local copy must be dropped when we replace a file."""
 
     def create(self, path: str) -> IO[bytes]:
         self.drop_copy(path)
@@ -134,7 +136,7 @@ class Cached(Store):
         try:
             data, found = super().fetch(path, start, stop, stamp)
         except Exception:
-            self.drop_copy(path)  # It keeps a download that broke off, as if it were whole.
+            self.drop_copy(path)  # fsspec caches a broken download as if it were whole.
             raise
         if len(data) != stop - start:
             self.drop_copy(path)
@@ -165,7 +167,7 @@ class Archive(Store):
         self._last: tuple[str, IO[bytes]] | None = None
 
     def forget(self, path: str) -> None:
-        """Do nothing: the archive stays open, and so as it was."""
+        """Do nothing: the archive stays open, so its listing cannot change."""
 
     def info(self, path: str) -> dict[str, Any]:
         return super().info(path) if path.strip("/") else {"type": "directory", "size": 0}

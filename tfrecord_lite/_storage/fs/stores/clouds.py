@@ -34,7 +34,10 @@ class Azure(Store):
 
 
 class HuggingFace(Store):
-    """Clearing its whole cache would make each call ask for the repository and list a folder."""
+    """The Hugging Face Hub, whose cache is cleared only in part.
+
+    Clearing all of it would make each call look up the repository and list a folder.
+    """
 
     is_concurrent, has_folders = False, False
 
@@ -47,7 +50,7 @@ class HuggingFace(Store):
         return dict(self.fs.info(path, refresh=True, expand_info=True))
 
     def fetch(self, path: str, start: int, stop: int, stamp: Stamp) -> tuple[bytes, Stamp | None]:
-        """Give the size, which it would ask for, and stop it from reading megabytes ahead."""
+        """Read a range. Pass the size to save a request, and turn off megabytes of read-ahead."""
         with self.fs.open(path, "rb", size=stamp.size, cache_type="none") as file:
             file.seek(start)
             return file.read(stop - start), None

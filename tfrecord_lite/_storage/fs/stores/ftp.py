@@ -1,4 +1,8 @@
-"""FTP. fsspec lists a folder for each size, and takes a passing failure for an empty folder."""
+"""FTP, through ftplib.
+
+fsspec lists a whole folder to get one file's size, and takes a transient failure for an empty
+folder.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +46,8 @@ class Ftp(Store):
             kinds = {name: facts["type"].lower() for name, facts in self.fs.ftp.mlsd(path)}
         except ftplib.error_perm as error:
             if not str(error).startswith(_UNKNOWN_COMMAND):
-                raise PermissionError(str(error)) from None  # It is there, as we have just seen.
+                # The folder exists, as `_is_folder` has just shown.
+                raise PermissionError(str(error)) from None
             return super().listing(path)
         return {name: kind == "dir" for name, kind in kinds.items() if kind not in ("cdir", "pdir")}
 
@@ -54,7 +59,8 @@ class Ftp(Store):
             link.makefile("rb") as file,
         ):
             data = file.read(stop - start)
-        with contextlib.suppress(ftplib.error_temp):  # That we did not wait for the file's end.
+        # The server complains that we stopped before the file's end.
+        with contextlib.suppress(ftplib.error_temp):
             control.voidresp()
         return data, None
 
@@ -64,7 +70,7 @@ class Ftp(Store):
         self.fs.ftp.storbinary(f"STOR {path}", file, _BLOCK_BYTES)
 
     def rename(self, path: str, target: str) -> None:
-        self.info(path)  # So that the "550" below cannot mean that it is not there.
+        self.info(path)  # Raise now if the file is missing, so that a "550" below means a refusal.
         try:
             self.fs.ftp.rename(path, target)
         except ftplib.error_perm as error:

@@ -1,4 +1,4 @@
-"""HTTP, through fsspec's session. Its own calls hide the status and the headers that we need."""
+"""HTTP, on fsspec's aiohttp session, since fsspec's methods hide the status and the headers."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Web(Store):
         with contextlib.suppress(ClientResponseError, ServerDisconnectedError):
             if (info := self._request("HEAD", path, {}, described))["size"] is not None:
                 return info
-        # A signature may be for GET alone.
+        # A signed URL may allow GET and refuse HEAD.
         return self._request("GET", path, {"Range": "bytes=0-0"}, described)
 
     def listing(self, path: str) -> dict[str, bool]:
@@ -82,7 +82,8 @@ class Web(Store):
         from aiohttp import ClientTimeout
         from fsspec.asyn import sync
 
-        # aiohttp's own limit is on the whole: too long for a silence, and too short for a download.
+        # aiohttp's default is a total timeout: too long for a stalled server, and too short for a
+        # large download.
         patience = ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
         timeout = self.fs.client_kwargs.get("timeout", patience)
         options = {"allow_redirects": True, "timeout": timeout, **self.fs.kwargs}
@@ -95,7 +96,7 @@ class Web(Store):
         async def request() -> _Result:
             session = await self.fs.set_session()
             async with session.request(method, self.fs.encode_url(url), **options) as response:
-                if response.status != 416:  # It gives the size, as of a file that is empty.
+                if response.status != 416:  # A 416, as for an empty file, still gives the size.
                     response.raise_for_status()
                 return await read(response)
 
@@ -126,7 +127,7 @@ def _copy_of(url: str, stamp: Stamp) -> Path:
 
 
 async def _download(response: Any, path: Path, size: int) -> None:
-    """Save a whole file. The oldest copies go if it would leave less room than it takes."""
+    """Download a whole file, first deleting the oldest copies until `2 * size` bytes are free."""
     for old in sorted(path.parent.glob("*.download"), key=os.path.getmtime):
         if shutil.disk_usage(path.parent).free < 2 * size:
             old.unlink(missing_ok=True)
