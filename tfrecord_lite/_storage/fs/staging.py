@@ -54,11 +54,14 @@ class Staging:
         # `makedirs` raises this even with `exist_ok`, if another writer removes the folder.
         with contextlib.suppress(FileExistsError):
             os.makedirs(self.folder.path)
+        if os.path.isfile(self.folder.path):
+            raise FileExistsError(errno.EEXIST, "a file is in the way", str(self.folder))
         # A soft lock is only a file, which would outlive a writer that is killed.
         lock = filelock.FileLock(self._lock_file.path, thread_local=False, fallback_to_soft=False)
         try:
             lock.acquire(blocking=False)
-        except (filelock.Timeout, FileNotFoundError):  # Its holder may be removing the folder.
+        except (filelock.Timeout, FileNotFoundError, FileExistsError):
+            # The last two come from making the folder while its holder removes it.
             raise OSError(
                 errno.EBUSY, "another writer is at work here", str(self._output)
             ) from None
