@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import warnings
 from types import FrameType
@@ -10,6 +11,7 @@ from typing import TypeVar
 from ._hints import THIS_FEATURE, Hint, hint
 from ._secrets import shown_url
 
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _Error = TypeVar("_Error", bound="TFRecordError")
 
 
@@ -66,7 +68,7 @@ class TFRecordError(ValueError):
             None if self.feature is None else f"feature {self.feature!r}",
         ]
         where = ", ".join(part for part in place if part)
-        return f"{where}: {without_place(self)}" if where else without_place(self)
+        return _escaped(f"{where}: {without_place(self)}" if where else without_place(self))
 
 
 class CorruptRecordError(TFRecordError):
@@ -130,6 +132,11 @@ class CorruptionWarning(UserWarning):
     """
 
 
+def _escaped(message: str) -> str:
+    """Escape the characters by which text from a file could steer a terminal."""
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", message)
+
+
 def without_place(error: TFRecordError) -> str:
     """Return an error's cause and hint, without its path, record and feature."""
     return f"{error.args[0]} {error.hint}" if error.hint else str(error.args[0])
@@ -187,4 +194,5 @@ def warn(warning: Warning) -> None:
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("tfrecord_lite."):
         frame, level = frame.f_back, level + 1
+    warning.args = (_escaped(str(warning)),)
     warnings.warn(warning, stacklevel=level)

@@ -24,6 +24,7 @@ from ._schema.to_pandas import as_dataframe
 from ._source.in_memory import ColumnSource
 from ._storage.fs.local import PathLike, StorageOptions
 from ._write.commit import committing
+from ._write.meanings import with_source_meanings
 from ._write.output import Output, OutputOptions
 from ._write.tasks import TaskResult, Transform, WriteJob, WriteTask
 from ._write.write import job_for, merge_results
@@ -168,7 +169,8 @@ def write(
                 _dask.delayed(_write_partition),
             )
             tasks = [task(shared, *numbered) for numbered in enumerate(partitions)]
-            commit.prepare(*merge_results(_dask.compute(*tasks)))
+            shards, features = merge_results(_dask.compute(*tasks))
+            commit.prepare(shards, with_source_meanings(features, {}, declared))
     except SchemaError as error:
         raise located(error, path=str(path)) from None
     return Dataset(path, storage_options=storage_options)

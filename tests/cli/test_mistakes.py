@@ -32,6 +32,7 @@ ONLY_FOR = {
     "--image-format png": {"images"},
     "--quality 50 --image-format jpeg": {"images"},
     "--skip-bad-images": {"images"},
+    "--mask image": {"images"},
     "--allow-pickle": {"pkl", "npy", "npz"},
     "--conventions": {"h5"},
     "--no-conventions": {"h5"},
@@ -48,6 +49,9 @@ FOR_ALL = {
     "--constant k=7": lambda ds, x: ds[0]["k"] == 7,
     "--reshape X=1,1": lambda ds, x: ds[0][x].shape == (1, 1),
     "--standardize X": lambda ds, x: ds.to_numpy()[x].tolist() == [-1, 1],
+    "--reshape X=1 --standardize X --per-channel X": lambda ds, x: (
+        ds.metadata["standardize"][x] == {"mean": [0.5], "std": [0.5]}
+    ),
     "--stats-from saved": lambda ds, x: ds.to_numpy()[x].tolist() == [-1, 1],
     "--scale X=3": lambda ds, x: ds[1][x] == 3,
     "--scale X=1 --fill-nan 0": lambda ds, x: ds.metadata["fill_nan"] == {"": 0},
@@ -55,6 +59,7 @@ FOR_ALL = {
     "--encoding X=raw": lambda ds, x: ds.schema[x].encoding == "raw",
     "--schema schema.json": lambda ds, x: ds.schema[x].dtype == "int16",
     "--metadata k=1": lambda ds, x: ds.metadata["k"] == 1,
+    "--shards 3": lambda ds, x: len(ds.files) == 3,
     "--shard-records 1": lambda ds, x: len(ds.files) == 2,
     "--shard-bytes 1": lambda ds, x: len(ds.files) == 2,
     "--shard-name s{index}": lambda ds, x: ds.files[0].endswith("s0"),
@@ -64,6 +69,7 @@ FOR_ALL = {
 TESTED_ELSEWHERE = {
     *("--out", "--split", "--split-by", "--workers", "--scheduler", "--resume", "--overwrite"),
     *("--dry-run", "--progress", "--storage-option", "--from-split", "--append"),
+    *("--stratify", "--stable"),
 }
 
 

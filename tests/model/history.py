@@ -9,11 +9,12 @@ import itertools
 import random
 import re
 import warnings
+from functools import partial
 
 import pytest
 
 import tfrecord_lite as tfr
-from tests.model.rows import draw_rows, draw_schema, modelled
+from tests.model.rows import draw_meanings, draw_rows, draw_schema, modelled
 from tests.model.views import VIEWS, Pair, derived
 
 # All that may be refused, by the move or reader that is asked. Any other error fails the test.
@@ -36,7 +37,8 @@ class History:
         root = f"memory://{folder.name}" if on_a_store else folder
         self._paths, self._ids = (f"{root}/p{n}" for n in itertools.count()), itertools.count()
         self._schema, self._path = draw_schema(self.random), self.new_path()
-        print(self._path, self._schema)
+        self._meanings = draw_meanings(self.random, self._schema)
+        print(self._path, self._schema, self._meanings)
         self._overwrite()
 
     def flag(self, chance):
@@ -62,7 +64,7 @@ class History:
         moves = [
             *(self._append, self._append, self._append_a_view, self._overwrite),
             *(self._overwrite_with_a_view, self._convert, self._convert_to_splits),
-            *(self._through_arrow, self._through_tfds, self._through_tfds),
+            *(self._transform, self._through_arrow, self._through_tfds, self._through_tfds),
             *[self._through_a_file] * 4,
         ]
         for move in self.random.choices(moves, k=self.random.randint(0, most_moves)):
@@ -89,21 +91,40 @@ class History:
 
     def _now_at(self, path, rows):
         self._path, self._pair = path, Pair(tfr.Dataset(path), rows)
+        assert self._pair.dataset.class_names == self._meanings["class_names"]
+        for key in ("standardize", "scale"):
+            assert self._pair.dataset.metadata.get(key, {}) == self._meanings[key]
+
+    def _shown(self):
+        """New values are standardised like the old ones if they come with the same metadata."""
+        return self._pair.dataset.metadata
 
     def _overwrite(self):
         rows = self._new_rows()
-        tfr.write(self._path, rows, schema=self._schema, overwrite=True, **self.layout())
+        tfr.write(
+            self._path,
+            rows,
+            schema=self._schema,
+            metadata=self._meanings,
+            overwrite=True,
+            **self.layout(),
+        )
         self._now_at(self._path, modelled(rows))
 
     def _append(self):
         rows = self._new_rows()
         if self.flag(0.5) or not rows:
-            with tfr.Writer(self._path, append=True) as writer:
+            with tfr.Writer(self._path, append=True, metadata=self._shown()) as writer:
                 for row in rows:
                     writer.write(row)
         else:
             columns = {name: [row[name] for row in rows] for name in self._schema}
-            tfr.write(self._path, self.random.choice([rows, iter(rows), columns]), append=True)
+            tfr.write(
+                self._path,
+                self.random.choice([rows, iter(rows), columns]),
+                append=True,
+                metadata=self._shown(),
+            )
         self._pair.check()  # A reader that was open goes on with what it had.
         self._now_at(self._path, self._pair.rows + modelled(rows))
 
@@ -117,8 +138,28 @@ class History:
 
     def _overwrite_with_a_view(self):
         view = self._view()
-        tfr.write(self._path, view.dataset, overwrite=True, **self.layout())
+        layout = self.layout() | {"shard_bytes": "1MB"}
+        layout["compression"] = layout["compression"] or "none"
+        tfr.write(self._path, view.dataset, overwrite=True, **layout)
         self._now_at(self._path, view.rows)
+
+    def _transform(self):
+        """Change the values of one feature with a meaning, which alone loses it."""
+        view, path, schema = self._view(), self.new_path(), self._pair.dataset.schema
+        name = self.random.choice([None, "label", "score"])
+        flip = {name: lambda values: 2 - values} if name in schema and view.rows else {}
+        plain = tfr.Schema.from_json(schema.to_json())
+        with _losses() as losses:
+            tfr.write(path, view.dataset, schema=plain, transform=partial(_changed, flip))
+        rows = [_changed(flip, row) for row in view.rows]
+        if rows != view.rows:
+            assert len(losses) == any(name in each for each in self._meanings.values())
+            self._meanings = {
+                k: {n: v for n, v in each.items() if n != name}
+                for k, each in self._meanings.items()
+            }
+        if view.rows:
+            self._now_at(path, rows)
 
     def _convert(self):
         view, path, shuffle = self._view(), self.new_path(), self.flag(0.5)
@@ -158,7 +199,13 @@ class History:
         back = view._replace(dataset=tfr.Dataset(path))
         assert len(list(back.dataset)) == len(view.rows)
         if not losses and back.check().dataset.schema == schema:
+            if file.endswith("jsonl"):  # The schema brings class names, and does no arithmetic.
+                self._meanings = self._meanings | {"standardize": {}, "scale": {}}
             self._now_at(path, view.rows)
+
+
+def _changed(functions, batch):
+    return batch | {name: function(batch[name]) for name, function in functions.items()}
 
 
 def _table(pair):

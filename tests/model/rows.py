@@ -34,7 +34,20 @@ def draw_schema(random):
         schema[random.choice(["f", "f", "g/h"]) + str(number)] = _draw_feature(random)
     if random.random() < 0.6:
         schema["image"] = random.choice(IMAGE_FEATURES)
+    for name, dtype in (("label", "int64"), ("score", "float32")):
+        if random.random() < 0.4:
+            schema[name] = Feature(dtype)
     return schema
+
+
+def draw_meanings(random, schema):
+    """Class names and statistics, as the metadata gives them."""
+    meanings = {
+        "class_names": {"label": ["cat", "dog", "eel"]},
+        "standardize": {"score": {"mean": random.random(), "std": 2.0}},
+        "scale": {"score": 0.5} if random.random() < 0.5 else {},
+    }
+    return {key: {n: v for n, v in each.items() if n in schema} for key, each in meanings.items()}
 
 
 def _draw_feature(random):
@@ -52,6 +65,10 @@ def draw_rows(random, schema, ids):
     generator = np.random.default_rng(random.getrandbits(32))
 
     def draw(name, feature):
+        if name in ("label", "score"):
+            return feature.dtype.type(
+                random.randrange(3) if name == "label" else random.randrange(3, 99)
+            )
         if feature.optional and random.random() < 0.3:
             return None
         shape = [random.randrange(4) if size is None else size for size in feature.shape]

@@ -3,16 +3,19 @@
 import os
 import socket
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
 from tests.columns.test_images import png
-from tests.helpers import plain
+from tests.helpers import ids, plain
 from tests.test_examples import run_example
 from tests.tfds_values import SAMPLES, dtype_of, sample
 from tfrecord_lite import Feature
+from tfrecord_lite._export.tfds import write_tfds
+from tfrecord_lite._write.output import Output, OutputOptions
 
 CORPUS = os.environ.get("TFRECORD_LITE_CORPUS")
 
@@ -148,3 +151,51 @@ def test_a_tfds_folder_feeds_tf_data(to_dataset, engine):
     dataset = tfr.Dataset(sample("toy_images"), split="train")
     batch = next(iter(to_dataset(dataset, 12, engine=engine)))
     assert batch["objects/bbox"].to_list() == plain(dataset.to_numpy()["objects/bbox"])
+
+
+def random_term(random):
+    name, unit = random.choice(["train", "test"]), random.choice(["", "%", "%", "shard"])
+    most = {"": 140, "%": 100, "shard": 6}[unit]
+    numbers = [
+        random.randint(-most, most) / (random.choice([1, 1, 2, 8]) if unit == "%" else 1)
+        for _ in "ab"
+    ]
+    start, stop = (
+        random.choice(["", f"{number:g}{unit}", f"{number:g}{unit}"]) for number in numbers
+    )
+    return random.choice([name, "all", f"{name}[{start}]", *[f"{name}[{start}:{stop}]"] * 9])
+
+
+def test_split_expressions_choose_what_tfds_chooses(tfds, tmp_path):
+    splits = {"train": range(250), "test": range(1000, 1130)}
+    parts = {name: tfr.write(tmp_path / name, {"id": each}) for name, each in splits.items()}
+    write_tfds(parts, Output(tmp_path / "toy/1.0.0", OutputOptions(shard_records=47)))
+    builder, random, compared = tfds.builder_from_directory(tmp_path / "toy/1.0.0"), Random(0), 0
+    files = {
+        Path(file).name: ids(tfr.Dataset(file).batches(99))
+        for file in tfr.Dataset(tmp_path / "toy", split="all").files
+    }
+    for number in range(800):
+        expression = "+".join(random_term(random) for _ in range(random.randint(1, 3)))
+        try:
+            terms = tfds.core.splits.AbstractSplit.from_spec(expression)
+            bounds = [(t.from_ or 0, t.to) for t in terms.to_absolute(builder.info.splits)]
+            if any(stop is not None and start > stop for start, stop in bounds):
+                continue  # Ours is empty. TFDS may raise, or read on to the end of a shard.
+            instructions = builder.info.splits[expression].file_instructions
+        except (ValueError, TypeError):
+            with pytest.raises(ValueError):
+                tfr.Dataset(tmp_path / "toy", split=expression)
+            continue
+        theirs = [
+            n for each in instructions for n in files[each.basename()][each.skip :][: each.take]
+        ]
+        if theirs and number % 50 == 0:  # Reading takes far longer, and goes by the same plan.
+            assert sorted(int(row["id"]) for row in builder.as_dataset(expression)) == sorted(
+                theirs
+            )
+        assert ids(tfr.Dataset(tmp_path / "toy", split=expression).batches(999)) == theirs, (
+            expression
+        )
+        compared += 1
+    assert compared > 300

@@ -1,5 +1,6 @@
 """After any fault, an append leaves the old dataset or the longer one."""
 
+import errno
 import functools
 import itertools
 import os
@@ -330,3 +331,16 @@ def test_integers_that_may_be_names_or_numbers_and_the_parent_of_splits():
     tfr.convert({"id": NEW}, "parts", split={"a": 0.5, "b": 0.5})
     with pytest.raises(tfr.TFRecordError, match="holds the splits"):
         append("parts", LAST)
+
+
+def test_the_loser_of_two_first_appends_can_try_again():
+    class Overtaken(list):
+        def __getitem__(self, rows):
+            if not os.path.exists("d"):
+                append("d", OLD)
+            return super().__getitem__(rows)
+
+    with pytest.raises(OSError, match="Nothing was appended") as caught:
+        append("d", Overtaken(NEW))
+    assert caught.value.errno == errno.EBUSY
+    assert ids(append("d", NEW).batches(9)) == [*OLD, *NEW]

@@ -19,7 +19,6 @@ from .._schema.feature import (
     inferred,
     is_text,
     may_be_missing,
-    meaning_of,
     replace,
     with_meaning,
     without_dimensions,
@@ -27,11 +26,12 @@ from .._schema.feature import (
 from .._schema.infer import Profile, Survey, profile_column
 from .._schema.inputs import arrow_cells, as_column
 from .._schema.meaning import Meaning
+from .._schema.meaning_in_metadata import CLASS_NAMES, with_meanings_from
 from .._schema.nested_lists import Items, evened
 from .._schema.nested_objects import Nesting
 from .._schema.ragged import Ragged, innermost, missing_rows, ragged_of
 from .leaves import ArrowLeaf, is_wide_decimal, leaves_of
-from .notes import class_names_in, hugging_face_types
+from .notes import class_names_in, hugging_face_types, noted_metadata
 from .values import decoded, text_dtype, values_of
 from .writer import stored_dtype
 
@@ -46,13 +46,10 @@ def named_leaves(fields: Iterable[Any], *, whole: bool) -> list[tuple[str, Arrow
     ]
 
 
-def class_names_of(schema: Any) -> dict[str, tuple[str, ...]]:
-    """Return the class names that our notes or Hugging Face's give, by feature."""
-    found = {name: class_names_in(each) for name, each in hugging_face_types(schema).items()}
-    for name, leaf in named_leaves(schema, whole=False):
-        if feature := _noted(leaf):
-            found[name] = meaning_of(feature).class_names
-    return {name: names for name, names in found.items() if names}
+def meant_features(schema: Any) -> dict[str, Feature]:
+    """Return the features to which our notes or Hugging Face's give a meaning."""
+    reader = ArrowReader(schema, dict(named_leaves(schema, whole=False)), Nesting())
+    return reader.labels() | reader.noted
 
 
 class ArrowReader:
@@ -73,7 +70,10 @@ class ArrowReader:
         self.schema = schema
         self._described = hugging_face_types(schema)
         noted = {name: _noted(leaf) for name, leaf in leaves.items()}
-        self._noted = {name: without_dimensions(f, leaves) for name, f in noted.items() if f}
+        self.noted = {name: without_dimensions(f, leaves) for name, f in noted.items() if f}
+        # An older export has its statistics in the metadata alone.
+        older = {key: each for key, each in noted_metadata(schema).items() if key != CLASS_NAMES}
+        self.noted = with_meanings_from(older, self.noted)
         self._unembedded = [
             name
             for name in leaves
@@ -129,7 +129,7 @@ class ArrowReader:
         items = values_of(array, leaf.path)
         if name in self._unembedded:
             self._check_embedded(name, leaf, array, items)
-        if feature := self._noted.get(name):
+        if feature := self.noted.get(name):
             items = _restored(items, feature)
         if isinstance(items, Ragged):
             items = self._nesting.lists(name, items, of_objects=leaf.of_objects)
@@ -170,10 +170,10 @@ class ArrowReader:
         typed = [
             name
             for name, leaf in self.leaves.items()
-            if leaf.column in complete and name not in self._noted and self._is_told_by_type(leaf)
+            if leaf.column in complete and name not in self.noted and self._is_told_by_type(leaf)
         ]
         features = Survey().including(self.columns_of(None, typed), 1).features()
-        for name, feature in self._noted.items():
+        for name, feature in self.noted.items():
             # A null among times is NaT. Inside lists, Parquet counts an empty one as a null.
             is_excused = (
                 array_dtype(feature).kind in "Mm" or feature.shape or may_be_missing(feature)
@@ -212,7 +212,7 @@ class ArrowReader:
         Their encoding depends on all of their rows.
         """
         deep = [name for name, leaf in self.leaves.items() if None in leaf.shape[1:]]
-        return [name for name in deep if name not in self._noted and not self._nesting.whole]
+        return [name for name in deep if name not in self.noted and not self._nesting.whole]
 
     def profiles(self, complete: Container[str]) -> dict[str, Profile | None]:
         """Infer each column's dtype and shape from its Arrow type, without looking at the rows."""

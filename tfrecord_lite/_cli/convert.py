@@ -22,6 +22,7 @@ Text = str | None
 _change = partial(option, group="Changing features, in this order")
 _labels = partial(option, group="Labels and files")
 _output = partial(option, group="Output")
+_shards = partial(option, group="Shards")
 _order = partial(option, group="Splitting and shuffling")
 _images = partial(option, group="Images")
 _table = partial(option, group="Tables and other files")
@@ -40,7 +41,7 @@ def convert(
         Text, _output("--out", "OUT", "A folder, or one file such as x.tfrecord.", "-o")
     ] = None,
     from_split: Annotated[
-        Text, option("--from-split", "NAME", "Read this split of a folder.")
+        Text, option("--from-split", "NAME", "Read this split of a folder, or train[:80%]+test.")
     ] = None,
     select: shared.Select = None,
     drop: Annotated[Many, option("--drop", "NAME,...", "Leave out these features.")] = None,
@@ -71,6 +72,9 @@ def convert(
             "--standardise",
         ),
     ] = None,
+    per_channel: Annotated[
+        Many, _change("--per-channel", "NAME,...", "Standardise each place on the last axis.")
+    ] = None,
     stats_from: Annotated[
         Text, _change("--stats-from", "PATH", "Standardise as that dataset was.")
     ] = None,
@@ -85,7 +89,7 @@ def convert(
     ] = None,
     encoding: Annotated[
         Many,
-        _change(
+        _output(
             "--encoding", "NAME=ENCODING", "Store as list, raw, tensor, steps, raw_steps or ragged."
         ),
     ] = None,
@@ -93,17 +97,20 @@ def convert(
     metadata: Annotated[
         Many, _output("--metadata", "KEY=VALUE", "Keep this in the manifest.")
     ] = None,
+    shards: Annotated[
+        int | None, _shards("--shards", "N", "Write N shards of equal counts.")
+    ] = None,
     shard_records: Annotated[
-        int | None, _output("--shard-records", "N", "The most records in a shard.")
+        int | None, _shards("--shard-records", "N", "The most records in a shard.")
     ] = None,
     shard_bytes: Annotated[
-        Text, _output("--shard-bytes", "SIZE", "The most bytes in a shard. Default 256MB.")
+        Text, _shards("--shard-bytes", "SIZE", "The most bytes in a shard. Default 256MB.")
     ] = None,
     shard_name: Annotated[
-        Text, _output("--shard-name", "FORMAT", "Name shards, as in 'train-{index:03d}.tfrecord'.")
+        Text, _shards("--shard-name", "FORMAT", "Name shards, as in 'train-{index:03d}.tfrecord'.")
     ] = None,
     compression: Annotated[
-        Text, _output("--compression", "KIND", "Compress with gzip or zlib.")
+        Text, _shards("--compression", "KIND", "Compress with gzip or zlib.")
     ] = None,
     split: Annotated[
         Text, _order("--split", "NAME=SHARE,...", "Write each part to OUT/NAME.")
@@ -111,6 +118,12 @@ def convert(
     split_by: Annotated[
         Text, _order("--split-by", "NAME", "Keep equal values in one part.")
     ] = None,
+    stratify: Annotated[
+        Text, _order("--stratify", "NAME", "Give each part its share of every class.")
+    ] = None,
+    stable: Annotated[
+        bool, _order("--stable", None, "Choose a group's part by its value alone.")
+    ] = False,
     shuffle: Annotated[
         bool, _order("--shuffle", None, "Write the records in a random order.")
     ] = False,
@@ -130,6 +143,9 @@ def convert(
     ] = None,
     quality: Annotated[
         int | None, _images("--quality", "N", "Of those JPEGs, from 1 to 100. Default 90.")
+    ] = None,
+    mask: Annotated[
+        Many, _images("--mask", "NAME,...", "Images of class numbers, never to be blended.")
     ] = None,
     skip_bad_images: Annotated[
         bool, _images("--skip-bad-images", None, "Leave out and report records with a bad image.")
@@ -194,6 +210,7 @@ def convert(
         constant=pairs(constant, "--constant", json_or_text),
         reshape=pairs(reshape, "--reshape", _shape),
         standardize=names(standardize),
+        per_channel=names(per_channel),
         stats_from=stats_from,
         scale=pairs(scale, "--scale", _number),
         fill_nan=pairs(fill_nan, "--fill-nan", _number, bare=True),
@@ -201,12 +218,15 @@ def convert(
         encoding=pairs(encoding, "--encoding", str),
         schema=schema,
         metadata=pairs(metadata, "--metadata", json_or_text),
+        shards=shards,
         shard_records=shard_records,
         shard_bytes=shard_bytes,
         shard_name=shard_name,
         compression=compression,
         split=pairs(names(None if split is None else [split]), "--split", float) or None,
         split_by=split_by,
+        stratify=stratify,
+        stable=stable,
         shuffle=shuffle,
         seed=seed,
         decode=decode,
@@ -215,6 +235,7 @@ def convert(
         fit=fit,
         image_format=image_format,
         quality=quality,
+        mask=names(mask),
         skip_bad_images=skip_bad_images,
         separator="\t" if separator == "\\t" else separator,
         text_encoding=text_encoding,

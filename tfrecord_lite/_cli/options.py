@@ -37,7 +37,9 @@ AsJson = Annotated[bool, option("--json", None, "Print JSON.")]
 SchemaFile = Annotated[
     str | None, option("--schema", "PATH", "JSON that declares some or all features, or a dataset.")
 ]
-Split = Annotated[str | None, option("--split", "NAME", "Read this split of a folder, or all.")]
+Split = Annotated[
+    str | None, option("--split", "NAME", "Read this split of a folder, all, or train[:80%]+test.")
+]
 Select = Annotated[Many, option("--select", "NAME,...", "Keep only these features.")]
 Storage = Annotated[
     Many, option("--storage-option", "KEY=VALUE", "An option for fsspec. JSON values are parsed.")

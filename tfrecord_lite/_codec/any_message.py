@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import Any
 
+from .._errors import DecodeError
+from .._hints import Hint, hint
+from .example import READ_BYTES, canonical_form
 from .messages import empty_message_class
+from .tensor import sniff_tensor
+from .wire import FIELD_1, FIELD_2, NeedsSlowPath, read_field
 
 _WIRE_TYPES = {0: "varint", 1: "fixed64", 3: "group", 5: "fixed32"}
+# A time, and then the version of the file, or a step and a summary.
+_EVENT = re.compile(rb"(?s)\x09.{8}(\x1a.brain\.Event:|(\x10[\x80-\xff]*[\0-\x7f])?\x2a)")
 _MOST_LEVELS, _MOST_VALUES, _MOST_FIELDS = 3, 256, 100
 
 
@@ -40,6 +48,33 @@ def message_fields(records: list[bytes], prefix: str = "") -> dict[str, str]:
             kind = "message" if inner else "bytes"
         found |= {name: "repeated " * (number in repeated) + kind, **inner}
     return found
+
+
+def what_reads(record: bytes) -> Hint | str:
+    """Name the message in a record that is no Example, if it is a well-known one."""
+    if _EVENT.match(record):
+        known = "It is a TensorBoard event, which tf.compat.v1.train.summary_iterator reads."
+    elif sniff_tensor(record):
+        known = "It is a tensor, as tf.data's save writes them, which decode_tensor reads."
+    elif _is_ranking_list(record):
+        known = "It is a ranking list (ExampleListWithContext, or ELWC), which TF-Ranking reads."
+    else:
+        return READ_BYTES
+    return hint("{} {}", known, READ_BYTES)
+
+
+def _is_ranking_list(record: bytes) -> bool:
+    """Tell whether each field of a message is an Example: the documents, and their query."""
+    position, has_features = 0, False
+    try:
+        while position < len(record):
+            tag, start, position = read_field(record, position, len(record))
+            if tag not in (FIELD_1, FIELD_2):
+                return False
+            has_features |= len(canonical_form(record[start:position], sequence=False)) > 4
+    except (NeedsSlowPath, DecodeError):
+        return False
+    return has_features
 
 
 def _is_text(content: bytes) -> bool:

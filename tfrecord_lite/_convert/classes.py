@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import unicodedata
 from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from .._schema.column import (
     map_values,
     without_nan,
 )
-from .._schema.errors import check_classes, check_names, different_classes
+from .._schema.errors import check_meanings, check_names, different_classes
 from .._schema.feature import (
     Feature,
     array_dtype,
@@ -128,7 +129,7 @@ def _labelled(
         return source
     few = source.with_only(list(wanted))
     features = infer_features(few, AllBut(wanted))
-    check_classes(features)
+    check_meanings(features)
     own = {name: meaning_of(feature).class_names for name, feature in features.items()}
     changing = [n for n, given in wanted.items() if not own[n] or given not in (None, own[n])]
     for name in changing:
@@ -180,6 +181,7 @@ def _numbering(
             [words[value] for value in sorted(words)] if is_numbers else sorted(words.values())
         )
         given = tuple(dict.fromkeys(ordered))
+        _warn_of_lookalikes(name, given)
     numbers = {word: number for number, word in enumerate(given)}
     if is_numbers and not own and not any(word.lstrip("-").isdigit() for word in given):
         kept |= {v: v for v in rows if type(v) is int and -1 <= v < len(given)}  # Numbered already.
@@ -188,6 +190,17 @@ def _numbering(
             cause = f"{word!r:.100} is none of the classes of {origin}, {list(given)!s:.200}."
             raise SchemaError(cause, record=rows[value], feature=name)
     return _Numbering(given, {v: kept[v] if v in kept else numbers[words[v]] for v in rows})
+
+
+def _warn_of_lookalikes(name: str, classes: Names) -> None:
+    spellings: dict[str, list[str]] = {}
+    for word in classes:
+        folded = unicodedata.normalize("NFKC", word).casefold()
+        visible = (c for c in folded if not c.isspace() and unicodedata.category(c) != "Cf")
+        spellings.setdefault("".join(visible), []).append(word)
+    if alike := [each for each in spellings.values() if len(each) > 1]:
+        cause = "differ only by spaces, letter case or Unicode form, and each becomes a class"
+        warn(UserWarning(f"feature {name!r}: the names {alike!a:.300} {cause}."))
 
 
 def _word(value: Any, own: Names) -> str:
@@ -217,15 +230,6 @@ class _NumberClasses(Step):
 
     def features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
         return {**given, **self._features}
-
-    def metadata(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Update the class names that an image folder keeps in the metadata."""
-        metadata = dict(given)
-        if isinstance(names := metadata.get("class_names"), dict):
-            metadata["class_names"] = {n: v for n, v in names.items() if n not in self._features}
-        elif names and "label" in self._numberings:
-            metadata["class_names"] = list(self._numberings["label"].names)
-        return metadata
 
     def fingerprint(self) -> object:
         return repr(self._numberings)

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._dataset.dataset import Dataset
-from .._dataset.shuffle import split_sizes
+from .._dataset.splitting import Splitting
 from .._encoding.inferring_encoder import with_dimensions
 from .._encoding.schema import Schema
 from .._errors import SchemaError, TFRecordError, fix_wording, located, warn
@@ -18,11 +18,20 @@ from .._extras import require
 from .._hints import Audience, either, option, worded_for
 from .._limits import Size, restoring_limits, set_limits, whole_number
 from .._schema.errors import check_names
-from .._schema.feature import Feature
+from .._schema.feature import Feature, with_meaning
+from .._schema.inputs import listed
+from .._schema.meaning import NO_MEANING
 from .._source.base import Source
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
-from .._storage.names import folded, is_harmless_name, is_plain_name, names_one_file
+from .._storage.names import (
+    FOLDER_MANIFEST,
+    FOLDER_STAGING,
+    folded,
+    is_harmless_name,
+    is_plain_name,
+    names_one_file,
+)
 from .._write.append import check_features
 from .._write.output import Output, OutputOptions, RunOptions
 from ..sources._common import Choice
@@ -32,7 +41,8 @@ from .classes import Labels
 from .earlier import ExistingDataset
 from .images import ImageOptions
 from .inputs import InputOptions, open_sources
-from .options import ReaderOptions, as_number, by_name, listed, recipe_among
+from .moments import as_in
+from .options import ReaderOptions, as_number, by_name, recipe_among
 from .passes import Conversion
 from .recipe import Recipe
 
@@ -40,6 +50,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 Names = str | Iterable[str] | None
+
+_HOW_TO_SPLIT = ("split_by", "stratify", "stable")
 
 
 def convert(
@@ -56,6 +68,7 @@ def convert(
     constant: Mapping[str, Any] | None = None,
     reshape: Mapping[str, Sequence[int | None] | int] | None = None,
     standardize: Names = None,
+    per_channel: Names = None,
     stats_from: Dataset | PathLike | None = None,
     scale: Mapping[str, float] | None = None,
     fill_nan: Mapping[str, float] | float | None = None,
@@ -63,12 +76,15 @@ def convert(
     encoding: Mapping[str, str] | None = None,
     schema: Mapping[str, Feature] | Dataset | PathLike | None = None,
     metadata: Mapping[str, Any] | None = None,
+    shards: int | None = None,
     shard_records: int | None = None,
     shard_bytes: Size | None = None,
     shard_name: str | None = None,
     compression: str | None = None,
     split: Mapping[str, float] | None = None,
     split_by: str | None = None,
+    stratify: str | None = None,
+    stable: bool = False,
     shuffle: bool = False,
     seed: int | None = None,
     decode: bool = False,
@@ -77,6 +93,7 @@ def convert(
     fit: str = "stretch",
     image_format: str | None = None,
     quality: int | None = None,
+    mask: Names = None,
     skip_bad_images: bool = False,
     separator: str | None = None,
     text_encoding: str | None = None,
@@ -120,19 +137,25 @@ def convert(
         reshape: New shapes, by name. One dimension may be -1 or None, and then varies.
         standardize: Shift and scale these to mean 0 and deviation 1, leaving out NaN. With
             `split`, the statistics come from the first part alone. They are saved in the metadata.
+        per_channel: Those of `standardize` that get statistics for each place on their last axis.
         stats_from: Standardise with the statistics that were saved in this dataset.
         scale: Factors to multiply by, by name.
         fill_nan: What replaces NaN: by name, or one number for every float feature.
-        cast: Dtypes, by name: NumPy's, `"str"` or `"bytes"`. Only a table's numbers become text.
+        cast: Dtypes, by name: NumPy's, `"str"` or `"bytes"`. Numbers in quotes are read, and
+            only a table's numbers become text.
         encoding: Encodings, as a `Feature` takes them, by name.
         schema: Features for some or all names, the path of their JSON, or another dataset.
         metadata: Entries to keep in the manifest.
+        shards: The number of shards, in each part of a split. Their counts differ by at most one.
         shard_records: The most records in a shard.
         shard_bytes: The most bytes in a shard. The default is `"256MB"`.
         shard_name: A format string for the shards' names, as in `write`.
         compression: `"gzip"` or `"zlib"`.
         split: The share of each part, by name. Each is written to `out/name`, in one commit.
         split_by: Keep records with equal values of this feature in one part.
+        stratify: Give each part its share of every value of this feature, within one record.
+        stable: Let a group's part depend only on its value of `split_by`, the shares and the seed,
+            so that appends agree with each other.
         shuffle: Write the records in a random order.
         seed: Fixes the split and the shuffle. The default is 0.
         decode: Store encoded images, from any source, as pixels.
@@ -141,6 +164,8 @@ def convert(
         fit: `"stretch"`, or `"crop"` to resize the middle and keep the proportions.
         image_format: Store images as `"jpeg"` or `"png"` again, and not as pixels.
         quality: Of those JPEGs, from 1 to 100. The default is 90.
+        mask: Images whose pixels are class numbers, named as for `resize`. They are resized by the
+            nearest pixel and never become JPEGs, now and in whatever reads the output.
         skip_bad_images: Leave out each record with an image that cannot be decoded, with a
             `CorruptionWarning`. It takes a further pass over the images.
         separator: The character between a table's cells.
@@ -177,6 +202,7 @@ def convert(
         >>> len(parts["test"]), round(tfr.stats(parts["train"])["depth"]["std"], 6)
         (2, 1.0)
     """
+    mask = listed(mask)
     arguments = dict(locals())
     with _as_entry_point(by_name("limit", limit, lambda size: size)) as reader_limits:
         # Check the options.
@@ -185,19 +211,21 @@ def convert(
         access = {"storage_options": storage_options, **reader_limits}
         target = locate("." if out is None else out, storage_options)
         shares = by_name("split", split, as_number)
-        _check_order_options(
-            target, None if split is None else shares, split_by, shuffle, seed, resume
-        )
+        splitting = _splitting(target, None if split is None else shares, arguments)
+        _check_order_options(bool(shares or shuffle), seed, resume)
         _check_out(target)
         run = RunOptions(_checked_workers(workers, scheduler), resume, progress)
-        output = Output(target.given, options := OutputOptions.among(arguments))
+        Output(target.given, options := OutputOptions.among(arguments))  # It checks them.
 
         # Take what is given by earlier datasets: a schema to append to, statistics and classes.
         outs = [target.child(name) for name in shares] or [target]
         base = ExistingDataset.to_append_to(outs if append else ())
         to_measure = listed(standardize) or []
         measured = ExistingDataset.at(stats_from, access) or (base if to_measure else None)
-        recipe = recipe_among(arguments, measured.moments(to_measure) if measured else {})
+        by_channel = listed(per_channel) or []
+        for name in () if stats_from else (n for n in by_channel if n not in to_measure):
+            raise ValueError(f"{option('per_channel')} needs {option('standardize')} for {name!r}")
+        recipe = recipe_among(arguments)
         if (choice := Choice(select, listed(drop) or ())).keep == []:
             raise ValueError(f"{option('select')} names no feature")
         patterns = patterns_of(load, storage_options) if load else {}
@@ -209,24 +237,29 @@ def convert(
         )
         reading = _reading(ReaderOptions.among(arguments), access, recipe, base, labels.classes)
         opened, dataset = open_sources(sources, choice, patterns, images, reading)
+        output = Output(target.given, options := options.reading(dataset))
         source, recipe = labels.applied_to(opened, recipe)
         dataset = dataset if source is opened else None
+        if measured:
+            scalings = as_in(measured, to_measure, by_channel, recipe.meanings_before(source))
+            recipe = dataclasses.replace(recipe, standardize=scalings)
         if base:
-            recipe = _for_append(base, source, recipe, split_by, is_records=dataset is not None)
+            recipe = _for_append(base, source, recipe, is_records=dataset is not None)
 
         # Write it.
         reorders = bool(shares or shuffle)
         _warn_of_one_task(output, source, run, reorders=reorders)
         with _executor(None if dry_run else scheduler, run.workers) as executor:
             unmeasured, run = [] if measured else to_measure, run._replace(workers=executor)
-            conversion = Conversion(source, recipe, unmeasured, target, options, run)
+            conversion = Conversion(source, recipe, unmeasured, by_channel, target, options, run)
             if dry_run:
                 features = with_dimensions(conversion.features())
-                check_names(listed(split_by) or (), features)
+                check_names(listed(stratify or split_by) or (), features)
                 return Schema(features)
             if not reorders:
                 return conversion.in_order(output)
-            parts = conversion.reordered(dataset, shares, split_by, shuffle, seed or 0)
+            shuffle_seed = (seed or 0) if shuffle else None
+            parts = conversion.reordered(dataset, list(shares), splitting, shuffle_seed)
             return dict(zip(shares, parts, strict=True)) if shares else parts[0]
 
 
@@ -270,16 +303,13 @@ def _reading(
 
 
 def _for_append(
-    base: ExistingDataset, source: Source, recipe: Recipe, split_by: str | None, *, is_records: bool
+    base: ExistingDataset, source: Source, recipe: Recipe, *, is_records: bool
 ) -> Recipe:
     """Give the recipe the existing dataset's features, and refuse options that change them."""
-    base.check_same_arithmetic(source.metadata() | recipe.metadata())
-    if split_by:
-        cause = "holds for the new records, and their values may be in another part already"
-        warn(UserWarning(f"{option('split_by')} {cause}."))
     if is_records and recipe == Recipe():  # They may be copied as they are.
         return recipe
-    recipe = dataclasses.replace(recipe, declared={**base.features, **recipe.declared})
+    types = {name: with_meaning(feature, NO_MEANING) for name, feature in base.features.items()}
+    recipe = dataclasses.replace(recipe, declared={**types, **recipe.declared})
     try:
         check_features(base.features, recipe.features(source))
     except SchemaError as error:
@@ -287,33 +317,31 @@ def _for_append(
     return recipe
 
 
-def _check_order_options(
-    out: Location,
-    shares: dict[str, float] | None,
-    by: str | None,
-    shuffle: bool,
-    seed: int | None,
-    resume: bool,
-) -> None:
-    split, reordering = option("split"), f"{option('split')} or {option('shuffle', True)}"
-    if shares is not None:
-        split_sizes(0, list(shares.values()))
-        usable = all(
-            is_plain_name(n) and is_harmless_name(n) and not names_one_file(n) for n in shares
-        )
-        if len(set(map(folded, shares))) < len(shares):
-            raise ValueError(f"{split} has names that differ only in case, as no folders may")
-        if names_one_file(out.name) or not usable:
-            raise ValueError(
-                f"{split} writes folders: it needs a folder to write to, and plain names"
-            )
-    elif by is not None:
-        raise ValueError(f"{option('split_by')} needs {split}")
+def _splitting(
+    out: Location, shares: dict[str, float] | None, arguments: Mapping[str, Any]
+) -> Splitting | None:
+    """Check the options of a split, and the names of its parts."""
+    split, how = option("split"), [arguments[name] for name in _HOW_TO_SPLIT]
+    if shares is None:
+        for name in (name for name in _HOW_TO_SPLIT if arguments[name] not in (None, False)):
+            raise ValueError(f"{option(name)} needs {split}")
+        return None
+    splitting = Splitting(list(shares.values()), arguments["seed"] or 0, *how)
+    usable = all(is_plain_name(n) and is_harmless_name(n) and not names_one_file(n) for n in shares)
+    if len(set(map(folded, shares))) < len(shares):
+        raise ValueError(f"{split} has names that differ only in case, as no folders may")
+    if names_one_file(out.name) or not usable or {FOLDER_MANIFEST, FOLDER_STAGING} & shares.keys():
+        raise ValueError(f"{split} writes folders: it needs a folder to write to, and plain names")
+    return splitting
+
+
+def _check_order_options(reorders: bool, seed: int | None, resume: bool) -> None:
+    reordering = f"{option('split')} or {option('shuffle', True)}"
     if seed is not None:
         whole_number(seed, _named("seed"), least=0)
-        if not (shares or shuffle):
+        if not reorders:
             raise ValueError(f"{option('seed')} needs {reordering}")
-    if resume and (shares or shuffle):
+    if resume and reorders:
         raise ValueError(
             f"{option('resume', True)} cannot go with {reordering}. Convert first, then reorder."
         )

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._dataset.dataset import Dataset
 from .._dataset.files.manifest import current_manifest
-from .._errors import SchemaError, warn
-from .._hints import option
+from .._errors import SchemaError
 from .._schema.feature import Feature, array_dtype, meaning_of
+from .._schema.meaning import Meaning
+from .._schema.meaning_in_metadata import scalings_in
 from .._storage.fs.local import Location, PathLike
 from .._storage.names import FOLDER_MANIFEST
 from .._tools.opening import open_whole
-from .._write.append import check_metadata
 
 
 class ExistingDataset(NamedTuple):
@@ -39,15 +39,20 @@ class ExistingDataset(NamedTuple):
                 return ExistingDataset(str(folder), old.features, old.metadata)
         return None
 
-    def moments(self, wanted: list[str]) -> dict[str, dict[str, float]]:
-        """Return the mean and deviation that were saved for each `wanted` feature, or for all."""
-        saved = self.metadata.get("standardize")
-        saved = saved if isinstance(saved, dict) else {}
-        for name in wanted or list(saved) or ["any feature"]:
-            moments = saved[name] if isinstance(saved.get(name), dict) else {}
-            if not all(isinstance(moments.get(key), int | float) for key in ("mean", "std")):
+    def standardized(self, wanted: list[str], there: Container[str]) -> dict[str, Meaning]:
+        """Return the meanings of the `wanted` features, or of all that were standardised.
+
+        The metadata also has the statistics of features that a copy left out. Those count if their
+        names are `there` in the new data.
+        """
+        noted = {n: Meaning(scalings=each) for n, each in scalings_in(self.metadata).items()}
+        found = {n: each for n, each in noted.items() if n in there or n in wanted}
+        found |= {name: meaning_of(feature) for name, feature in self.features.items()}
+        found = {name: each for name, each in found.items() if each.standardizations}
+        for name in wanted or list(found) or ["any feature"]:
+            if name not in found:
                 raise SchemaError(f"it has no saved statistics for {name}.", path=self.path)
-        return {name: saved[name] for name in wanted or saved}
+        return {name: found[name] for name in wanted or found}
 
     def classes(self, wanted: Iterable[str] = ()) -> dict[str, tuple[str, ...]]:
         """Return the class names of its labels, which must include the `wanted` ones."""
@@ -58,13 +63,3 @@ class ExistingDataset(NamedTuple):
             cause = f"it has no class names for this feature, and has them for {list(found)}."
             raise SchemaError(cause, path=self.path, feature=name)
         return found
-
-    def check_same_arithmetic(self, metadata: Mapping[str, Any]) -> None:
-        """Refuse an append that is standardised or scaled differently. Warn if it is raw."""
-        for change in ("standardize", "scale"):
-            if change in metadata:
-                check_metadata(self.metadata, {change: metadata[change]}, self.path)
-            elif isinstance(self.metadata.get(change), dict):
-                names = list(self.metadata[change])
-                cause = f"{names} were written with {option(change)}, and the new records are not."
-                warn(UserWarning(f"{self.path}: {cause}"))

@@ -10,10 +10,11 @@ import numpy as np
 from .._dataset.dataset import Dataset
 from .._dataset.internals import Internals
 from .._dataset.steps.base import Step
-from .._dataset.steps.images import DecodeImages, RecodeImages
+from .._dataset.steps.images import DecodeImages, MarkMasks, RecodeImages
 from .._errors import warn
 from .._hints import option
 from .._images.form import ImageForm, channels_for, check_fit, checked_size
+from .._images.masks import as_mask, has_usual_key, warn_if_blended
 from .._images.resize import Size
 from .._images.search import warn_of_boxes
 from .._limits import whole_number
@@ -36,6 +37,7 @@ class ImageOptions:
     fit: str = "stretch"
     image_format: str | None = None
     quality: int | None = None
+    mask: Sequence[str] | None = None
     skip_bad_images: bool = False
 
     def __post_init__(self) -> None:
@@ -70,10 +72,14 @@ class ImageOptions:
             idle = " and ".join(str(option(name)) for name in self.given())
             there = " or ".join(dict.fromkeys(each.kind for _, each in inputs))
             raise ValueError(f"{idle} cannot apply to {there}: no feature holds encoded images")
-        for key in self.resize if isinstance(self.resize, Mapping) else ():
+        sized = self.resize if isinstance(self.resize, Mapping) else ()
+        for keyword, key in [
+            *(("resize", k) for k in sized),
+            *(("mask", k) for k in self.mask or ()),
+        ]:
             names = [each.full_name(n, name) for n, each in inputs for name in each.images]
             if not any(_is_under(name, key) for name in names):
-                raise ValueError(f"{option('resize')} {key}: the images are {names}")
+                raise ValueError(f"{option(keyword)} {key}: the images are {names}")
         skipped = skipped_rows(groups) if self.skip_bad_images else {}
         return {
             name: [self._prepared(name, each, skipped.get(each, [])) for each in group]
@@ -86,8 +92,17 @@ class ImageOptions:
         keys = [key for key in self.resize if _is_under(name, key)]
         return checked_size(self.resize[max(keys, key=len)]) if keys else None
 
+    def _masks(self, group: str, opened: OpenedInput) -> list[str]:
+        """Return the input's features that are named as masks, or have a mask's usual key."""
+        full = {n: opened.full_name(group, n) for n in opened.images} if self.given() else {}
+        return [
+            name
+            for name in full
+            if has_usual_key(name) or any(_is_under(full[name], key) for key in self.mask or ())
+        ]
+
     def _prepared(self, group: str, opened: OpenedInput, skipped: list[int]) -> Source | Dataset:
-        data = opened.data
+        data, masks = opened.data, self._masks(group, opened)
         images = opened.images if self.changes_images else {}
         sizes = {name: self._size_of(opened.full_name(group, name)) for name in images}
         if isinstance(data, ImageFiles):
@@ -95,29 +110,34 @@ class ImageOptions:
             if not self.image_format:
                 wanted = {name: size for name, size in sizes.items() if size}
                 return images_from(
-                    files, opened.columns, bool(images), wanted, self.color, self.fit
+                    files, opened.columns, bool(images), wanted, self.color, self.fit, masks
                 )
-            data = images_from(files, opened.columns)
+            data = images_from(files, opened.columns, masks=masks)
         if isinstance(data, ImageSource):
             sizes = {name: size for name, size in sizes.items() if name in data.features()}
         # A size for some features is no reason to decode the others.
         for_all = self.decode or self.color or self.image_format
         sizes = {n: size for n, size in sizes.items() if size or for_all}
-        step = self._step(opened, sizes) if sizes else None
+        step = self._step(opened, sizes, masks) if sizes else None
+        unchanged = tuple(name for name in masks if name not in sizes and self.mask)
         if isinstance(data, Dataset):
-            kept = data.select(np.delete(np.arange(len(data)), skipped)) if skipped else data
-            return Internals(kept).then(step) if step else kept
-        given = {name: images[name][0] for name in sizes}
-        return (
-            Transformed(data, step, path=opened.path, skipped=skipped, given=given)
-            if step or skipped
-            else data
-        )
+            data = data.select(np.delete(np.arange(len(data)), skipped)) if skipped else data
+            data = Internals(data).then(step) if step else data
+            return Internals(data).then(MarkMasks(unchanged)) if unchanged else data
+        if step or skipped:
+            given = {name: images[name][0] for name in sizes}
+            data = Transformed(data, step, path=opened.path, skipped=skipped, given=given)
+        if unchanged and not isinstance(opened.data, ImageFiles):
+            given = {name: opened.images[name][0] for name in unchanged}
+            data = Transformed(data, MarkMasks(unchanged), given=given)
+        return data
 
-    def _step(self, opened: OpenedInput, sizes: Mapping[str, Size | None]) -> Step:
+    def _step(
+        self, opened: OpenedInput, sizes: Mapping[str, Size | None], masks: list[str]
+    ) -> Step:
         forms = {
             name: ImageForm.find(
-                meaning_of(feature),
+                meaning_of(as_mask(feature) if name in masks else feature),
                 first,
                 sizes[name],
                 channels_for(self.color),
@@ -127,6 +147,8 @@ class ImageOptions:
             for name, (feature, first) in opened.images.items()
             if name in sizes
         }
+        for name, form in forms.items():
+            warn_if_blended(name, form, opened.images[name][1], lossy=self.image_format == "jpeg")
         if isinstance(opened.data, Dataset) and self.resize:
             warn_of_boxes(opened.data.schema, self.fit)
         self._warn_of_descriptions(opened.names(), forms)

@@ -257,7 +257,7 @@ def _side_by_side(
     if folders:
         if "" in opened:
             raise ValueError("beside named image folders, every source needs a name")
-        files = ImageFiles(folders, options["storage_options"])
+        files = ImageFiles(folders, options["storage_options"], options.get("split"))
         columns = options["columns"] if only_folders else None
         opened[""] = [OpenedInput(files, SourceKind.IMAGES.value, columns=columns)]
     parts = {name: sources.concat(group) for name, group in images.applied(opened).items()}
@@ -290,9 +290,8 @@ def _each_opened(
             columns = _stored_names(choice, partial(Dataset, value, **access))
             return OpenedInput(Dataset(value, columns=columns, **access), kind.value)
         if kind is SourceKind.IMAGES:
-            return OpenedInput(
-                ImageFiles(value, options["storage_options"]), kind.value, None, choice
-            )
+            files = ImageFiles(value, options["storage_options"], options.get("split"))
+            return OpenedInput(files, kind.value, None, choice)
         try:
             source = open_as(kind, value, {**options, "name": name})
             return OpenedInput(source.nested_by(nesting), kind.value, value)

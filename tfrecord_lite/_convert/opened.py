@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import Any
 
 from .._dataset.dataset import Dataset
 from .._dataset.internals import Internals
-from .._errors import DecodeError
-from .._images.search import SAMPLES, are_images, first_values, holds_bytes
+from .._images.search import are_images, first_values, holds_bytes
 from .._schema.column import Columns
 from .._schema.feature import Feature
 from .._source.base import Source, infer_features
 from ..sources._common import Choice
-from ..sources._image_files import ImageFiles, read_image
+from ..sources._image_files import ImageFiles, first_images
 
 
 class OpenedInput:
@@ -57,7 +55,7 @@ class OpenedInput:
         """The features that hold encoded images, each with some first values."""
         data = self.data
         if isinstance(data, ImageFiles):
-            return {name: (Feature("bytes"), list(_first_files(data, name))) for name in data.roots}
+            return {name: (Feature("bytes"), first_images(data, name)) for name in data.roots}
         if isinstance(data, Dataset):
             features, found = dict(data.schema), Internals(data).first_images()
         else:
@@ -86,9 +84,3 @@ class AllBut:
 
     def __contains__(self, name: Any) -> bool:
         return name not in self._names
-
-
-def _first_files(files: ImageFiles, name: str) -> Iterator[bytes]:
-    for row in range(min(len(files), SAMPLES)):
-        with contextlib.suppress(DecodeError):  # It raises in its turn.
-            yield read_image(files.file(name, row))

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from .._hints import option
 from .._limits import whole_number
 from .._schema.feature import LAYOUTS, Feature, Shape
-from .._schema.inputs import check_name
+from .._schema.inputs import check_name, listed
 from .._tools.opening import read_schema
 from .recipe import EVERY_FLOAT, Recipe
 
@@ -56,12 +56,8 @@ def as_encoding(encoding: Any) -> str:
     ).encoding
 
 
-def listed(names: str | Iterable[str] | None) -> list[str] | None:
-    return None if names is None else [names] if isinstance(names, str) else list(names)
-
-
-def recipe_among(arguments: Mapping[str, Any], moments: dict[str, dict[str, float]]) -> Recipe:
-    """Make the recipe of `convert`'s arguments. `moments` are the statistics that are known."""
+def recipe_among(arguments: Mapping[str, Any]) -> Recipe:
+    """Make the recipe of `convert`'s arguments, without any standardisation yet."""
 
     def checked(keyword: str, check: Callable[[Any], _Value]) -> dict[str, _Value]:
         return by_name(keyword, arguments[keyword], check)
@@ -71,7 +67,6 @@ def recipe_among(arguments: Mapping[str, Any], moments: dict[str, dict[str, floa
         rename=checked("rename", check_name),
         constants=checked("constant", lambda value: value),
         reshape=checked("reshape", as_shape),
-        standardize=moments,
         scale=checked("scale", as_number),
         fill_nan=by_name(
             "fill_nan",

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
 from .._dataset.dataset import Dataset
+from .._dataset.files.manifest import current_manifest
 from .._dataset.internals import Internals
 from .._dataset.shuffle import permuted
+from .._dataset.splitting import STABLE, Splitting
 from .._errors import SchemaError, warn
+from .._hints import hint, option
 from .._schema.errors import check_names
 from .._schema.feature import Feature, array_dtype, may_be_missing
+from .._schema.meaning import Moments, Scaling
 from .._secrets import shown_url
 from .._source.any_data import as_source
 from .._source.base import Source
 from .._storage.fs.local import Location
 from .._storage.names import FOLDER_MANIFEST, folded
-from .._tools.stats import stats
 from .._write.commit import Commit, committing_together, reserving
 from .._write.output import Output, OutputOptions, RunOptions
 from .._write.write import cheap_to_read, prepare_source, write, write_source
+from .moments import measured
 from .recipe import Recipe
 
 
@@ -30,20 +33,30 @@ from .recipe import Recipe
 class Conversion:
     """One run of `convert`.
 
-    `to_measure` names the features whose statistics are still to be taken.
+    `to_measure` names the features whose statistics are still to be taken, some `per_channel`.
     """
 
     source: Source
     recipe: Recipe
     to_measure: list[str]
+    per_channel: list[str]
     out: Location
     options: OutputOptions
     run: RunOptions
 
     def features(self) -> dict[str, Feature]:
         """Return the schema that would be written. It takes no statistics."""
-        untouched = {name: {"mean": 0.0, "std": 1.0} for name in self.to_measure}
-        return self._recipe_with(untouched).features(self.source)
+        untouched = dict.fromkeys(self.to_measure, (Moments(0.0, 1.0),))
+        features = self._recipe_with(untouched).features(self.source)
+        for name in self.per_channel if self.to_measure else ():
+            if not isinstance((features[name].shape or [None])[-1], int):
+                cause = (
+                    f"{option('per_channel')} needs a last axis of one size, not {features[name]}."
+                )
+                raise SchemaError(
+                    cause, feature=name, hint=hint("Set it with {}.", option("reshape"))
+                )
+        return features
 
     def in_order(self, output: Output) -> Dataset:
         """Write the rows as they come, after a pass for any statistics."""
@@ -59,40 +72,56 @@ class Conversion:
     def reordered(
         self,
         dataset: Dataset | None,
-        split: dict[str, float],
-        by: str | None,
-        shuffle: bool,
-        seed: int,
+        split: list[str],
+        splitting: Splitting | None,
+        shuffle_seed: int | None,
     ) -> list[Dataset]:
-        """Split or shuffle the rows, and return the parts.
+        """Split the rows into the parts that `split` names, or shuffle them, or both.
 
         Statistics come from the first part alone, so that none leak in from the rest. If the source
         is a `dataset`, it may need no scratch copy.
         """
         outs = [self.out.child(name) for name in split] or [self.out]
-        for other in self.out.listing().keys() - split.keys() if split else ():
+        for other in self.out.listing().keys() - set(split) if split else ():
             for name in (name for name in split if folded(name) == folded(other)):
                 if self.out.child(name).stamp() == self.out.child(other).stamp():
                     raise ValueError(f"{self.out.child(other)} is there, and is {name!r} too here")
         outputs = [Output(out.given, self.options) for out in outs]
         first, second = self._in_two_steps()
-        as_it_is = dataset if first == Recipe() else None
+        # A random map goes by a row's position, so in views each part would get the same values.
+        is_random = split and dataset is not None and Internals(dataset).is_random
+        as_it_is = dataset if first == Recipe() and not is_random else None
         with (
             committing_together(outputs) as commits,
             self._seekable(first.applied_to(self.source), as_it_is, commits[0]) as whole,
         ):
-            check_names([] if by is None else [by], whole.schema)
-            parts = whole.split(split.values(), seed=seed, by=by) if split else [whole]
+            parts = self._split(whole, splitting, outs) if splitting else [whole]
             second = dataclasses.replace(
                 second, standardize={**second.standardize, **self._moments(parts[0])}
             )
             for commit, part in zip(commits, parts, strict=True):
-                part = part.select(permuted(range(len(part)), seed)) if shuffle else part
+                if shuffle_seed is not None:
+                    part = part.select(permuted(range(len(part)), shuffle_seed))
                 with cheap_to_read(as_source(part), commit) as source:
                     prepare_source(commit, second.applied_to(source), self.run)
         if split:
             self._warn_of_other_parts(split)
         return [Dataset(o.location.given, storage_options=o.storage_options) for o in outputs]
+
+    def _split(self, whole: Dataset, splitting: Splitting, outs: list[Location]) -> list[Dataset]:
+        """Divide the records. An append takes account of those that the parts have already."""
+        check_names(filter(None, [splitting.feature]), whole.schema)
+        old = {
+            out.name: Dataset(out.given, storage_options=self.options.storage_options)
+            for out in (outs if self.options.append else ())
+            if current_manifest(out.child(FOLDER_MANIFEST))
+        }
+        sizes = [len(old.get(out.name, ())) for out in outs]
+        parts = Internals(whole).split(dataclasses.replace(splitting, earlier=sizes))
+        if splitting.by is not None and any(sizes):
+            named = {out.name: part for out, part in zip(outs, parts, strict=True)}
+            _check_groups_stay_whole(old, named, splitting.by, self.out)
+        return parts
 
     def _warn_of_other_parts(self, written: Container[str]) -> None:
         listing = self.out.listing()
@@ -102,13 +131,14 @@ class Conversion:
                 cause = "is no part of this split, and may hold the same records as its parts"
                 warn(UserWarning(f"{other} {cause}. It was left as it is."))
 
-    def _recipe_with(self, moments: dict[str, dict[str, float]]) -> Recipe:
+    def _recipe_with(self, moments: Mapping[str, tuple[Scaling, ...]]) -> Recipe:
         return dataclasses.replace(self.recipe, standardize={**self.recipe.standardize, **moments})
 
     def _named(self) -> Recipe:
         return Recipe(
             rename=self.recipe.rename,
             constants=self.recipe.constants,
+            reshape=self.recipe.reshape,
             declared=self.recipe.declared,
         )
 
@@ -135,15 +165,9 @@ class Conversion:
         )
         return dataclasses.replace(naming, declared={**final, **waiting}), arithmetic
 
-    def _moments(self, data: Source | Dataset) -> dict[str, dict[str, float]]:
-        moments = {}
-        for name, found in stats(data, self.to_measure).items() if self.to_measure else ():
-            if found["std"] is None or not math.isfinite(found["std"]):
-                raise SchemaError(
-                    "it has no finite mean and deviation to standardise by.", feature=name
-                )
-            moments[name] = {"mean": found["mean"], "std": found["std"]}
-        return moments
+    def _moments(self, data: Source | Dataset) -> dict[str, tuple[Scaling, ...]]:
+        found = measured(data, self.to_measure, self.per_channel)
+        return {name: (moments,) for name, moments in found.items()}
 
     @contextlib.contextmanager
     def _seekable(
@@ -165,3 +189,20 @@ class Conversion:
                 error.path = str(self.out) if error.path == shown_url(path) else error.path
                 raise
             yield copy
+
+
+def _check_groups_stay_whole(
+    old: Mapping[str, Dataset], new: Mapping[str, Dataset], by: str, out: Location
+) -> None:
+    """Refuse an append that would put a group into another part than the one that has it."""
+    groups = {name: Internals(part).groups(by) for name, part in new.items()}
+    for name, part in old.items():
+        there = Internals(part).groups(by) if len(part) else set()
+        for other in (other for other in groups if other != name and groups[other] & there):
+            value = min(groups[other] & there).decode(errors="replace")
+            raise SchemaError(
+                f"the group {value!r:.100} is in {name!r}, and would be in {other!r} too.",
+                path=str(out),
+                feature=by,
+                hint=hint("Split all the data with {}, the same shares and the same seed.", STABLE),
+            )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,6 +22,7 @@ from .._schema.column import (
     approximate_bytes,
     cells_of,
     map_values,
+    object_array,
     only_present,
     present_rows,
     row_count,
@@ -32,8 +34,8 @@ from .._schema.feature import (
     Feature,
     Shape,
     array_dtype,
+    as_declared,
     has_steps,
-    inheriting,
     is_nested,
     renamed_features,
     replace,
@@ -41,7 +43,8 @@ from .._schema.feature import (
 )
 from .._schema.infer import Profile, profile_column
 from .._schema.inputs import uniquely_named
-from .._schema.meaning import NO_MEANING
+from .._schema.meaning import Meaning, Moments, Scaling
+from .._schema.ragged import innermost
 from .._schema.to_array import to_array
 from .._source.any_data import as_source
 from .._source.base import Source, infer_features
@@ -49,6 +52,7 @@ from .._source.chunks import CHUNK_BYTES, chunk_rows
 from ..sources._transformed import Transformed
 
 EVERY_FLOAT = ""  # Stands in `fill_nan` for all the float features that are not named.
+_QUOTED_NUMBER = re.compile(r"[-+]?[0-9]{1,40}(?P<fraction>(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +65,7 @@ class Recipe:
     rename: dict[str, str] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
     reshape: dict[str, Shape] = field(default_factory=dict)
-    standardize: dict[str, dict[str, float]] = field(default_factory=dict)
+    standardize: dict[str, tuple[Scaling, ...]] = field(default_factory=dict)
     scale: dict[str, float] = field(default_factory=dict)
     fill_nan: dict[str, float] = field(default_factory=dict)
     cast: dict[str, Any] = field(default_factory=dict)
@@ -71,6 +75,11 @@ class Recipe:
 
     def applied_to(self, source: Source) -> Source:
         return source if self == Recipe() else Transformed(source, _ApplyRecipe(self))
+
+    def meanings_before(self, source: Source) -> dict[str, Meaning]:
+        """Return the meaning that each of the source's features has so far, by its new name."""
+        known = {name: feature._meaning for name, feature in source.preferred_features().items()}
+        return {self.rename.get(name, name): known.get(name, Meaning()) for name in source.names()}
 
     def features(self, source: Source) -> dict[str, Feature]:
         old_names = {new: old for old, new in self.rename.items()}
@@ -85,9 +94,8 @@ class Recipe:
         typed = {**self._inferred(constants, set(self.declared)), **self.declared}
         features.update({name: typed[name] for name in self.constants})
         original = dict(features)
-        features.update(
-            inheriting(self.declared, renamed_features(source.preferred_features(), self.rename))
-        )
+        meant = renamed_features(source.preferred_features(), self.rename)
+        features.update(as_declared(self.declared, meant))
         changes = (self.reshape, self.standardize, self.scale, self.cast, self.encodings)
         for named in (*changes, self.fill_nan.keys() - {EVERY_FLOAT}):
             check_names(named, list(features))
@@ -143,9 +151,18 @@ class Recipe:
         keeps_encoding = name in self.declared or has_steps(feature) or is_nested(feature)
         keeps_encoding |= feature.encoding == "tensor" and not feature._inferred
         encoding = self.encodings.get(name, feature.encoding if keeps_encoding else None)
-        if name in self.standardize or name in self.scale:
-            feature = with_meaning(feature, NO_MEANING)
-        return replace(feature, **changes, encoding=encoding)
+        feature = replace(feature, **changes, encoding=encoding)
+        if not (scalings := self._scalings(name)):
+            return feature
+        for channels in (each.channels for each in scalings if isinstance(each, Moments)):
+            if channels is not None and feature.shape[-1:] != (channels,):
+                cause = f"its statistics are for {channels} channels, and it is {feature}."
+                raise SchemaError(cause)
+        return with_meaning(feature, Meaning(scalings=feature._meaning.scalings + scalings))
+
+    def _scalings(self, name: str) -> tuple[Scaling, ...]:
+        factor = (self.scale[name],) if name in self.scale else ()
+        return (*self.standardize.get(name, ()), *factor)
 
     def apply(self, chunk: Columns) -> Columns:
         rows = chunk_rows(chunk)
@@ -153,6 +170,8 @@ class Recipe:
         columns.update({name: [value] * rows for name, value in self.constants.items()})
         for name, column in columns.items():
             try:
+                if name in self.cast and _is_number(self.cast[name]) and _may_hold_text(column):
+                    column = map_values(column, _unquoted)
                 if name in self.reshape:
                     column = _reshaped(column, self.reshape[name])
                 if name in self.standardize or name in self.scale or self._fill(name) is not None:
@@ -168,9 +187,9 @@ class Recipe:
     def _numbers(self, name: str, values: Array) -> Array:
         if name in self.standardize or name in self.scale:
             self._warn_of_large_integers(name, values)
-            moments = self.standardize.get(name, {"mean": 0.0, "std": 1.0})
-            values = (values.astype(np.float64) - moments["mean"]) / (moments["std"] or 1.0)
-            values = values * self.scale.get(name, 1.0)
+            values = values.astype(np.float64)
+            for each in self._scalings(name) if values.size else ():
+                values = each.applied(values) if isinstance(each, Moments) else values * each
         fill = self._fill(name)
         if fill is not None and kind_of(values.dtype) in "fO":
             fills = cast(np.asarray(fill), values.dtype) if values.dtype.kind != "O" else fill
@@ -189,9 +208,28 @@ class Recipe:
             cause = f"integers as large as {largest} are rounded to floats, and may become equal."
             warn(PrecisionWarning(f"feature {name!r}: {cause}{fix}"))
 
-    def metadata(self) -> dict[str, Any]:
-        saved = {"standardize": self.standardize, "scale": self.scale, "fill_nan": self.fill_nan}
-        return {change: settings for change, settings in saved.items() if settings}
+
+def _is_number(dtype: Any) -> bool:
+    return not isinstance(dtype, str) and kind_of(dtype) in "iuf"
+
+
+def _may_hold_text(column: Column) -> bool:
+    values = innermost(column)
+    if isinstance(values, list):
+        return not {str, list}.isdisjoint(map(type, values))
+    return values.dtype.kind in "OU"
+
+
+def _unquoted(values: Array) -> Array:
+    """Read numbers that are text, as JSON has large ones. Other text stays, to be refused."""
+
+    def number(item: Any) -> Any:
+        match = _QUOTED_NUMBER.fullmatch(item) if isinstance(item, str) else None
+        return item if match is None else float(item) if match["fraction"] else int(item)
+
+    if values.dtype.kind not in "OU":
+        return values
+    return object_array(list(map(number, values.reshape(-1).tolist()))).reshape(values.shape)
 
 
 def _feature_with_help(source: Source, name: str, dtype: Any, steps: bool) -> Feature:
@@ -256,7 +294,7 @@ class _ApplyRecipe(Step):
         return {}
 
     def metadata(self, given: dict[str, Any]) -> dict[str, Any]:
-        return given | self._recipe.metadata()
+        return given | ({"fill_nan": self._recipe.fill_nan} if self._recipe.fill_nan else {})
 
     def fingerprint(self) -> object:
         return repr(self._recipe)

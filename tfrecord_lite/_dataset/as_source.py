@@ -22,7 +22,6 @@ from .._schema.feature import Feature
 from .._schema.inputs import as_columns
 from .._source.base import RowInfo, Source
 from .decoding import Decoding
-from .files.metadata import metadata_to_write
 from .files.pieces import Piece
 from .files.shard_set import ShardSet
 from .random_access import RandomReader, as_numbers, is_swept, window_records, windows
@@ -73,7 +72,7 @@ class DatasetSource(Source):
         return RowInfo(count, count if self._is_scattered else largest)
 
     def metadata(self) -> dict[str, Any]:
-        return metadata_to_write(self._metadata)
+        return self._metadata
 
     def can_be_copied(self) -> bool:
         """Tell whether the stored records are just what a new encoding of the rows would hold."""
@@ -156,7 +155,7 @@ class DatasetSource(Source):
         part = copy.copy(self)
         part._first += start
         part._view, part.length, part._is_part = view, len(view.numbers), True
-        part._metadata = []  # Less to pickle.
+        part._metadata = {}  # Less to pickle.
         if "_decoding" in vars(self):
             part._given = self._decoding
         return part

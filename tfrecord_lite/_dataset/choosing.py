@@ -1,4 +1,4 @@
-"""Reading some features to select records by, for `filter` and for `split(by=...)`."""
+"""`Dataset.filter`: the positions of the records that pass a test."""
 
 from __future__ import annotations
 
@@ -9,11 +9,8 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._encoding.deferred import Decoded
-from .._errors import SchemaError
-from .._schema.column import Columns, cells_of
+from .._schema.column import Columns
 from .._schema.inputs import as_column
-from .decoding import Decoding
-from .view import View
 
 
 def passing(blocks: Iterable[Decoded], function: Callable[[Columns], Any]) -> Array:
@@ -36,14 +33,3 @@ def _verdicts(result: Any, rows: int) -> Array:
             f"It returned {verdicts.dtype} of shape {verdicts.shape}."
         )
     return np.asarray(verdicts)
-
-
-def group_numbers(view: View, decoding: Decoding, name: str) -> Array:
-    """Number the values of a scalar feature, and return each record's number."""
-    decoding = decoding.with_columns([name])
-    if decoding.schema[name].shape:
-        raise SchemaError(f"by= needs a scalar, not {decoding.schema[name]}.", feature=name)
-    numbers: dict[Any, int] = {}
-    blocks = decoding.decode(view.pieces())
-    keys = (None if key != key else key for b in blocks for key in cells_of(b.columns[name]))
-    return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)

@@ -12,23 +12,23 @@ from .._encoding.deferred import Decoded
 from .._encoding.schema import Schema
 from .._errors import SchemaError, warn
 from .._images.form import ImageForm, channels_for, check_fit, checked_size, is_known
+from .._images.masks import as_mask, has_usual_key, warn_if_blended
 from .._images.search import are_images, encoded_features, first_values, warn_of_boxes
 from .._limits import MAX_MESSAGE_BYTES, Size, whole_number
 from .._schema.column import Columns, Row, rows_of
-from .._schema.errors import check_classes, check_names
+from .._schema.errors import check_meanings, check_names
 from .._schema.feature import Feature, meaning_of
-from .._schema.inputs import TypedRows
+from .._schema.inputs import TypedRows, listed
 from .._schema.to_pandas import as_dataframe
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .batching import in_batches, read_batches
-from .choosing import group_numbers, passing
+from .choosing import passing
 from .epoch import Epoch
 from .files.discovery import Paths
-from .files.metadata import merged_metadata
 from .opening import open_records, warn_if_tfds_is_unread
 from .random_access import RecordCache, as_numbers
-from .shuffle import split_positions
+from .splitting import Splitting
 from .steps.base import ReadContext, Step
 from .steps.images import DecodeImages
 from .steps.mapping import SAMPLE_ROWS, Map
@@ -55,8 +55,8 @@ class Dataset:
         schema: Features for some or all names. The rest come from the manifest, or are inferred
             from the records.
         split: A split of a TFDS folder, of a folder that `convert` split, or of shards with names
-            such as `train-00000-of-01024`. `"all"` is every split. With it, a TFDS folder gives
-            TFDS's dtypes and shapes.
+            such as `train-00000-of-01024`. `"all"` is every split, and `"train[:80%]+test"` means
+            what it does in TFDS. With it, a TFDS folder gives TFDS's dtypes and shapes.
         columns: Read only these features.
         verify: Check both checksums of every record.
         on_corrupt: `"raise"`, or `"skip"` to pass over damage with a `CorruptionWarning`.
@@ -83,10 +83,10 @@ class Dataset:
         storage_options: StorageOptions = None,
     ) -> None:
         options = ReadOptions.parse(verify, on_corrupt, max_record_bytes)
-        files, self._decoding = open_records(
+        self._view, self._decoding = open_records(
             paths, split, schema, columns, options, storage_options
         )
-        self._view, self._cache = View(files), RecordCache()
+        self._cache = RecordCache()
 
     @property
     def schema(self) -> Schema:
@@ -101,7 +101,7 @@ class Dataset:
     @property
     def metadata(self) -> dict[str, Any]:
         """What was given to `write`. Where manifests differ, an entry lists their values."""
-        return merged_metadata(self._decoding.metadata(self._view.files))
+        return self._decoding.metadata(self._view.files)
 
     @property
     def class_names(self) -> dict[str, list[str]]:
@@ -244,7 +244,7 @@ class Dataset:
         return stream.__arrow_c_stream__(requested_schema)
 
     def _arrow_writer(self) -> ArrowWriter:
-        check_classes(self.schema)
+        check_meanings(self.schema)
         from .._arrow.writer import ArrowWriter
 
         return ArrowWriter(self.schema, self.metadata)
@@ -267,6 +267,7 @@ class Dataset:
         color: str | None = None,
         fit: str = "stretch",
         antialias: bool = True,
+        masks: str | Iterable[str] | None = None,
     ) -> Dataset:
         """Return the same records with encoded images as pixels. It needs the `images` extra.
 
@@ -276,12 +277,15 @@ class Dataset:
         Args:
             names: The features to decode. By default, those that TFDS calls images, or else those
                 whose first values are images.
-            size: Resize to this (height, width), bilinearly. TFDS's label masks are not blended.
+            size: Resize to this (height, width), bilinearly.
             color: Convert to `"rgb"` or `"grey"`. By default, TFDS's channels or each image's own.
                 With `size`, those that hold all of the first images.
             fit: `"stretch"`, or `"crop"` to keep the proportions and cut out the middle.
             antialias: Use every pixel when shrinking. False is faster, and is what
                 `tf.image.resize` does by default.
+            masks: Features whose pixels are class numbers. They are decoded too, are resized by the
+                nearest pixel, and keep their channels. A palette gives its indexes. TFDS's masks
+                and the usual keys, such as `image/object/mask`, need not be named.
 
         Examples:
             >>> import io, PIL.Image
@@ -296,13 +300,17 @@ class Dataset:
         check_fit(fit, size)
         if not (antialias or size):
             raise ValueError("antialias=False needs a size to resize to")
-        chosen = None if names is None else [names] if isinstance(names, str) else list(names)
-        schema = self.schema
-        found = self._first_images(chosen)
+        chosen, named = listed(names), encoded_features(self.schema, listed(masks) or [])
+        wanted = dict.fromkeys([*encoded_features(self.schema, chosen), *named])
+        schema = {
+            name: as_mask(each) if name in named or has_usual_key(name) else each
+            for name, each in self.schema.items()
+        }
+        found = self._first_images({name: schema[name] for name in wanted})
         forms = {
             name: ImageForm.find(meaning_of(schema[name]), first, size, channels, fit, antialias)
             for name, first in found.items()
-            if chosen or are_images(schema[name], first)
+            if chosen or name in named or are_images(schema[name], first)
         }
         if not forms:
             encoded = [name for name, feature in schema.items() if feature.dtype == "bytes"]
@@ -312,16 +320,17 @@ class Dataset:
             )
         if size:
             warn_of_boxes(schema, fit)
+        for name, form in forms.items():
+            warn_if_blended(name, form, found[name], lossy=False)
         return self._then(DecodeImages(forms))
 
-    def _first_images(self, names: list[str] | None) -> dict[str, list[bytes]]:
-        """Return some first values of each feature that may hold images of an unknown type."""
-        names = encoded_features(self.schema, names)
-        unknown = [name for name in names if not is_known(meaning_of(self.schema[name]))]
+    def _first_images(self, features: Mapping[str, Feature]) -> dict[str, list[bytes]]:
+        """Return some first values of each of these features whose type of image is unknown."""
+        unknown = [name for name, each in features.items() if not is_known(meaning_of(each))]
         if unknown:
             warn_if_tfds_is_unread(self._view.files)
         chunks = self._decoding.chunks(self._view.pieces())
-        return {name: [] for name in names} | first_values(chunks, unknown)
+        return {name: [] for name in features} | first_values(chunks, unknown)
 
     def map(
         self,
@@ -336,7 +345,7 @@ class Dataset:
             function: Takes a batch, which is a dict of columns, and returns one with as many rows.
                 It must work for any number of rows.
             schema: The features of all that it returns. By default they are found by calling it
-                now, on the first 16 rows.
+                now, on the first 16 rows, and a column that it changes loses its meaning.
             random: Pass a NumPy `Generator` too. It is fixed by the seed, the epoch and the batch's
                 place, or where rows are read by the row's position.
 
@@ -389,9 +398,7 @@ class Dataset:
         """
         if any(step.is_random for step in self._decoding.steps):
             warn(UserWarning("a random map gives other values in each reading than filter saw."))
-        names = (
-            None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-        )
+        names = listed(columns)
         return self.select(self._fitted(lambda each: passing(each._blocks(names), function)))
 
     def shard(self, index: int, count: int) -> Dataset:
@@ -411,7 +418,13 @@ class Dataset:
         return self.select(slice(len(self) * index // count, len(self) * (index + 1) // count))
 
     def split(
-        self, fractions: Iterable[float], *, seed: int = 0, by: str | None = None
+        self,
+        fractions: Iterable[float],
+        *,
+        seed: int = 0,
+        by: str | None = None,
+        stratify: str | None = None,
+        stable: bool = False,
     ) -> list[Dataset]:
         """Return disjoint random views that together hold every record.
 
@@ -419,15 +432,19 @@ class Dataset:
             fractions: The share of each view. They add up to 1.
             seed: Fixes the choice, on every machine and in every release.
             by: Keep records with equal values of this feature in one view.
+            stratify: Give each view its share of every value of this feature, within one record.
+            stable: Let a group's view depend only on its value of `by`, the fractions and the
+                seed, so that nothing moves as the data grows. The shares are then met on average.
 
         Examples:
             >>> train, test = tfr.write("out", {"id": range(10)}).split([0.8, 0.2])
             >>> len(train), len(test)
             (8, 2)
         """
-        shares = list(fractions)
-        groups = None if by is None else group_numbers(self._view, self._decoding, by)
-        return [self.select(part) for part in split_positions(len(self), shares, seed, groups)]
+        return self._split(Splitting(list(fractions), seed, by, stratify, stable))
+
+    def _split(self, splitting: Splitting) -> list[Dataset]:
+        return list(map(self.select, splitting.positions(self._view, self._decoding)))
 
     def _blocks(self, names: Iterable[str] | None) -> Iterator[Decoded]:
         """Decode some of its features, or all of them."""

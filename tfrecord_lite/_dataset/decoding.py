@@ -17,7 +17,7 @@ from .._hints import either, hint
 from .._schema.column import Columns, Row, full_column, rows_of
 from .._schema.errors import check_names
 from .._schema.feature import Feature, without_dimensions
-from .files.metadata import without_class_names
+from .._schema.meaning_in_metadata import showing_meanings
 from .files.pieces import Piece, merge_small
 from .files.shard_set import ShardSet
 from .find_schema import FoundSchema, find_schema
@@ -137,11 +137,10 @@ class Decoding:
         other_keys: OtherKeys = unlisted if is_all else "skip"
         return Decoder(self.found.features, self._stored_columns, other_keys=other_keys)
 
-    def metadata(self, files: ShardSet) -> list[Mapping[str, Any]]:
-        """Return the metadata of each part of the files, as far as it holds for these rows."""
-        parts = files.metadata(self.columns)
-        is_stale = any(step.changes_labels for step in self.steps)
-        return without_class_names(parts) if is_stale else parts
+    def metadata(self, files: ShardSet) -> dict[str, Any]:
+        """Return the metadata of the files, as far as it holds for these rows."""
+        stored = files.metadata()
+        return showing_meanings(stored, self._delivered[-1]) if self.runs_user_code else stored
 
     def empty(self) -> Columns:
         if not self.steps:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +13,20 @@ from .._codec.buffers import new_buffer
 from .._codec.frame import FRAME_OVERHEAD
 from .._codec.frame_blocks import check_frames, find_frames, find_headers
 from .._codec.spans import Spans
-from .._encoding.infer import RecordSurvey
-from .._errors import SchemaError, caused_by, located
+from .._encoding.infer import RecordSurvey, common_inferred
+from .._errors import SchemaError, TFRecordError, caused_by, located
 from .._limits import limits
 from .._schema.errors import check_dimensions, check_names
-from .._schema.feature import Feature, inheriting, named_dimensions, replace
-from .._schema.infer import merge_schemas
+from .._schema.feature import Feature, as_declared, named_dimensions, replace
+from .._schema.infer import merge_meanings, merge_schemas
 from .._storage.damage import Damage, ReadOptions, error_for
+from .files.discovery import Discovery
 from .files.shard import Shard
 from .files.shard_set import ShardSet
 
 _SAMPLED_FILES = 64
 _SAMPLED_PLACES = 16
+_MOST_SISTERS = 8
 _LEAST_RECORDS = 16  # However large they are, so that a length that varies is seen to.
 
 
@@ -64,12 +67,11 @@ def find_schema(
     foreign = [s for s in files.shards if s.manifest is None or s.manifest.features is None]
     if foreign and (wanted is None or not wanted <= {*declared, *features}):
         survey, sampled = _survey(foreign, files.options, exhaustive)
-        for name, feature in survey.features(lambda n: is_open(n) and n not in features).items():
+        inferred = survey.features(lambda n: is_open(n) and n not in features)
+        for name, feature in _as_in_other_splits(inferred, files).items():
             features[name] = replace(feature, optional=True) if described else feature
         names += survey.names()
-    features.update(declared)
-    for each in described if declared else ():
-        features = inheriting(features, each)
+    features.update(as_declared(declared, merge_meanings(described, declared)))
     check_names(columns or (), sorted({*names, *features}), files.shards[0].location)
     ordered = {
         n: features[n]
@@ -78,6 +80,37 @@ def find_schema(
     }
     check_dimensions(ordered)
     return FoundSchema(ordered, sampled)
+
+
+def _as_in_other_splits(features: dict[str, Feature], files: ShardSet) -> dict[str, Feature]:
+    """Widen the features that were inferred from one split, so that they hold its sisters too.
+
+    A feature that another split lacks altogether, as a test set may lack labels, stays as it is.
+    """
+    widest = dict(features)
+    for shards in _other_splits(files):
+        with contextlib.suppress(OSError, TFRecordError):  # That split's own reader reports it.
+            for name, other in (
+                _survey(shards, files.options, False)[0].features(features.__contains__).items()
+            ):
+                with contextlib.suppress(SchemaError):
+                    widest[name] = common_inferred(widest[name], other)
+    return widest
+
+
+def _other_splits(files: ShardSet) -> list[list[Shard]]:
+    """Return the shards that have no manifest in each of the folder's first few other splits."""
+    if files.split is None or len(files.named) != 1:
+        return []
+    own, others = {shard.location.path for shard in files.shards}, []
+    discovery = Discovery(lambda damage: None, None, quiet=True)
+    with contextlib.suppress(OSError, ValueError):
+        splits = discovery.splits_of(files.named[0])
+        for name in islice(splits.files, _MOST_SISTERS):
+            with contextlib.suppress(OSError, TFRecordError):
+                shards = discovery.of_split(splits, name, asked_for=True)
+                others.append([s for s in shards if not s.manifest and s.location.path not in own])
+    return [shards for shards in others if shards]
 
 
 def _survey(
@@ -123,7 +156,7 @@ class _Sampler:
 
     def read_start(self, shard: Shard, budget: int, least_records: int = 0) -> bool:
         """Survey a file from its start. Return True if it ended within the budget."""
-        with closing(shard.read(self._options, min(max(budget, 2**12), 2**21))) as items:
+        with contextlib.closing(shard.read(self._options, min(max(budget, 2**12), 2**21))) as items:
             for item in items:
                 if isinstance(item, Damage):
                     self.damage = self.damage or item

@@ -9,9 +9,10 @@ from typing import TypeVar
 
 from .._codec.spans import Spans
 from .._errors import TFRecordError
+from .._images.search import encoded_features
 from .._limits import limits
 from .._schema.column import Columns
-from .._schema.feature import Feature
+from .._schema.feature import Feature, meaning_of
 from .batching import read_batches
 from .blocks.mixing import block_facts, warn_of_costly_permutation, warn_of_few_streams
 from .dataset import Dataset
@@ -21,6 +22,7 @@ from .files.shard_set import ShardSet
 from .find_schema import FoundSchema
 from .parallel.workers import Workers
 from .random_access import Selection
+from .splitting import Splitting, group_values, spelled
 from .steps.base import Step
 
 _Result = TypeVar("_Result")
@@ -60,6 +62,10 @@ class Internals:
     @property
     def steps(self) -> Sequence[Step]:
         return self._decoding.steps
+
+    @property
+    def is_random(self) -> bool:
+        return any(step.is_random for step in self.steps)
 
     def fitted(self, job: Callable[[Dataset], _Result]) -> _Result:
         """Run a job.
@@ -113,12 +119,22 @@ class Internals:
             facts["window_bytes"] = limits.window_bytes
         return facts
 
+    def split(self, splitting: Splitting) -> list[Dataset]:
+        return self._dataset._split(splitting)
+
+    def groups(self, name: str) -> set[bytes]:
+        """Return the distinct values of a scalar feature, spelled as a stable split spells them."""
+        classes = meaning_of(self._decoding.with_columns([name]).schema[name]).class_names
+        values = set(group_values(self._view, self._decoding, name))
+        return {spelled(value, classes) for value in values}
+
     def then(self, step: Step) -> Dataset:
         return self._dataset._then(step)
 
     def first_images(self) -> dict[str, list[bytes]]:
         """Return the features that may be images, with the first values that tell their type."""
-        return self._dataset._first_images(None)
+        schema = self._dataset.schema
+        return self._dataset._first_images({n: schema[n] for n in encoded_features(schema, None)})
 
     def place(self, position: int) -> tuple[str, int]:
         """Return a row's file, and its record number there."""

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
+
 from .._encoding.schema import checked_features
 from .._errors import SchemaError, warn
 from .._hints import Hint
-from .._schema.feature import Feature, inheriting
+from .._schema.errors import check_meanings
+from .._schema.feature import Feature, as_declared
+from .._schema.infer import merge_meanings
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
 from .._storage.names import stamp_if_allowed
 from .decoding import Decoding
-from .files.discovery import Discovery, Paths
-from .files.metadata import warn_of_class_conflict
+from .files.discovery import ChosenSplits, Discovery, Paths
 from .files.shard_set import ShardSet
+from .files.split_expressions import ALL, EVERY_SPLIT, chosen_records, is_plain
 from .find_schema import find_schema
+from .random_access import Selection, as_numbers
 from .tfds.folder import INFO_FILE, TfdsFolder
 from .tfds.restore import Restore
+from .view import View
 
 
 def open_records(
@@ -27,10 +33,10 @@ def open_records(
     columns: Iterable[str] | None,
     options: ReadOptions,
     storage_options: StorageOptions,
-) -> tuple[ShardSet, Decoding]:
+) -> tuple[View, Decoding]:
     discovery = Discovery(options.report, storage_options)
     files = ShardSet(discovery.find(paths, split), options)
-    files.named, files.split = discovery.named, split
+    files.named, files.split = discovery.named, ALL if split == EVERY_SPLIT else split
     declared, steps = checked_features(declared), []
     if any(discovery.tfds):
         tfds = _one_kind(discovery.tfds)
@@ -39,8 +45,28 @@ def open_records(
             restore, declared = _restoring(tfds, files, declared)
             steps.append(restore)
     decoding = Decoding(files, declared, columns, steps)
-    warn_of_class_conflict(files.manifests, decoding.columns)
-    return files, decoding
+    _warn_if_meanings_differ(files, decoding.columns)
+    return View(files, _selection(files, discovery.chosen)), decoding
+
+
+def _selection(files: ShardSet, folders: list[ChosenSplits]) -> Selection | None:
+    """Return the numbers of the records that a split expression chose, or None for all."""
+    if all(is_plain(each.terms) for each in folders):
+        return None
+    files.look_up_counts()
+    runs, first = [], 0
+    for terms, shards in folders:
+        lengths = {name: [c.records for c in files.count(each)] for name, each in shards.items()}
+        runs += [range(first + r.start, first + r.stop) for r in chosen_records(terms, lengths)]
+        first += sum(map(sum, lengths.values()))
+    return runs[0] if len(runs) == 1 else np.concatenate(list(map(as_numbers, runs)))
+
+
+def _warn_if_meanings_differ(files: ShardSet, columns: list[str] | None) -> None:
+    try:
+        check_meanings(merge_meanings((each.features or {} for each in files.manifests), columns))
+    except SchemaError as error:
+        warn(UserWarning(str(error)))
 
 
 def warn_if_tfds_is_unread(files: ShardSet) -> None:
@@ -68,16 +94,14 @@ def _restoring(
     """Return TFDS's restoring step, and the `declared` features that are read as stored instead."""
     leaves, unknown = tfds.leaves()
     own = {leaf.name: leaf.feature for leaf in leaves}
-    declared = inheriting({n: f for n, f in declared.items() if f != own.get(n)}, own)
+    declared = as_declared({n: f for n, f in declared.items() if f != own.get(n)}, own)
     leaves = [leaf for leaf in leaves if leaf.name not in declared]
     as_stored = list(declared)
     if unknown:
         known = {key: feature for leaf in leaves for key, feature in leaf.stored.items()}
         keys = find_schema(files, known | declared, None).features.keys() - known.keys()
         for name, python_class in unknown:
-            cause = (
-                f"{name!r} is a {python_class}, which we do not know, so it comes as it is stored."
-            )
-            warn(UserWarning(f"{tfds.location}: {cause}"))
+            cause = f"{name!r} is a {python_class:.200}, which we do not know"
+            warn(UserWarning(f"{tfds.location}: {cause}, so it comes as it is stored."))
             as_stored += sorted(key for key in keys if not name or f"{key}/".startswith(f"{name}/"))
     return Restore(leaves, as_stored), declared

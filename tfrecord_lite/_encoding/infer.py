@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .._codec.any_message import what_reads
 from .._codec.buffers import Array
-from .._codec.example import NOT_AN_EXAMPLE, READ_BYTES, canonical_form
+from .._codec.example import NOT_AN_EXAMPLE, canonical_form
 from .._codec.scan.any_order import Entries, Scanner
 from .._codec.scan.fields import split_repeated
 from .._codec.scan.payloads import count_values, split_steps
@@ -25,10 +26,10 @@ from .._codec.wire import (
     NeedsSlowPath,
     read_field,
 )
-from .._errors import DecodeError, SchemaError, located
+from .._errors import DecodeError, SchemaError, located, with_hint
 from .._schema.errors import in_both_sections, leave_out
-from .._schema.feature import USUAL_DTYPES, Feature, Shape
-from .._schema.infer import UNTYPED, Profile
+from .._schema.feature import USUAL_DTYPES, Feature, Shape, replace
+from .._schema.infer import UNTYPED, Profile, widened
 from .._schema.inputs import check_sparsity
 
 Place = tuple[str, int | None]  # A file and a record in it.
@@ -120,12 +121,14 @@ class RecordSurvey:
         self._context: dict[str, _Lists] = {}
         self._steps: dict[str, _Lists] = {}
         self._nested: DecodeError | None = None
+        self._first = b""  # The first record, which may tell what the others are.
         self._sound_files: set[str] = set()
         self._faults: dict[str, DecodeError] = {}
 
     def add(self, records: Spans, path: str, first_record: int | None) -> None:
         """Scan a block. A record that is not an Example is left for the decoder to report."""
         numbers = np.arange(len(records))
+        self._first = self._first or b"".join(records[:1].tolist())
         try:
             data, entries, counts = self._scan(records)
         except NeedsSlowPath:
@@ -136,9 +139,7 @@ class RecordSurvey:
             self._sound_files.add(path)
         elif len(records):
             cause = "no record has a field of an Example."
-            self._faults.setdefault(
-                path, DecodeError(cause, path=path, record=first_record, hint=READ_BYTES)
-            )
+            self._faults.setdefault(path, DecodeError(cause, path=path, record=first_record))
         bounds = np.flatnonzero(np.diff(entries.keys * 2 + (entries.kinds == STEPS), prepend=-1))
         for start, stop in zip(bounds.tolist(), [*bounds[1:].tolist(), None], strict=False):
             some = Entries(*(column[start:stop] for column in entries))
@@ -170,9 +171,7 @@ class RecordSurvey:
                 kept[number] = rewritten if len(rewritten) > 4 else record
             except DecodeError:
                 place = None if first is None else first + number
-                self._faults.setdefault(
-                    path, DecodeError(NOT_AN_EXAMPLE, path=path, record=place, hint=READ_BYTES)
-                )
+                self._faults.setdefault(path, DecodeError(NOT_AN_EXAMPLE, path=path, record=place))
         return np.array(list(kept), np.int64), Spans.of(list(kept.values()))
 
     def _add_key(self, entries: Entries, payloads: Spans, counts: Array, places: _Places) -> None:
@@ -180,7 +179,7 @@ class RecordSurvey:
         name = key.decode()
         if _is_map_entry(key):
             cause = "its keys are themselves messages, so it only happens to parse as an Example."
-            self._nested = DecodeError(cause, path=places.path, hint=READ_BYTES)
+            self._nested = DecodeError(cause, path=places.path)
         if kinds[0] == STEPS:
             lists = self._steps.setdefault(name, _Lists())
             lists.records += len(kinds)
@@ -207,10 +206,10 @@ class RecordSurvey:
     def features(self, wanted: Callable[[str], bool]) -> dict[str, Feature]:
         """Return the `wanted` features in name order. The other features cannot cause an error."""
         if self._nested:
-            raise self._nested
+            raise with_hint(self._nested, what_reads(self._first))
         for path, fault in self._faults.items():
             if path not in self._sound_files:
-                raise fault
+                raise with_hint(fault, what_reads(self._first))
         names, features = list(filter(wanted, self.names())), {}
         values = sum((self._steps.get(name) or self._context[name]).records for name in names)
         try:
@@ -240,6 +239,17 @@ class RecordSurvey:
             dtype: Any = "bytes" if lists.tensors.dtype == np.dtype(object) else lists.tensors.dtype
             return Feature(dtype, lists.tensors.shape or (), encoding="tensor", optional=optional)
         return Feature(lists.dtype(), lists.shape(), optional=optional)
+
+
+def common_inferred(first: Feature, second: Feature) -> Feature:
+    """Return the feature that one survey of the records behind both of these would give."""
+    features = [first, second]
+    axis = int(first.encoding == "steps")  # The axis of the values in a list.
+    if UNTYPED in features or "tensor" in (first.encoding, second.encoding):
+        return widened(first, second)
+    if first.shape != second.shape:
+        features = [replace(each, shape=(*each.shape[:axis], None)) for each in features]
+    return widened(*features)
 
 
 def _is_map_entry(key: bytes) -> bool:

@@ -10,13 +10,12 @@ from typing import IO, Any
 from .._arrow.writer import ArrowWriter
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Paths
-from .._dataset.files.metadata import metadata_to_write
-from .._dataset.files.splits import ALL
+from .._dataset.files.split_expressions import ALL
 from .._dataset.internals import Internals
 from .._errors import SchemaError, located, warn
 from .._extras import require
 from .._hints import either, option
-from .._schema.errors import check_classes
+from .._schema.errors import check_meanings
 from .._storage.atomic_file import whole_or_nothing
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
@@ -93,7 +92,6 @@ def export(
         if isinstance(data, Mapping):
             raise TypeError(f"only {option('format', TFDS)} takes a mapping, of splits to datasets")
         inside = Internals(as_dataset(data, split, storage_options))
-        metadata_to_write(inside.files.metadata(inside.columns))  # Their classes may conflict.
         inside.fitted(
             partial(_write_file, WRITERS[format], locate(path, storage_options), overwrite)
         )
@@ -107,7 +105,7 @@ def _write_file(
     overwrite: bool,
     dataset: Dataset,
 ) -> None:
-    check_classes(dataset.schema)
+    check_meanings(dataset.schema)
     if not dataset.schema and writer is not write_jsonl and len(dataset):
         raise SchemaError("the records have no features, so only .jsonl can hold them.")
     with whole_or_nothing(target, overwrite) as file:
@@ -134,8 +132,8 @@ def splits_to_export(
                 warn(UserWarning(f"{error.filename}: {error.strerror}, so it is left out."))
         return splits
     dataset = opened(data, split)
-    own = Internals(dataset).files.split
-    return {own if own and own != ALL else "train": dataset}
+    own = (Internals(dataset).files.split or ALL).partition("[")[0]  # A slice keeps its name.
+    return {"train" if own == ALL or "+" in str(Internals(dataset).files.split) else own: dataset}
 
 
 def format_of(path: PathLike, format: str | None) -> str:

@@ -15,25 +15,25 @@ from .._codec.frame_blocks import build_frames
 from .._codec.spans import Spans
 from .._dataset.dataset import Dataset
 from .._dataset.files.manifest import ShardEntry
-from .._dataset.files.metadata import metadata_to_write
-from .._dataset.files.splits import ALL
+from .._dataset.files.metadata import merged_metadata
+from .._dataset.files.split_expressions import ALL
 from .._dataset.tfds.folder import (
     CREDITS,
     FEATURES_FILE,
     INFO_FILE,
-    MALFORMED,
     METADATA_KEY,
     USUAL_TEMPLATE,
     shard_names,
+    tree_in,
 )
 from .._dataset.tfds.leaves import Leaf, Packing, labels_file, leaves_of
-from .._dataset.tfds.nodes import Kind, Node, children_of, kind_of_node, make, normalised
+from .._dataset.tfds.nodes import Kind, Node, children_of, kind_of_node, make
 from .._encoding.encoder import Encoder
 from .._errors import SchemaError, caused_by, located, warn, with_hint
 from .._hints import SCHEMA, SELECT, hint
 from .._images.header import Header, read_header
 from .._schema.column import Column, Columns, cells_of, present_rows, row_count
-from .._schema.errors import check_classes
+from .._schema.errors import check_meanings
 from .._schema.feature import Feature, array_dtype, is_text, meaning_of, without_dimensions
 from .._schema.infer import merge_schemas
 from .._schema.inputs import uniquely_named
@@ -41,6 +41,7 @@ from .._schema.meaning import Meaning
 from .._schema.ragged import Ragged, innermost, ragged_of
 from .._schema.to_array import to_array
 from .._storage.fs.local import Location
+from .._storage.limited_files import check_depth
 from .._storage.names import is_harmless_name, is_plain_name
 from .._write.commit import committing
 from .._write.output import Output
@@ -56,16 +57,15 @@ def write_tfds(splits: Mapping[str, Dataset], output: Output) -> None:
         if not isinstance(name, str) or not _SPLIT_NAME.fullmatch(name) or name == ALL:
             raise ValueError(f"TFDS needs splits named with letters, digits, _ and -, not {name!r}")
     sources = {name: dataset.__tfrecord_source__() for name, dataset in splits.items()}
-    original = _original(metadata_to_write([source.metadata() for source in sources.values()]))
+    metadata = merged_metadata([source.metadata() for source in sources.values()])
+    original = metadata[METADATA_KEY] if isinstance(metadata.get(METADATA_KEY), dict) else {}
     try:
         features = merge_schemas(source.features() for source in sources.values())
     except SchemaError as error:
         fix = hint("Open them all with one {}.", SCHEMA)
         raise with_hint(caused_by(error, "the splits disagree"), fix) from None
-    check_classes(features)
-    records = _Records(
-        {n: without_dimensions(f) for n, f in features.items()}, original.get("features")
-    )
+    check_meanings(features)
+    records = _Records({n: without_dimensions(f) for n, f in features.items()}, tree_in(metadata))
     name, version = _identity(output.location)
     with committing(output) as commit:
         shards, names, listed = [], [], []
@@ -86,19 +86,6 @@ def write_tfds(splits: Mapping[str, Dataset], output: Output) -> None:
         side_files = records.side_files()
         side_files[INFO_FILE] = _as_json(_credits(original, records.tree) | info)
         commit.prepare(shards, records.stored, names=names, side_files=side_files)
-
-
-def _original(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what the TFDS folder that these records came from said of itself, if there was one."""
-    original = metadata.get(METADATA_KEY)
-    try:
-        return dict(original, features=normalised(original["features"]))  # type: ignore[arg-type,index]
-    except MALFORMED:
-        return (
-            {k: v for k, v in original.items() if k != "features"}
-            if isinstance(original, dict)
-            else {}
-        )
 
 
 def _identity(folder: Location) -> tuple[str, str]:
@@ -147,6 +134,7 @@ class _Records:
             raise SchemaError("TFDS needs features, each with a name.")
         self._features = features
         self.tree, self._added = tree_for(features, original)
+        check_depth(self.tree, None, "its tree of features")  # Or we could not read it back.
         self._groups = list(sequence_groups(self.tree))
         self._leaves = {
             leaf.name: dataclasses.replace(
@@ -177,7 +165,7 @@ class _Records:
             column = whole[name]
             if name in self._headers:
                 self._headers[name].update(_headers_in(column))
-            if name in self._added and leaf.classes:
+            if leaf.classes and leaf.dtype != "bytes":
                 _check_labels(leaf, column)
             if array_dtype(self._features[name]).kind in "Mm":
                 column = [c if c is None else _as_ticks(c) for c in cells_of(column)]
@@ -306,7 +294,7 @@ def _image_node(found: set[Header | None] | None, meaning: Meaning) -> Node | No
         else (dtypes.pop(), depth)
     )
     node = {"dtype": dtype, "shape": (*sizes, depth)}
-    if meaning.is_mask:
+    if meaning.is_mask and depth == 1:
         return make(
             Kind.MASK, **node, useColormap=True, label={"numClasses": str(len(meaning.class_names))}
         )

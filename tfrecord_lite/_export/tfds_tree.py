@@ -1,20 +1,34 @@
 """Choose the tree of `features.json` for some features of ours.
 
 If they came from TFDS, its tree is kept for those that are still as they were. Every other feature
-is added by its name, in which a slash goes one level down. As in RLDS, the features under `steps/`
-become a Dataset of steps.
+is added by its name, in which a slash goes one level down, and one that was only renamed brings its
+node along. As in RLDS, the features under `steps/` become a Dataset of steps.
 """
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import dataclasses
+import json
 from collections.abc import Container, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
+from .._dataset.tfds.folder import MALFORMED
 from .._dataset.tfds.leaves import Leaf, Packing, leaves_of
-from .._dataset.tfds.nodes import SEQUENCES, Kind, Node, children_of, content_of, kind_of_node, make
-from .._errors import SchemaError
+from .._dataset.tfds.nodes import (
+    SEQUENCES,
+    Kind,
+    Node,
+    children_of,
+    content_of,
+    kind_of_node,
+    make,
+    normalised,
+)
+from .._errors import SchemaError, warn
 from .._schema.feature import Feature, array_dtype, is_nested, meaning_of, nested_levels
 from .common import RENAME
 
@@ -24,18 +38,40 @@ _STEPS = "steps"
 def tree_for(
     features: Mapping[str, Feature], original: Node | None
 ) -> tuple[Node, dict[str, Node]]:
-    """Return the tree, and the nodes of the features that were added to it."""
+    """Return the tree, and the nodes that were made anew for some of the features."""
     leaves = [each for each in leaves_of(original) if isinstance(each, Leaf)] if original else []
-    kept = {leaf.name for leaf in leaves if _is_unchanged(leaf, features.get(leaf.name))}
+    alike = [leaf for leaf in leaves if _fits(leaf, features.get(leaf.name))]
+    kept = {leaf.name for leaf in alike if leaf.meaning.tfds == features[leaf.name]._meaning.tfds}
+    # A Tensor's node says no more than the feature does.
+    if lost := [each.name for each in alike if each.name not in kept and not _is_tensor(each)]:
+        warn(UserWarning(f"the values of {lost} may have changed, so they are described anew."))
     if original is None or (kept != features.keys() and kind_of_node(original) is not Kind.DICT):
         original, kept = make(Kind.DICT, features={}), set()
     tree = _pruned(original, "", kept) or make(Kind.DICT, features={})
     added = {n: _add(tree, n, features, n, 0) for n in features if n not in kept}
     _drop_empty(tree)
-    return tree, added
+    return tree, {name: node for name, node in added.items() if node}
 
 
-def _is_unchanged(leaf: Leaf, feature: Feature | None) -> bool:
+def _is_tensor(leaf: Leaf) -> bool:
+    node = json.loads(str(leaf.meaning.tfds))
+    return kind_of_node(node) in (Kind.TENSOR, Kind.SCALAR, Kind.TEXT) and len(node) == 2
+
+
+def _own_node(feature: Feature, depth: int) -> tuple[Node, int] | None:
+    """Return the node that the feature had in TFDS, if it still fits, as `_leaf_for` does."""
+    with contextlib.suppress(*MALFORMED):
+        node = normalised(json.loads(str(feature._meaning.tfds)))
+        (item,) = leaves_of(node)
+        if isinstance(item, Leaf):
+            outer = len(feature.shape) - len(item.feature.shape)
+            lengths: Any = (*feature.shape[: max(outer, 0)], *item.lengths)
+            if outer >= depth and _fits(dataclasses.replace(item, lengths=lengths), feature):
+                return node, outer - depth
+    return None
+
+
+def _fits(leaf: Leaf, feature: Feature | None) -> bool:
     def facts(each: Feature) -> object:
         return str(each.dtype), each.shape, is_nested(each), meaning_of(each).image
 
@@ -82,8 +118,13 @@ def _drop_empty(node: Node) -> bool:
     return not children
 
 
-def _add(node: Node, name: str, features: Mapping[str, Feature], rest: str, depth: int) -> Node:
-    """Add a feature to a dict that lies in `depth` sequences. `rest` is its name from there."""
+def _add(
+    node: Node, name: str, features: Mapping[str, Feature], rest: str, depth: int
+) -> Node | None:
+    """Add a feature to a dict that lies in `depth` sequences. `rest` is its name from there.
+
+    Return its node, unless that is the one which it had in TFDS.
+    """
     children, shape = content_of(node)["features"], features[name].shape[depth:]
     key, _, below = rest.partition("/")
     group = name.removesuffix(f"/{below}")
@@ -99,13 +140,14 @@ def _add(node: Node, name: str, features: Mapping[str, Feature], rest: str, dept
         return _add(inner, name, features, below, depth + len(lengths))
     if rest in children and not _drop_empty(children[rest]):
         raise SchemaError("TFDS needs its name for a group of others.", feature=name, hint=RENAME)
-    leaf, levels = _leaf_for(features[name], depth)
+    own = _own_node(features[name], depth)
+    leaf, levels = own or _leaf_for(features[name], depth)
     children[rest] = leaf
     for size in reversed(shape[:levels]):
         # TFDS cannot parse a fixed length beside another sequence.
         length = size if size and depth + levels == 1 else -1
         children[rest] = make(Kind.SEQUENCE, feature=children[rest], length=str(length))
-    return leaf
+    return None if own else leaf
 
 
 def _leaf_for(feature: Feature, depth: int) -> tuple[Node, int]:

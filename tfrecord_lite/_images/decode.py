@@ -23,7 +23,16 @@ from .header import JPEG, PNG, Header, read_header
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _DEEP_MODES = {"I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16", "I": "int32", "F": "float32"}
 LUMA = np.array([0.299, 0.587, 0.114])
-_TIFF_BITS_TAG = 258
+_TIFF_BITS_TAG, _TIFF_SIZE_TAGS, _ORIENTATION_TAG = 258, (257, 256), 274
+_UNDO_ORIENTATION = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_90",
+    7: "TRANSVERSE",
+    8: "ROTATE_270",
+}
 # libjpeg only warns of these, and makes up the pixels that it could not read.
 _LOST_JPEG_DATA = ("premature end of data", "bad Huffman", "bad arithmetic", "instead of RST")
 
@@ -42,22 +51,30 @@ def check_size(height: int, width: int) -> None:
         check_limit("expanded_bytes", size, f"an image of {height}x{width} pixels takes {{}} bytes")
 
 
-def probe(file: IO[bytes]) -> Header:
+def probe(file: IO[bytes], *, indexed: bool = False) -> Header:
     """Tell what an image of any format would decode to, without decoding it."""
     with _opened(file) as image:
-        return _header_of(image, file)
+        header = _header_of(image, file)
+        return header._replace(channels=1) if indexed and image.mode == "P" else header
 
 
-def decode(content: bytes, channels: int | None = None, *, shrink: int = 1) -> Array:
+def decode(
+    content: bytes, channels: int | None = None, *, shrink: int = 1, indexed: bool = False
+) -> Array:
     """Decode one image, with its own channels unless others are asked for. Its size is not checked.
 
-    A JPEG can be decoded at a half, a quarter or an eighth of its size, with `shrink`.
+    A JPEG can be decoded at a half, a quarter or an eighth of its size, with `shrink`. With
+    `indexed`, an image with a palette gives each pixel's index, and not its colour.
     """
     quick = _usual_jpeg(content, shrink) if content.startswith(JPEG) else _bare_png(content)
     if quick is not None:
         return with_channels(quick, channels)
     with _opened(file := io.BytesIO(content)) as image:
         header = _header_of(image, file)
+        if image.format == "TIFF":
+            image = _as_stored(image)
+        if indexed and image.mode == "P":
+            return with_channels(np.array(image)[..., None], channels)
         if header.dtype != "uint8" and image.format == "PNG":
             return with_channels(_sixteen_bits(content, header), channels)
         if header.dtype != "uint8":
@@ -115,11 +132,19 @@ def _opened(file: IO[bytes]) -> Iterator[Any]:
         raise DecodeError(f"not a readable image: {reason}.", hint=SKIP_HINT) from None
 
 
+def _as_stored(tiff: Any) -> Any:
+    """Undo the orientation, which Pillow applies to a TIFF alone."""
+    undo = _UNDO_ORIENTATION.get(tiff.getexif().get(_ORIENTATION_TAG))
+    return tiff.transpose(pillow().Transpose[undo]) if undo else tiff
+
+
 def _header_of(image: Any, file: IO[bytes]) -> Header:
     if getattr(image, "is_animated", False) and image.format != "MPO":
         raise ValueError("it has several frames, and only one would be kept")
+    is_tiff = image.format == "TIFF"  # Its size may be that of the turned image.
+    height, width = map(image.tag_v2.get, _TIFF_SIZE_TAGS) if is_tiff else image.size[::-1]
     if image.mode in _DEEP_MODES and image.format != "PNG":
-        return Header(image.height, image.width, 1, _DEEP_MODES[image.mode])
+        return Header(height, width, 1, _DEEP_MODES[image.mode])
     file.seek(0)
     start = file.read(4096)
     if start.startswith(PNG) and (own := read_header(start)) and own.dtype == "uint16":
@@ -128,7 +153,7 @@ def _header_of(image: Any, file: IO[bytes]) -> Header:
         raise ValueError(f"Pillow would cut this {image.format} to 8 bits. Save it as a PNG")
     is_clear = image.mode.endswith("A") or (image.mode == "P" and "transparency" in image.info)
     channels = (1 if image.mode in ("1", "L", "LA") else 3) + is_clear
-    return Header(image.height, image.width, channels, "uint8")
+    return Header(height, width, channels, "uint8")
 
 
 def _is_deep(image: Any, start: bytes) -> bool:

@@ -55,8 +55,8 @@ def is_known(meaning: Meaning) -> bool:
     return bool(meaning.image and meaning.image.shape[2])
 
 
-def header_of(content: bytes) -> Header:
-    return read_header(content) or probe(io.BytesIO(content))
+def header_of(content: bytes, *, indexed: bool = False) -> Header:
+    return (not indexed and read_header(content)) or probe(io.BytesIO(content), indexed=indexed)
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class ImageForm:
     keeps_depth: bool = False  # Each image keeps its own dtype.
     # A folder's images are scaled as Pillow does, and only Pillow limits their size.
     is_from_folder: bool = field(default=False, repr=False)
+    is_indexed: bool = field(default=False, repr=False)  # A palette's indexes are the values.
 
     @staticmethod
     def find(
@@ -89,19 +90,28 @@ class ImageForm:
         With `as_array`, all the images need one dtype, and if they are resized one number of
         channels.
         """
-        headers = []
+        headers, is_indexed = [], meaning.is_mask and not meaning.image  # TFDS says its channels.
         for content in () if is_known(meaning) else samples:
             with contextlib.suppress(DecodeError):  # It raises in its turn.
-                headers.append(header_of(content))
+                headers.append(header_of(content, indexed=is_indexed))
         dtype, shape = meaning.image or (headers[0].dtype if headers else "uint8", (None,) * 3)
         channels = shape[2] if meaning.is_mask else channels or shape[2]
         is_guess = as_array and size is not None and channels is None
         if is_guess:
-            found = {header.channels for header in headers} or {3}
+            found = {header.channels for header in headers} or {1 if is_indexed else 3}
             channels = (3 if found & {3, 4} else 1) + bool(found & {2, 4})
         stored = ImageType(dtype, (*shape[:2], channels))
         keeps_depth = not (as_array or meaning.image)
-        return ImageForm(stored, size, fit, antialias, meaning.is_mask, is_guess, keeps_depth)
+        return ImageForm(
+            stored,
+            size,
+            fit,
+            antialias,
+            meaning.is_mask,
+            is_guess,
+            keeps_depth,
+            is_indexed=is_indexed,
+        )
 
     @property
     def type(self) -> ImageType:
@@ -114,7 +124,7 @@ class ImageForm:
         own = Header(0, 0, 0, dtype)
         if None in shape:
             try:
-                own = header_of(content)
+                own = header_of(content, indexed=self.is_indexed)
                 check_size(own.height, own.width)
             except TFRecordError:
                 return 0
@@ -122,7 +132,7 @@ class ImageForm:
         return math.prod(sizes) * np.dtype(dtype).itemsize
 
     def pixels(self, content: bytes) -> Array:
-        header = header_of(content)
+        header = header_of(content, indexed=self.is_indexed)
         if not self.is_from_folder:
             check_size(header.height, header.width)
             self._check(header)
@@ -134,10 +144,10 @@ class ImageForm:
         pixels, box = box.of(self._decoded(content, header, shrink))
         if pixels.shape[:2] == self.size:
             return pixels
+        if self.is_mask or (pixels.dtype == np.int32 and not self.is_from_folder):
+            return resize.nearest(pixels, self.size)
         if self.is_from_folder:
             return resize.bicubic(pixels, self.size)
-        if self.is_mask or pixels.dtype == np.int32:
-            return resize.nearest(pixels, self.size)
         return resize.bilinear(pixels, self.size, box, antialias=self.antialias)
 
     def _is_packed_float(self, header: Header) -> bool:
@@ -172,7 +182,7 @@ class ImageForm:
         dtype, (_, _, channels) = self.stored
         if self._is_packed_float(header):
             return with_channels(decode(content).view("<f4"), channels)
-        pixels = decode(content, channels, shrink=shrink)
+        pixels = decode(content, channels, shrink=shrink, indexed=self.is_indexed)
         if self.keeps_depth or pixels.dtype == dtype:
             return pixels
-        return pixels * np.uint16(257)  # White stays white.
+        return pixels * np.uint16(1 if self.is_indexed else 257)  # White stays white.

@@ -14,16 +14,17 @@ from .._dataset.dataset import Dataset
 from .._dataset.epoch import Epoch
 from .._dataset.internals import Internals
 from .._dataset.parallel.workers import Workers
-from .._errors import SchemaError
+from .._errors import SchemaError, caused_by
 from .._schema.column import Columns, join_batches, row_count, take_rows
+from .._schema.errors import check_meanings
 from .._schema.feature import (
     Feature,
     is_nested,
     may_be_missing,
-    meaning_of,
     type_text,
     without_dimensions,
 )
+from .._schema.infer import merge_meanings
 
 
 def whole_weights(weights: Sequence[float], count: int) -> list[int]:
@@ -45,17 +46,16 @@ def whole_weights(weights: Sequence[float], count: int) -> list[int]:
 
 def check_alike(datasets: Sequence[Dataset]) -> None:
     first = datasets[0].schema
-    meanings = {name: meaning_of(feature) for name, feature in first.items()}
     for number, schema in enumerate(each.schema for each in datasets):
         for name in {**first, **schema}:
             there, here = _form(first.get(name)), _form(schema.get(name))
             if there != here:
                 cause = f"it is {there} in dataset 0 of the mix, and {here} in dataset {number}."
                 raise SchemaError(cause, feature=name, hint="Use columns=, schema= or map.")
-            meanings[name] = meanings[name].merged(meaning_of(schema[name]))
-            if conflict := meanings[name].conflict:
-                cause = f"dataset {number} of the mix has other classes: {conflict}."
-                raise SchemaError(cause, feature=name)
+    try:
+        check_meanings(merge_meanings(each.schema for each in datasets))
+    except SchemaError as error:
+        raise caused_by(error, "a dataset of the mix has other classes") from None
 
 
 def _form(feature: Feature | None) -> str:

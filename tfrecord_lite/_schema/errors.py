@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from .._errors import SchemaError
+from .._errors import SchemaError, warn
 from .._hints import DROP, SCHEMA, SELECT, Hint, either, hint
 from .casting import short_repr
 from .feature import Feature, Shape, array_dtype, meaning_of, named_dimensions
@@ -87,7 +87,12 @@ def different_classes(shown: str, feature: str | None = None) -> SchemaError:
     )
 
 
-def check_classes(features: Mapping[str, Feature]) -> None:
+def check_meanings(features: Mapping[str, Feature]) -> None:
+    """Refuse a feature in which different classes have met, and warn of other differences."""
     for name, feature in features.items():
-        if conflict := meaning_of(feature).conflict:
-            raise different_classes(conflict, name)
+        meaning = meaning_of(feature)
+        if meaning.conflict:
+            raise different_classes(meaning.conflict, name)
+        if meaning.mismatch:
+            cause = f"the sources have {meaning.mismatch}, so their values may not be comparable."
+            warn(UserWarning(f"feature {name!r}: {cause}"))

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._codec.buffers import Array
 from .._codec.wire import BYTES, FLOATS, INTS
-from .._errors import SchemaError
+from .._errors import SchemaError, warn
 from .casting import DType, cast, kind_of, parse_dtype, to_bytes_items, to_strings
 from .meaning import NO_MEANING, Meaning
 from .to_array import MAX_RANK, to_array
@@ -132,10 +132,12 @@ def replace(feature: Feature, **changes: Any) -> Feature:
 def meaning_of(feature: Feature) -> Meaning:
     """Return as much of the feature's meaning as its present dtype and shape allow."""
     meaning, dtype = feature._meaning, array_dtype(feature)
+    if meaning is NO_MEANING:
+        return meaning
     if meaning.image and feature.dtype != "bytes":
         meaning = meaning._replace(image=None)
-    if meaning.class_names and dtype.kind not in "iu" and not meaning.image:
-        meaning = meaning._replace(class_names=())
+    if dtype.kind not in "iu" and not meaning.image:
+        meaning = meaning._replace(class_names=(), possible_classes=())
     return meaning if feature.shape[-1:] == (4,) else meaning._replace(box_format=None)
 
 
@@ -157,6 +159,26 @@ def inheriting(
         else feature
         for name, feature in features.items()
     }
+
+
+def as_declared(
+    declared: Mapping[str, Feature], found: Mapping[str, Feature]
+) -> dict[str, Feature]:
+    """Return the user's features, with the meanings that the data was `found` to have.
+
+    A feature from another dataset's schema brings its own meaning, but not its scalings: to declare
+    a feature does no arithmetic.
+    """
+    features = {}
+    for name, feature in declared.items():
+        given, own = feature._meaning, found[name]._meaning if name in found else NO_MEANING
+        if given._replace(scalings=()) == NO_MEANING or own.conflict or own.mismatch:
+            given = own
+        elif conflict := Meaning(own.class_names).merged(Meaning(given.class_names)).conflict:
+            cause = f"its classes and the schema's differ: {conflict}. The schema's names are used"
+            warn(UserWarning(f"feature {name!r}: {cause}, and no label is renumbered."))
+        features[name] = with_meaning(feature, given._replace(scalings=own.scalings))
+    return features
 
 
 def renamed_features(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -30,7 +30,6 @@ from .feature import (
     type_text,
     with_meaning,
 )
-from .meaning import NO_MEANING, Meaning
 from .ragged import Ragged
 from .to_array import to_array
 
@@ -339,20 +338,27 @@ def without_empty_objects(features: Mapping[str, Feature]) -> dict[str, Feature]
     return {name: feature for name, feature in features.items() if name not in outer}
 
 
-def merge_schemas(schemas: Iterable[Mapping[str, Feature]]) -> dict[str, Feature]:
-    """Return the features that read the records of all these schemas."""
-    merged: dict[str, Feature] | None = None
-    meanings: dict[str, Meaning] = {}
+def merge_meanings(
+    schemas: Iterable[Mapping[str, Feature]], names: Container[str] | None = None
+) -> dict[str, Feature]:
+    """Return each name's first feature, with the meaning that holds in all the schemas."""
+    merged: dict[str, Feature] = {}
     for schema in schemas:
         for name, feature in schema.items():
-            if feature._meaning is not NO_MEANING:
-                meanings[name] = meanings.get(name, NO_MEANING).merged(feature._meaning)
-        if merged is None:
-            merged = dict(schema)
-        elif merged != schema or UNTYPED in schema.values():
-            for name in {**merged, **schema}:
-                try:
-                    merged[name] = widened(merged.get(name, UNTYPED), schema.get(name, UNTYPED))
-                except SchemaError as error:
-                    raise located(error, feature=name) from None
-    return {n: with_meaning(f, meanings.get(n, NO_MEANING)) for n, f in (merged or {}).items()}
+            if feature is not UNTYPED and (names is None or name in names):
+                first = merged.get(name, feature)
+                merged[name] = with_meaning(first, first._meaning.merged(feature._meaning))
+    return merged
+
+
+def merge_schemas(schemas: Iterable[Mapping[str, Feature]]) -> dict[str, Feature]:
+    """Return the features that read the records of all these schemas."""
+    first, *others = list(schemas) or [{}]
+    merged, meant = dict(first), merge_meanings([first, *others])
+    for schema in others:
+        for name in {**merged, **schema} if merged != schema or UNTYPED in schema.values() else ():
+            try:
+                merged[name] = widened(merged.get(name, UNTYPED), schema.get(name, UNTYPED))
+            except SchemaError as error:
+                raise located(error, feature=name) from None
+    return {n: with_meaning(f, meant.get(n, f)._meaning) for n, f in merged.items()}

@@ -14,7 +14,7 @@ from .._limits import check_limit, limits
 from .casting import TEXT_TYPES
 from .column import Column, Columns, Row, cells_of_objects
 from .ragged import Ragged
-from .to_array import MAX_RANK, has_nulls
+from .to_array import MAX_RANK, from_other_library, has_nulls
 
 _Value = TypeVar("_Value")
 
@@ -31,6 +31,11 @@ def is_pandas(value: object, *classes: str) -> bool:
     """Tell whether a value is of a pandas class, without the slow import of pandas."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(value, tuple(getattr(pandas, c) for c in classes))
+
+
+def listed(names: str | Iterable[str] | None) -> list[str] | None:
+    """Return an argument that is one name or several as a list."""
+    return None if names is None else [names] if isinstance(names, str) else list(names)
 
 
 def check_name(name: object) -> str:
@@ -77,6 +82,8 @@ def named_columns(data: Any) -> dict[str, Any]:
 
 
 def _length(name: str, column: Any) -> int:
+    if hasattr(column, "nnz") or str(getattr(column, "layout", "")).startswith("torch.sparse"):
+        raise SchemaError("it is sparse, and only dense arrays are stored.", feature=name)
     if not isinstance(column, (*TEXT_TYPES, Mapping)) and hasattr(column, "__getitem__"):
         try:
             return len(column)
@@ -119,7 +126,7 @@ def as_column(column: Any) -> Column:
                 np.where(np.ma.getmaskarray(column), np.array(None), column.data)
             )
         return column
-    array = np.asarray(column)
+    array = from_other_library(column)
     return cells_of_objects(array) if array.dtype.kind == "O" else array
 
 

@@ -196,6 +196,11 @@ def is_blank(column: Column) -> bool:
     return _first_value(column) is _NOTHING
 
 
+def holds_values(column: Column) -> bool:
+    """Tell whether a column is a feature as it is: it is not blank, and has no objects."""
+    return not is_blank(column) and not _hide_objects(column)
+
+
 def _is_structured(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.names is not None
 

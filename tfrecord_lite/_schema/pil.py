@@ -7,7 +7,10 @@ import sys
 from typing import Any
 
 from .._errors import SchemaError
+from .._extras import require
 
+_ORIENTATION_TAG = 274
+_TURN_MARKS = (b"Exif", b"eXIf", b"EXIF", b"tiff:Orientation")  # In a JPEG, a PNG, a WebP and XMP.
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _TIFF_MODES = ("CMYK", "F", "I", "I;16B", "I;16L", "LAB", "PA", "YCbCr")
 
@@ -31,6 +34,25 @@ def encoded(image: Any) -> bytes:
     except (OSError, ValueError, SystemError, AssertionError, AttributeError) as error:
         raise SchemaError(f"Pillow cannot save the image: {error!r}.") from None
     return file.getvalue()
+
+
+def upright(content: bytes, mode: str | None) -> bytes:
+    """Return an image file with its orientation applied, in a `mode`. Most need no change."""
+    may_be_turned = content.startswith((b"II*", b"MM\0")) or any(
+        mark in content for mark in _TURN_MARKS
+    )
+    if not (mode or may_be_turned):
+        return content
+    library, operations = (require(f"PIL.{n}", "Images", "pillow") for n in ("Image", "ImageOps"))
+    try:
+        image = library.open(io.BytesIO(content))
+        is_turned = may_be_turned and image.getexif().get(_ORIENTATION_TAG, 1) != 1
+        if not is_turned and mode in (None, image.mode):
+            return content
+        image = operations.exif_transpose(image)
+        return encoded(image.convert(mode) if mode else image)
+    except Exception:  # Whatever decodes a bad image reports it, with its place.
+        return content
 
 
 def copied(image: Any) -> Any:

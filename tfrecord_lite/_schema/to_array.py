@@ -43,7 +43,15 @@ def to_array(value: Any) -> Array:
         return _from_list([value[name] for name in value.columns]).T
     if has_nulls(value):
         raise _partly_missing()
-    return as_numpy(value)
+    return from_other_library(value)
+
+
+def from_other_library(value: Any) -> Array:
+    """Convert an array of any library. One that refuses, as a sparse or a GPU's may, says why."""
+    try:
+        return as_numpy(value)
+    except (RuntimeError, TypeError) as error:
+        raise SchemaError(f"NumPy cannot take this {type(value).__name__}: {error}") from None
 
 
 def has_nulls(value: Any) -> bool:

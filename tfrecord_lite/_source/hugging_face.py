@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from .._arrow.leaves import ArrowLeaf
 from .._arrow.notes import hugging_face_types
 from .._arrow.reader import ArrowReader, named_leaves
+from .._codec.buffers import Array
+from .._schema.column import Columns, map_values, object_array
 from .._schema.feature import Feature, is_text
 from .._schema.inputs import uniquely_named
 from .._schema.nested_objects import Nesting
+from .._schema.pil import upright
 from .arrow import ArrowTable
 from .base import Source
 from .rows import RowSource
@@ -57,13 +62,18 @@ class _Slices:
         return embedded.replace_schema_metadata(table.schema.metadata)
 
 
+def _as_in_a_row(mode: str | None, contents: Array) -> Array:
+    images = [upright(each, mode) if isinstance(each, bytes) else each for each in contents.flat]
+    return object_array(images).reshape(contents.shape)
+
+
 class HuggingFace(ArrowTable):
     even = True
 
     def __init__(self, dataset: Any) -> None:
         described = hugging_face_types(dataset.data.schema)
         self._images = {
-            name
+            name: each.get("mode")
             for name, each in described.items()
             if each["_type"] == "Image" and each.get("decode", True)
         }
@@ -76,6 +86,13 @@ class HuggingFace(ArrowTable):
         names = {f"{name}/bytes": name for name in self._images}
         paths = {f"{name}/path" for name in self._images}
         return uniquely_named((names.get(n, n), leaf) for n, leaf in leaves if n not in paths)
+
+    def chunks(self) -> Iterator[Columns]:
+        """Yield images as a row has them: upright, and in the feature's mode."""
+        for chunk in super().chunks():
+            for name in self._images.keys() & chunk.keys():
+                chunk[name] = map_values(chunk[name], partial(_as_in_a_row, self._images[name]))
+            yield chunk
 
     def nested_by(self, nesting: Nesting) -> Source:
         declared = (nesting.declared.get(name) for name in self._images)

@@ -10,7 +10,7 @@ from .._codec.frame import FOOTER_BYTES, FRAME_OVERHEAD, HEADER_BYTES, length_bu
 from .._codec.spans import Spans
 from .compression import Stream
 from .damage import Checks, Damage, FrameFault, ReadOptions, check_frame
-from .fs.file_types import SNIFF_BYTES, fix_for, looks_like
+from .fs.file_types import NEIGHBOURS, SNIFF_BYTES, fix_for, looks_like
 from .read_buffer import ReadBuffer
 from .salvage import Echoes, skip_damage, skip_to_header
 
@@ -89,7 +89,7 @@ class FrameReader:
         whole = len(start) >= HEADER_BYTES
         if whole and length_but_for_one_bit(start) is not None:
             return None
-        if buffer.offset == 0 and (file_type := looks_like(start)):
+        if buffer.offset == 0 and (file_type := looks_like(start, self._name)):
             cause, fix = f"not a TFRecord file: it looks like {file_type}.", fix_for(file_type)
             return f"{cause} {fix}" if fix else cause
         if len(start) > 1 and not any(start[:HEADER_BYTES]):
@@ -124,6 +124,8 @@ class FrameReader:
         buffer = self._buffer
         record, offset, lost = self._record, buffer.offset, 0
         other = self._other_content() if length is None else None
+        start = buffer.peek(SNIFF_BYTES).tobytes() if other and not offset else None
+        is_sound = start is not None and looks_like(start, self._name) in NEIGHBOURS
         cause = other or fault.cause(length, buffer.remaining, self._options)
         cut_short = not other and fault in (FrameFault.SHORT_HEADER, FrameFault.SHORT_FRAME)
         if self._options.salvage:
@@ -138,4 +140,4 @@ class FrameReader:
                 skip_to_header(buffer)
         lost += buffer.offset - offset
         self._record += bool(lost)
-        return Damage(self._name, record, offset, lost, cause)
+        return Damage(self._name, record, offset, 0 if is_sound else lost, cause)

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Discovery, Paths
-from .._dataset.files.metadata import metadata_to_write
+from .._dataset.files.earth_engine import exports_in
 from .._dataset.files.shard import Shard
 from .._dataset.files.shard_set import ShardSet
 from .._encoding.decoder import Decoder
 from .._errors import CorruptionWarning, SchemaError, TFRecordError
 from .._limits import MAX_MESSAGE_BYTES, Size
+from .._schema.errors import check_meanings
 from .._schema.feature import Feature
-from .._schema.infer import merge_schemas
+from .._schema.infer import merge_meanings, merge_schemas
 from .._storage.damage import Damage, ReadOptions
 from .._storage.frame_reader import Block
 from .._storage.fs.local import Location, PathLike, StorageOptions
@@ -75,7 +77,7 @@ class _Inspection:
         self.files = ShardSet(
             discovery.find(paths, split), ReadOptions.parse(True, "skip", most_bytes)
         )
-        self.tfds = discovery.tfds
+        self.files.named, self.files.split, self.tfds = discovery.named, split, discovery.tfds
 
     def blocks(self, shard: Shard) -> Iterator[Block]:
         before = len(self.damage)
@@ -114,13 +116,26 @@ def verify(
         for manifest in inspection.files.manifests
         if manifest.features is not None
     }
+    counts = Counter[str]()
     for shard in inspection.files.shards:
         decoder = decoders.get(id(shard.manifest))
         for block in inspection.blocks(shard):
             misfits = list(_misfits(decoder, block, shard)) if decoder else []
             inspection.damage += misfits
+            counts[shard.location.path] += len(block.frames)
             records += len(block.frames) - len(misfits)
-    return Report(records, inspection.damage)
+    return Report(records, inspection.damage or list(_short_exports(inspection.files, counts)))
+
+
+def _short_exports(files: ShardSet, counts: Mapping[str, int]) -> Iterator[Damage]:
+    """Compare the records in each of Earth Engine's exports with the count in its mixer file."""
+    for folder in (each for each in files.named if each.is_folder()):
+        for export in exports_in(folder, folder.listing()):
+            paths = [folder.child(name).path for name in export.files.values()]
+            found, patches = sum(counts.get(path, 0) for path in paths), export.patches()
+            if patches not in (None, found) and files.split is None:
+                cause = f"it lists {patches:,} patches, and its files hold {found:,}."
+                yield Damage(str(export.mixer), None, None, 0, cause)
 
 
 def _misfits(decoder: Decoder, block: Block, shard: Shard) -> Iterator[Damage]:
@@ -167,11 +182,12 @@ def repair(
     files, manifests = inspection.files, inspection.files.manifests
     options = OutputOptions(
         compression=None if str(out).endswith(".gz") or not manifests else manifests[0].compression,
-        metadata=metadata_to_write([manifest.metadata for manifest in manifests]),
         overwrite=overwrite,
         storage_options=storage_options,
     )
     output = Output(out, options)
+    output.source_metadata = files.metadata()
+    check_meanings(merge_meanings(each.features or {} for each in manifests))
     inputs = {_real(place) for s in files.shards for place in (s.location, s.location.parent)}
     inputs |= {_real(manifest.location.parent) for manifest in manifests}
     folders = {_real(m.location.parent) for m in manifests if m.location.name == FOLDER_MANIFEST}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
@@ -131,12 +130,12 @@ def _split_sizes(splits: Splits, options: ReadOptions) -> dict[str, int | None]:
         if splits.tfds and (records := splits.tfds.splits[name].records):
             return sum(records)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Opening the dataset has given them.
-                shards = Discovery(lambda damage: None, None).in_split(splits.folder, name)
+            # Opening the dataset has given any warnings.
+            discovery = Discovery(lambda damage: None, None, quiet=True)
+            shards = discovery.of_split(splits, name, asked_for=True)
         except FileNotFoundError:
             return None
-        return int(ShardSet(shards, options).bounds[-1])
+        return int(ShardSet(shards, options).bounds[-1]) if shards else None
 
     return {name: size(name) for name in splits.files}
 

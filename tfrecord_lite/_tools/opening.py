@@ -9,7 +9,8 @@ from typing import Any
 
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Discovery, MixedSplitsWarning, NeedsSplit, Paths
-from .._dataset.files.splits import ALL, Splits
+from .._dataset.files.split_expressions import EVERY_SPLIT
+from .._dataset.files.splits import Splits
 from .._encoding.schema import checked_features, features_from_text
 from .._errors import SchemaError, located
 from .._schema.feature import Feature
@@ -61,7 +62,7 @@ def open_whole(
         try:
             return Dataset(paths, schema, split=split, **options)
         except NeedsSplit:
-            return Dataset(paths, schema, split=ALL, **options)
+            return Dataset(paths, schema, split=EVERY_SPLIT, **options)
 
 
 def splits_at(location: Location) -> Splits | None:

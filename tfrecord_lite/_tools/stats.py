@@ -21,7 +21,7 @@ from .._schema.column import Column, Columns, only_present, present_rows, withou
 from .._schema.errors import check_names
 from .._schema.feature import Feature, is_text, meaning_of
 from .._schema.infer import profile_column
-from .._schema.inputs import as_columns, is_pandas, named_columns
+from .._schema.inputs import as_columns, is_pandas, listed, named_columns
 from .._schema.ragged import Ragged, innermost
 from .._schema.to_array import to_array
 from .._source.any_data import as_source
@@ -174,7 +174,7 @@ def stats(data: Any, columns: Iterable[str] | None = None) -> dict[str, dict[str
         >>> tfr.stats({"x": [1.0, float("nan"), 3.0]})["x"]
         {'count': 2, 'missing': 1, 'nan': 1, 'min': 1.0, 'max': 3.0, 'mean': 2.0, 'std': 1.0}
     """
-    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    names = listed(columns)
     if isinstance(data, Dataset):
         chosen = data if names is None else Internals(data).projected(names)
         return Internals(chosen).fitted(

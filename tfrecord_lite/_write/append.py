@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import errno
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -14,11 +15,17 @@ from .._schema.errors import not_in_dataset
 from .._schema.feature import Feature, meaning_of
 from .._storage.fs.local import Location
 from .._storage.names import FOLDER_MANIFEST
+from .meanings import check_meanings_fit
 from .output import Output
 from .shards import SUFFIXES
 
 _NUMBERED = re.compile(r"(?P<stem>.*?)(?P<index>\d{1,9})(-of-\d+)?(?P<suffix>\D*)")
-_RENUMBER = option("append", True, library="convert(append=True)")
+
+
+class Overtaken(TFRecordError, OSError):
+    """An append lost a race. Like one that finds the dataset locked, it can be tried again."""
+
+    errno = errno.EBUSY
 
 
 def join(output: Output, declared: Mapping[str, Feature]) -> dict[str, Feature] | None:
@@ -44,6 +51,7 @@ def join(output: Output, declared: Mapping[str, Feature]) -> dict[str, Feature] 
     if not old.features and not any(shard.records for shard in old.shards):
         return None
     check_features(old.features, declared)
+    check_meanings_fit(old.features, declared)
     return dict(old.features)
 
 
@@ -71,19 +79,6 @@ def check_features(kept: Mapping[str, Feature], given: Mapping[str, Feature]) ->
             raise SchemaError(cause, feature=name)
 
 
-def check_classes_fit(kept: Mapping[str, Feature], given: Mapping[str, Feature]) -> None:
-    """Refuse labels whose numbers would stand for other classes in the dataset."""
-    for name in kept.keys() & given.keys():
-        old, new = meaning_of(kept[name]).class_names, meaning_of(given[name]).class_names
-        if old and new != old[: len(new)]:
-            raise SchemaError(
-                f"the dataset numbers the classes {list(old)!s:.200}, and the new records number "
-                f"{list(new)!s:.200}.",
-                hint=hint("{} numbers them anew, by name.", _RENUMBER),
-                feature=name,
-            )
-
-
 def check_unchanged(output: Output, old: Manifest | None) -> None:
     """Refuse if the dataset is no longer of the form that the new records were encoded for."""
 
@@ -94,7 +89,7 @@ def check_unchanged(output: Output, old: Manifest | None) -> None:
 
     if form(output.joined) != form(old):
         cause = "another writer made or replaced the dataset meanwhile. Nothing was appended."
-        raise TFRecordError(cause, path=str(output.location))
+        raise Overtaken(cause, path=str(output.location))
 
 
 def name_template(old: Manifest) -> tuple[str, int]:

@@ -56,6 +56,7 @@ from .._storage.names import (
     table_beside,
 )
 from . import append
+from .meanings import to_store
 from .output import Output
 from .shards import DEFAULT_NAME, ShardWriter, StagedShard
 
@@ -275,13 +276,14 @@ class Commit:
         of other files, by name, to be committed beside them.
         """
         self.check_held()
-        kept, metadata = self._kept, self.output.metadata
+        kept = self._kept
         if self.output.append:
             append.check_unchanged(self.output, kept)
-        if kept:
-            features, metadata = kept.features or features, kept.metadata
-        else:
+        features, metadata = to_store(self.output, features, kept)
+        if not kept:
             shards = shards or self.shard_writer().finish(even_if_empty=True)
+        if self._old and not kept:
+            self.output.warn_if_layout_is_lost(self._old, len(shards))
         if {shard.entry.name for shard in shards} - self.output.staging_folder.listing().keys():
             why = "a worker's shard is not here. Workers must share the output's file system"
             raise FileNotFoundError(errno.ENOENT, why, str(self.output.location))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import re
 import string
+from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class ShardOptions:
     bytes: int | None
     name: str | None
     compression: Compression
+    bounds: tuple[int, ...] = field(default=(), repr=False)  # Each shard's first row, and the end.
 
     def name_fields(self) -> list[str]:
         """Return the features that the name is made from."""
@@ -50,9 +52,9 @@ class ShardOptions:
             raise ValueError(
                 f"shard_name {self.name!r} needs widths that are numbers up to {_MOST_NAME_BYTES}"
             )
-        if any(field is not None and re.search(r"^\d*$|[.\[]", field) for field in fields):
+        if any(each is not None and re.search(r"^\d*$|[.\[]", each) for each in fields):
             raise ValueError(f"shard_name {self.name!r} may hold only names, such as {{index}}")
-        return [field for field in fields if field not in (None, "index", "count") and field]
+        return [each for each in fields if each not in (None, "index", "count") and each]
 
     def name_for(self, index: int, count: int, values: Mapping[str, Any]) -> str:
         template = (
@@ -74,6 +76,11 @@ class ShardOptions:
         return name
 
 
+def even_bounds(rows: int, shards: int) -> tuple[int, ...]:
+    """Divide rows among shards. The first ones take a row more, so any empty ones come last."""
+    return tuple(n * (rows // shards) + min(n, rows % shards) for n in range(shards + 1))
+
+
 class StagedShard(NamedTuple):
     """A finished shard under its temporary name, and the values for its real one."""
 
@@ -83,9 +90,15 @@ class StagedShard(NamedTuple):
 
 
 class ShardWriter:
-    """Writes frames to the staging folder, and starts a new file at each shard's limit."""
+    """Writes frames to the staging folder, and starts a new file at each shard's limit.
 
-    def __init__(self, staging: Location, options: ShardOptions, *, durable: bool) -> None:
+    `first` is the number of its first record in the whole write.
+    """
+
+    def __init__(
+        self, staging: Location, options: ShardOptions, *, durable: bool, first: int = 0
+    ) -> None:
+        self._first = first  # Of the shard that is open.
         self._staging, self._options, self._durable = staging, options, durable
         self._finished: list[StagedShard] = []
         self._open: tuple[Location, IO[bytes], FrameWriter] | None = None
@@ -109,6 +122,8 @@ class ShardWriter:
 
     def _room(self, file_writer: FrameWriter, frames: Spans) -> int:
         options, count = self._options, len(frames)
+        if (after := bisect_right(options.bounds, self._first)) < len(options.bounds):
+            count = min(count, options.bounds[after] - self._first - file_writer.records)
         if options.records is not None:
             count = min(count, options.records - file_writer.records)
         if options.bytes is not None:
@@ -154,6 +169,7 @@ class ShardWriter:
             members=" ".join(f"{size}:{records}" for size, records in file_writer.members) or None,
         )
         table = file_writer.blocks.table().tobytes() if needs_table(entry) else b""
+        self._first += entry.records
         self._finished.append(StagedShard(entry, self._name_values, table))
 
     def finish(self, *, even_if_empty: bool = False) -> list[StagedShard]:

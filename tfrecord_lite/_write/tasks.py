@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,9 +27,11 @@ from .._schema.column import Columns
 from .._schema.feature import Feature, feature_to_json
 from .._schema.infer import UNTYPED, Profile
 from .._schema.inputs import as_columns
+from .._schema.meaning import NO_MEANING, Meaning
 from .._schema.nested_objects import Nesting
+from .._schema.origins import Origins, common_origins, origins_of
 from .._source.base import Source
-from .._source.chunks import chunk_bytes, chunk_rows
+from .._source.chunks import chunk_bytes, chunk_rows, snapshot
 from .._source.transform_input import TransformInput
 from .._storage.fs.local import Location
 from .._storage.fs.staging import unique_name
@@ -52,23 +54,18 @@ class WriteTask(NamedTuple):
 
 
 class TaskGroup(NamedTuple):
-    """Consecutive tasks of `rows` each, from `first` on, that go to one worker.
+    """Consecutive tasks, from `first` on, that go to one worker. `bounds` divide its rows.
 
     They share its open files, so that no task reads again through an earlier one's rows.
     """
 
     first: WriteTask
-    rows: int
+    bounds: Sequence[int]
 
     def tasks(self) -> Iterator[WriteTask]:
         number, first_row, source = self.first
-        if not self.rows:
-            yield self.first
-            return
-        assert source.length is not None
-        bounds = [*range(0, source.length, self.rows), source.length]
-        for index, part in enumerate(source.parts(bounds)):
-            yield WriteTask(number + index, first_row + bounds[index], part)
+        for index, part in enumerate(source.parts(self.bounds) if self.bounds else [source]):
+            yield WriteTask(number + index, first_row + (self.bounds or [0])[index], part)
 
 
 class TaskResult(NamedTuple):
@@ -77,17 +74,18 @@ class TaskResult(NamedTuple):
     shards: list[StagedShard]
     features: dict[str, Feature]
     rounded: dict[str, Hint]
+    origins: Origins  # Of the columns that a transform returned.
 
     def to_bytes(self) -> bytes:
         shards = [[entry.to_json(), values, table.hex()] for entry, values, table in self.shards]
         features = {
             n: None if f is UNTYPED else feature_to_json(f) for n, f in self.features.items()
         }
-        return json.dumps([shards, features, self.rounded]).encode()
+        return json.dumps([shards, features, self.rounded, self.origins]).encode()
 
     @staticmethod
     def from_bytes(content: bytes) -> TaskResult:
-        shards, features, rounded = json.loads(content)
+        shards, features, rounded, *origins = json.loads(content)
         typed = features_from_json({name: each for name, each in features.items() if each})
         return TaskResult(
             [
@@ -96,7 +94,14 @@ class TaskResult(NamedTuple):
             ],
             {name: typed.get(name, UNTYPED) for name in features},
             {name: Hint(*words) for name, words in rounded.items()},
+            dict(*origins),
         )
+
+
+class TransformedChunk(NamedTuple):
+    columns: Columns
+    rows_in: int
+    origins: Origins
 
 
 def result_name(number: int) -> str:
@@ -141,27 +146,43 @@ class WriteJob:
         chunks = source.chunks()
         return chunks if self.transform is None else map(TransformInput(self.profiles).of, chunks)
 
-    def transformed(self, chunk: Columns) -> tuple[Columns, int]:
-        """Return the chunk after the transform, and the number of rows that went in."""
+    def _meanings(self) -> dict[str, Meaning]:
+        return {n: f._meaning for n, f in self.preferred.items() if f._meaning != NO_MEANING}
+
+    def transformed(self, chunk: Columns) -> TransformedChunk:
+        """Apply the transform, and find the columns that keep their meanings."""
         rows = chunk_rows(chunk)
         if self.transform is None or not rows:
-            return chunk, rows
+            return TransformedChunk(chunk, rows, {})
+        meanings = self._meanings()
+        before = (
+            as_columns(snapshot(dict(chunk))) if meanings else {}
+        )  # The transform may work in place.
+        if inside := {name.partition("/")[0] for name in meanings if name not in chunk}:
+            before |= Nesting().flat({name: before[name] for name in inside & before.keys()})
+        held = {id(chunk[name]): (name, chunk[name]) for name in meanings if name in chunk}
         result = self.transform(chunk)
         if result is None:
             raise TypeError("transform must return a mapping of columns, and returned None")
-        return self.nesting.flat(as_columns(result)), rows
+        after = self.nesting.flat(as_columns(result))
+        if not meanings or not chunk_rows(after):
+            return TransformedChunk(after, rows, {})
+        returned = result.items() if isinstance(result, Mapping) else ()
+        names = {new: held[id(column)][0] for new, column in returned if id(column) in held}
+        return TransformedChunk(after, rows, origins_of(before, after, names, meanings))
 
     def run(
         self,
         task: WriteTask,
         advance: Callable[[int], None] = lambda rows: None,
-        chunks: Iterable[tuple[Columns, int]] | None = None,
+        chunks: Iterable[TransformedChunk] | None = None,
     ) -> TaskResult:
         """Write the task's rows, or else these transformed `chunks` of them."""
         writer, encoder = (
-            ShardWriter(self.staging, self.options, durable=self.durable),
+            ShardWriter(self.staging, self.options, durable=self.durable, first=task.first_row),
             self.encoder(),
         )
+        origins: Origins = {}
         try:
             if self.copying:
                 assert isinstance(task.source, DatasetSource)
@@ -170,12 +191,18 @@ class WriteJob:
                     advance(len(frames))
             else:
                 record = task.first_row
-                for chunk, rows_in in chunks or map(self.transformed, self.inputs(task.source)):
-                    rows = chunk_rows(chunk)
+                chunks = chunks or map(self.transformed, self.inputs(task.source))
+                for chunk, rows_in, found in chunks:
+                    rows, origins = chunk_rows(chunk), common_origins(origins, found)
+                    if rows != rows_in and self.options.bounds:
+                        cause = f"the transform made {rows:,} rows of {rows_in:,}"
+                        raise SchemaError(f"{cause}, and shards= needs their number in advance.")
                     writer.write(build_frames(encoder.build(chunk, rows, record)), encoder.features)
                     record += rows
                     advance(rows_in)
-            result = TaskResult(writer.finish(), dict(encoder.features), encoder.rounding.examples)
+            result = TaskResult(
+                writer.finish(), dict(encoder.features), encoder.rounding.examples, origins
+            )
         except SchemaError as error:
             raise located(error, path=self.output) from None
         finally:

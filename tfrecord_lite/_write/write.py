@@ -6,24 +6,25 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from .._dataset.as_source import DatasetSource
 from .._dataset.dataset import Dataset
-from .._dataset.files.manifest import checked_metadata, with_class_names
+from .._dataset.files.manifest import checked_metadata
 from .._dataset.internals import Internals
 from .._encoding.rounding import Rounding
 from .._encoding.schema import checked_features
 from .._errors import SchemaError, located, with_hint
-from .._hints import SCHEMA, hint
+from .._hints import SCHEMA, hint, option
 from .._limits import Size, whole_number
 from .._progress import progress_bar
-from .._schema.errors import check_classes
-from .._schema.feature import Feature, inheriting, meaning_of, with_meaning
+from .._schema.errors import check_meanings
+from .._schema.feature import Feature, inheriting, meaning_of
 from .._schema.infer import merge_schemas, without_empty_objects
 from .._schema.nested_objects import Nesting
+from .._schema.origins import Origins, common_origins
 from .._source.any_data import as_source
 from .._source.base import Source
 from .._source.open_files import reopenable
@@ -31,8 +32,9 @@ from .._storage.fs.local import PathLike, StorageOptions
 from . import append as appending
 from . import resume as resuming
 from .commit import Commit, committing
+from .meanings import Features, after_transform, check_meanings_fit, with_source_meanings
 from .output import Output, OutputOptions, RunOptions
-from .shards import StagedShard
+from .shards import StagedShard, even_bounds
 from .tasks import TaskGroup, TaskResult, Transform, WriteJob, WriteTask, rows_per_task
 from .workers import run_groups, run_stream
 
@@ -47,6 +49,7 @@ def write(
     data: Any,
     *,
     schema: Mapping[str, Feature] | None = None,
+    shards: int | None = None,
     shard_records: int | None = None,
     shard_bytes: Size | None = None,
     shard_name: str | None = None,
@@ -70,6 +73,8 @@ def write(
             `__arrow_c_stream__`, a Hugging Face dataset, an object from `sources`, or a `Dataset`.
             It is streamed, and never changed.
         schema: Features for some or all columns. The rest are inferred.
+        shards: The number of shards, whose counts then differ by at most one. The data must have a
+            known length, which a transform must keep.
         shard_records: The most records in a shard.
         shard_bytes: The most bytes in a shard, before compression. If neither limit is given, it is
             `"256MB"`.
@@ -77,7 +82,7 @@ def write(
             first record.
         compression: `"gzip"` or `"zlib"`. A name that ends in `.gz` implies gzip.
         transform: A function from a batch of columns to a batch of columns. It gets a copy, and may
-            drop or add rows.
+            drop or add rows. A column that it changes loses its meaning, such as class names.
         metadata: Anything that JSON can hold. It comes back as `Dataset.metadata`.
         overwrite: Replace an existing dataset. Only the files that its manifest lists are removed.
         append: Add shards to the dataset in this folder, or start one. Its schema, compression and
@@ -97,7 +102,7 @@ def write(
     declared = checked_features(schema)
     try:
         source = as_source(reopenable(data))
-        output = Output(path, OutputOptions.among(locals()))
+        output = Output(path, OutputOptions.among(locals()).reading(data))
         _Write(output, source, declared, transform).run(RunOptions(workers, resume, progress))
     except SchemaError as error:
         raise located(error, path=str(path)) from None
@@ -156,39 +161,53 @@ class _Write:
         job = job_for(output, declared if kept is None else kept, transform)
         source = job.reading(source)
         self._output, self._source, self._typed = output, source, True
-        self._given_metadata = output.metadata
-        output.metadata = checked_metadata({**source.metadata(), **output.metadata})
+        self._declared = declared
+        output.source_metadata = checked_metadata(source.metadata())
         can_copy = isinstance(source, DatasetSource) and source.can_be_copied()
-        if transform is not None:
+        is_plain_copy = can_copy and kept is None and not (transform or declared)
+        # The source's features, with their meanings.
+        self._given = preferred = {} if is_plain_copy else source.preferred_features()
+        if isinstance(source, DatasetSource) and is_plain_copy:
+            features = source.copied_features()
+            self._given, self._typed = features or {}, features is not None
+            self._job = dataclasses.replace(job, declared=self._given, copying=True)
+        elif transform is not None:
             self._job = dataclasses.replace(
-                job,
-                preferred=source.preferred_features(),
-                profiles=source.profiles(),
-                appending=kept is not None,
+                job, preferred=preferred, profiles=source.profiles(), appending=kept is not None
             )
         elif kept is not None:
-            given = source.preferred_features() | source.features(kept)
-            check_classes(given)
-            appending.check_classes_fit(kept, given)
-            self._job = dataclasses.replace(job, appending=True, copying=can_copy and given == kept)
-        elif isinstance(source, DatasetSource) and can_copy and not declared:
-            features = source.copied_features()
-            self._job = dataclasses.replace(job, declared=features or {}, copying=True)
-            self._typed = features is not None
+            self._given = preferred | inheriting(source.features(kept), preferred)
+            check_meanings_fit(kept, self._given)
+            is_copy = can_copy and self._given == kept
+            self._job = dataclasses.replace(job, appending=True, copying=is_copy)
         else:
-            self._job = dataclasses.replace(job, declared={**source.features(declared), **declared})
-        check_classes(self._job.declared)
-        self._rows = rows_per_task(self._job, source)
+            self._given = preferred | inheriting(found := source.features(declared), preferred)
+            self._job = dataclasses.replace(job, declared={**found, **declared})
+        if transform is None:  # Fail now, and not at the commit.
+            check_meanings({n: f for n, f in self._given.items() if meaning_of(f).conflict})
+        self._rows = None if output.shards else rows_per_task(self._job, source)
         length = source.length or 0
-        self._starts = range(0, length, self._rows) if self._rows else range(1)
+        # The first row of each task, and the end. With none, the whole source is one task.
+        self._bounds = [*range(0, length, self._rows), length] if self._rows else []
+        if output.shards:
+            bounds = even_bounds(_known_length(source), output.shards)
+            options = dataclasses.replace(output.options, bounds=bounds)
+            self._job = dataclasses.replace(self._job, options=options)
+            self._bounds = sorted(set(bounds)) if length else []
+
+    @property
+    def _tasks(self) -> int:
+        return max(len(self._bounds) - 1, 1)
 
     def _plan(self, resume: bool) -> resuming.Fingerprints | None:
         """Return the fingerprints that a resumed run must match, or None if it cannot resume."""
         if resume and self._source.length is None:
             raise ValueError("resume needs a source that can be sliced, and this one is a stream")
-        if not resume and len(self._starts) == 1:
+        if not resume and self._tasks == 1:
             return None
-        options = repr([self._rows, self._output.overwrite]) + " append" * self._output.append
+        output = self._output
+        options = repr([self._rows or self._job.options.bounds or None, output.overwrite])
+        options += " append" * output.append
         return resuming.describe_plan(self._job, self._source, options, asked=resume)
 
     def run(self, run: RunOptions, reserved: Commit | None = None) -> None:
@@ -197,7 +216,7 @@ class _Write:
         with committing(reserved or self._output, has_same_plan if run.resume else None) as commit:
             if commit.is_done:
                 return
-            done = resuming.finished_tasks(staging, len(self._starts)) if commit.resumed else {}
+            done = resuming.finished_tasks(staging, self._tasks) if commit.resumed else {}
             if plan is not None and not commit.resumed:
                 resuming.save_plan(staging, plan)
             self.prepare(commit, done, plan is not None, run)
@@ -207,52 +226,61 @@ class _Write:
     ) -> None:
         """Run the tasks that are not `done`."""
         workers, _, progress = run
-        output, starts, total = self._output, self._starts, self._source.row_info().rows
+        output, bounds, total = self._output, self._bounds, self._source.row_info().rows
         job = dataclasses.replace(self._job, durable=commit.durable, keep_results=resumable)
         if total is not None:
-            total -= sum(min(starts.step, total - starts[number]) for number in done)
+            total -= sum(bounds[n + 1] - bounds[n] if bounds else total for n in done)
         with (
             progress_bar(progress, output.location.name, total) as advance,
             cheap_to_read(self._source, commit) as source,
         ):
-            one_task = len(starts) == 1 and isinstance(workers, int) and not done
+            one_task = self._tasks == 1 and isinstance(workers, int) and not done
             if source.length is None or one_task:
                 new = {0: run_stream(job, WriteTask(0, 0, source), workers, advance)}
             else:
                 new = run_groups(job, self._groups(source, done, workers), workers, advance)
-        results = (result for _, result in sorted({**done, **new}.items()))
+        results = [result for _, result in sorted({**done, **new}.items())]
         shards, features = merge_results(results)
-        commit.prepare(shards, self._with_meanings(features) if self._typed else None)
+        for _ in range(len(shards), output.shards or 0):  # There are fewer records than shards.
+            shards += commit.shard_writer().finish(even_if_empty=True)
+        commit.prepare(shards, self._with_meanings(features, results) if self._typed else None)
 
-    def _with_meanings(self, features: dict[str, Feature]) -> dict[str, Feature]:
-        """Give the written features the meanings of the source's, and the user's class names."""
-        features = inheriting(features, self._job.declared)
-        features = inheriting(features, self._source.preferred_features())
-        if self._job.transform is not None:  # It may have encoded images anew, at another size.
-            features = {
-                n: with_meaning(f, meaning_of(f).of_any_size()) for n, f in features.items()
-            }
-        return with_class_names(features, self._given_metadata)
+    def _with_meanings(self, written: Features, results: list[TaskResult]) -> Features:
+        given: Features = self._given
+        declared = self._declared
+        if self._job.transform is not None:
+            origins: Origins = reduce(common_origins, (each.origins for each in results), {})
+            given = after_transform(given, origins, declared, self._output.metadata)
+        if self._job.appending:  # A declared feature says how the new values were made.
+            given = {**declared, **inheriting(given, declared)}
+        return with_source_meanings(written, given, declared)
 
     def _groups(
         self, source: Source, done: Container[int], workers: int | Executor
     ) -> Iterator[TaskGroup]:
         """Group neighbouring tasks so that they share a seek, if every worker still gets some."""
-        starts = self._starts
-        waiting = [number for number in range(len(starts)) if number not in done]
-        if len(starts) == 1:
-            yield from (TaskGroup(WriteTask(0, 0, source), 0) for _ in waiting)
+        bounds = self._bounds
+        waiting = [number for number in range(self._tasks) if number not in done]
+        if self._tasks == 1:
+            yield from (TaskGroup(WriteTask(0, 0, source), ()) for _ in waiting)
             return
         shares = workers if isinstance(workers, int) else _EXECUTOR_SHARES
         most = min(
-            math.ceil(source.row_info().seek_rows / starts.step), math.ceil(len(waiting) / shares)
+            math.ceil(source.row_info().seek_rows / bounds[1]), math.ceil(len(waiting) / shares)
         )
         for _, neighbours in groupby(enumerate(waiting), lambda pair: pair[1] - pair[0]):
             numbers = [number for _, number in neighbours]
             for first in numbers[:: max(most, 1)]:
-                last = min(first + max(most, 1) - 1, numbers[-1])
-                part = source.part(starts[first], min(starts[last] + starts.step, starts.stop))
-                yield TaskGroup(WriteTask(first, starts[first], part), starts.step)
+                own = bounds[first : min(first + max(most, 1), numbers[-1] + 1) + 1]
+                task = WriteTask(first, own[0], source.part(own[0], own[-1]))
+                yield TaskGroup(task, [bound - own[0] for bound in own])
+
+
+def _known_length(source: Source) -> int:
+    if (rows := source.row_info().rows) is None:
+        cause = f"{option('shards')} needs data of a known length, and this is a stream"
+        raise ValueError(f"{cause}. Use {option('shard_records')}, or make a list of it")
+    return rows
 
 
 @contextlib.contextmanager

@@ -22,6 +22,7 @@ from .._storage.fs.local import PathLike, StorageOptions
 from .._storage.records import RecordBuffer, warn_if_dropped
 from . import append as appending
 from .commit import committing
+from .meanings import with_source_meanings
 from .output import Output, OutputOptions
 
 
@@ -80,6 +81,7 @@ class Writer:
             raise located(error, path=self._path) from None
         self._encoder = InferringEncoder(kept or declared, widening=False, appending=bool(kept))
         self._nesting = Nesting(kept or declared)
+        self._declared, self._is_append = declared, bool(kept)
         self._open = contextlib.ExitStack()
         self._commit = self._open.enter_context(committing(output))
         self._shards = self._commit.shard_writer()
@@ -146,7 +148,10 @@ class Writer:
             self._commit.check_held()
             self._put(self._buffer.take())
             features = without_empty_objects(self._encoder.features)
-            self._commit.prepare(self._shards.finish(), features)
+            # In an append, a declared feature says how the new values were made.
+            source = self._declared if self._is_append else {}
+            meant = with_source_meanings(features, source, self._declared)
+            self._commit.prepare(self._shards.finish(), meant)
         finally:
             self._end()
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._codec.buffers import offsets_of
-from .._dataset.files.metadata import metadata_to_write
+from .._dataset.files.metadata import merged_metadata
 from .._errors import SchemaError, caused_by, located
 from .._hints import SELECT, hint
 from .._schema.column import Columns, row_count
-from .._schema.feature import Feature, meaning_of, renamed_features, with_meaning
-from .._schema.infer import UNTYPED, Profile, widened
+from .._schema.feature import Feature, renamed_features, with_meaning
+from .._schema.infer import UNTYPED, Profile, merge_meanings, widened
 from .._schema.inputs import field_name
 from .._schema.nested_objects import Nesting
 from .._source.any_data import as_source
@@ -93,6 +93,7 @@ class _Concatenated(Source):
 
     def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
         merged, *others = [infer_features(part, declared) for part in self._parts]
+        meant = merge_meanings([merged, *others])
         for number, features in enumerate(others, 2):
             if differing := sorted(features.keys() ^ merged.keys()):
                 raise SchemaError(
@@ -102,19 +103,20 @@ class _Concatenated(Source):
                 )
             for name, feature in features.items():
                 try:
-                    meaning = meaning_of(merged[name]).merged(meaning_of(feature))
-                    merged[name] = with_meaning(_common_feature(merged[name], feature), meaning)
+                    merged[name] = _common_feature(merged[name], feature)
                 except SchemaError as error:
                     mismatch = caused_by(error, f"source {number} does not match")
                     raise located(mismatch, feature=name) from None
-        return merged
+        return {n: with_meaning(f, meant.get(n, f)._meaning) for n, f in merged.items()}
 
     def preferred_features(self) -> dict[str, Feature]:
-        first, *others = [part.preferred_features() for part in self._parts]
+        each = [part.preferred_features() for part in self._parts]
+        merged = merge_meanings(each)
+        # A feature that only some parts have, or have alike, matters only for its meaning.
         return {
             name: feature
-            for name, feature in first.items()
-            if all(o.get(name) == feature for o in others)
+            for name, feature in merged.items()
+            if all(o.get(name) == feature for o in each) or feature._meaning.conflict
         }
 
     def row_info(self) -> RowInfo:
@@ -123,7 +125,7 @@ class _Concatenated(Source):
         return RowInfo(None if None in counts else sum(counts), max(seeks), names)
 
     def metadata(self) -> dict[str, Any]:
-        return metadata_to_write([part.metadata() for part in self._parts])
+        return merged_metadata([part.metadata() for part in self._parts])
 
     def fingerprint(self) -> object:
         return [part.fingerprint() for part in self._parts]
@@ -238,7 +240,7 @@ class _Joined(Source):
         return RowInfo(self._rows, max(p.row_info().seek_rows for p in self._parts.values()))
 
     def metadata(self) -> dict[str, Any]:
-        return metadata_to_write([part.metadata() for part in self._parts.values()])
+        return merged_metadata([part.metadata() for part in self._parts.values()])
 
     def fingerprint(self) -> object:
         return {name: part.fingerprint() for name, part in self._parts.items()}

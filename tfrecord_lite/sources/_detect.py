@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Mapping
 from enum import Enum
+from itertools import islice
 from typing import Any
 
 from .._codec.frame import HEADER_BYTES, valid_length
@@ -18,7 +19,7 @@ from .._secrets import shown_url
 from .._source.any_data import as_source
 from .._source.base import Source
 from .._storage.compression import detect_compression
-from .._storage.fs.file_types import SNIFF_BYTES, FileType, fix_for, looks_like
+from .._storage.fs.file_types import NEIGHBOURS, SNIFF_BYTES, FileType, fix_for, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
 from .._storage.names import (
@@ -33,12 +34,13 @@ from ._arrays.numpy import npy, npz
 from ._common import Names
 from ._csv.source import csv
 from ._dataframes import pickled
-from ._image_files import list_images
-from ._images import images
+from ._image_files import has_images
+from ._images import images_in_split
 from ._jsonl import jsonl
-from ._parquet.folder import is_parquet_folder
+from ._parquet.folder import files_under, is_parquet_folder
 from ._parquet.source import parquet
 from ._text import guess_encoding, open_bytes
+from ._text_parts import CSV_SUFFIXES, JSON_LINES_SUFFIXES, JSON_SUFFIXES, parts_with
 
 _HDF5_OFFSETS = (512, 1024, 2048, 4096)  # After a user block, as in MATLAB's files.
 
@@ -76,7 +78,7 @@ READERS: dict[SourceKind, Callable[..., Source]] = {
     SourceKind.CSV: csv,
     SourceKind.JSONL: jsonl,
     SourceKind.PARQUET: parquet,
-    SourceKind.IMAGES: images,
+    SourceKind.IMAGES: images_in_split,
 }
 OPTIONS = {kind: set(inspect.signature(reader).parameters) for kind, reader in READERS.items()}
 
@@ -131,7 +133,7 @@ def kind_of_source(location: Location, options: Mapping[str, Any] | None = None)
         is_ours = is_ours or (location.is_remote and not listing)  # A web server lists nothing.
         if is_ours or any(map(is_surely_shard, files[:64])):
             return SourceKind.RECORDS
-        if listing.keys() & {"state.json", "dataset_dict.json"} and not list_images(location):
+        if listing.keys() & {"state.json", "dataset_dict.json"} and not has_images(location):
             fix = "Open it with datasets.load_from_disk, and give that to `convert` or `write`."
             raise TFRecordError(
                 "it is from Hugging Face's save_to_disk.", path=str(location), hint=fix
@@ -139,8 +141,9 @@ def kind_of_source(location: Location, options: Mapping[str, Any] | None = None)
         has_splits = _has_splits(location)
         if not has_splits and is_parquet_folder(location):
             return SourceKind.PARQUET
-        has_records = split or (has_splits and not list_images(location))
-        return SourceKind.RECORDS if has_records else SourceKind.IMAGES
+        if has_images(location):
+            return SourceKind.IMAGES
+        return SourceKind.RECORDS if has_splits else _kind_of_other_folder(location, split)
     if location.stamp() is None:
         return SourceKind.RECORDS  # It may be a glob. If not, Dataset says that it is missing.
     start = location.read_start(_HDF5_OFFSETS[-1] + 8)
@@ -151,6 +154,8 @@ def kind_of_source(location: Location, options: Mapping[str, Any] | None = None)
     if any(looks_like(start[offset:]) == FileType.HDF5 for offset in (0, *_HDF5_OFFSETS)):
         return SourceKind.HDF5
     file_type = looks_like(start)
+    if file_type != FileType.LIBSVM:  # With a separator and names, that is a table.
+        _refuse_neighbour(location, start)
     if file_type == FileType.NPY:
         return SourceKind.PICKLE if b"'|O'" in start.partition(b"\n")[0] else SourceKind.NPY
     if file_type == FileType.ZIP:
@@ -175,6 +180,28 @@ def kind_of_source(location: Location, options: Mapping[str, Any] | None = None)
     )
 
 
+def _kind_of_other_folder(folder: Location, has_split: bool) -> SourceKind:
+    """Detect a folder that has no images, no Parquet, and no records at its top."""
+    firsts = [file for _, file in islice(files_under(folder), 8)]
+    if has_split and (any(map(is_surely_shard, firsts)) or folder.child(INFO_FILE).stamp()):
+        return SourceKind.RECORDS
+    for file in firsts:
+        _refuse_neighbour(file, file.read_start(SNIFF_BYTES))
+    tables, lines = (parts_with(folder, each) for each in (CSV_SUFFIXES, JSON_LINES_SUFFIXES))
+    if tables and lines:
+        cause = f"it holds both tables and JSON Lines, such as {min(tables)!r} and {min(lines)!r}."
+        raise TFRecordError(cause, path=str(folder), hint="Choose with a glob, such as *.csv.")
+    if tables or lines or parts_with(folder, JSON_SUFFIXES):
+        return SourceKind.CSV if tables else SourceKind.JSONL
+    return SourceKind.RECORDS if has_split else SourceKind.IMAGES  # They say what is lacking.
+
+
+def _refuse_neighbour(file: Location, start: bytes) -> None:
+    if (file_type := looks_like(start, file.name)) in NEIGHBOURS:
+        cause = f"it looks like {file_type}, which is not a source."
+        raise TFRecordError(cause, hint=fix_for(file_type), path=str(file))
+
+
 def _kind_of_archive(location: Location, allow_pickle: bool) -> SourceKind:
     try:
         with location.open() as file, zipfile.ZipFile(file) as archive:
@@ -194,7 +221,10 @@ def _kind_of_archive(location: Location, allow_pickle: bool) -> SourceKind:
 
 def _kind_of_text(location: Location, start: bytes, file_type: FileType | None) -> SourceKind:
     text = start.decode(guess_encoding(start), errors="ignore")
-    if file_type not in (None, FileType.TEXT, FileType.JSON, FileType.INDEX) or "\0" in text:
+    if (
+        file_type not in (None, FileType.TEXT, FileType.JSON, FileType.INDEX, FileType.LIBSVM)
+        or "\0" in text
+    ):
         raise TFRecordError(
             f"it looks like {file_type or 'binary data (it has NUL bytes)'}, "
             "which is not a source.",

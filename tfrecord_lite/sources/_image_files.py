@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import errno
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 
+from .._dataset.files.split_expressions import resolved
 from .._errors import DecodeError, SchemaError
 from .._images.decode import SKIP_HINT
+from .._images.search import SAMPLES
 from .._storage.fs.file_types import IMAGE_TYPES, looks_like
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from .._storage.fs.remote import locate
@@ -20,10 +23,16 @@ IMAGE_SUFFIXES = _SUFFIXES + _NOT_SNIFFED
 
 
 class ImageFiles:
-    """For each feature, a folder and the path within it of each record's file."""
+    """For each feature, a folder and the path within it of each record's file.
+
+    With a `split`, each folder's subfolders are splits, and the classes are those of all of them.
+    """
 
     def __init__(
-        self, folders: PathLike | Mapping[str, PathLike], storage_options: StorageOptions
+        self,
+        folders: PathLike | Mapping[str, PathLike],
+        storage_options: StorageOptions,
+        split: str | None = None,
     ) -> None:
         named = dict(folders) if isinstance(folders, Mapping) else {"image": folders}
         if not named or named.keys() & {"name", "label"}:
@@ -32,14 +41,35 @@ class ImageFiles:
                 "called 'name' or 'label'."
             )
         self.roots = {name: locate(folder, storage_options) for name, folder in named.items()}
-        self.paths = _paired({n: (root, list_images(root)) for n, root in self.roots.items()})
+        self.paths = _paired(
+            {n: (root, list(images_under(root))) for n, root in self.roots.items()}
+        )
         self.root = next(iter(self.roots.values()))
-        self.classes = sorted({path.partition("/")[0] for path in self.first if "/" in path})
-        if self.classes and (loose := [path for path in self.first if "/" not in path]):
+        self._depth = int(split is not None)  # Of the class folders.
+        self.classes = sorted(set(filter(None, map(self.class_of, self.first))))
+        if split is not None:
+            self._choose(split)
+        loose = [path for path in self.first if not self.class_of(path)]
+        if len(loose) == len(self):
+            self.classes = [] if loose else self.classes  # A test split may have no labels.
+        elif loose:
             raise SchemaError(
                 "it lies beside the class folders, so it has no label.",
                 path=str(self.root.child(loose[0])),
             )
+
+    def class_of(self, path: str) -> str:
+        """Return the name of a file's class folder, or nothing."""
+        return "".join(path.split("/")[:-1][self._depth : self._depth + 1])
+
+    def _choose(self, split: str) -> None:
+        rows: dict[str, list[int]] = {}
+        for row, path in enumerate(self.first):
+            if "/" in path:
+                rows.setdefault(path.partition("/")[0], []).append(row)
+        terms = resolved(split, rows, self.root)
+        kept = [rows[t.name][n] for t in terms for n in t.records([len(rows[t.name])])]
+        self.paths = {name: [each[row] for row in kept] for name, each in self.paths.items()}
 
     @property
     def first(self) -> list[str]:
@@ -76,6 +106,14 @@ def read_image(file: Location) -> bytes:
     return content
 
 
+def first_images(files: ImageFiles, name: str) -> list[bytes]:
+    contents = []
+    for row in range(min(len(files), SAMPLES)):
+        with contextlib.suppress(DecodeError):  # It raises in its turn.
+            contents.append(read_image(files.file(name, row)))
+    return contents
+
+
 def _is_image(file: Location) -> bool:
     """True if a file has an image's suffix or header. A damaged image must not be skipped."""
     if file.name.lower().endswith(IMAGE_SUFFIXES):
@@ -83,19 +121,20 @@ def _is_image(file: Location) -> bool:
     return looks_like(file.read_start(32)) in IMAGE_TYPES
 
 
-def list_images(folder: Location, prefix: str = "") -> list[str]:
-    """Return the images in and under a folder, as paths with forward slashes."""
-    found = []
-    for name, is_folder in sorted(
-        folder.listing().items(), key=lambda item: natural_order(item[0])
-    ):
+def images_under(folder: Location, prefix: str = "") -> Iterator[str]:
+    """Yield the images in and under a folder, as paths with forward slashes."""
+    listing = folder.listing()
+    for name in sorted(listing, key=natural_order):
         if name.startswith(".") or name == "__MACOSX":
             continue
-        if is_folder:
-            found += list_images(folder.child(name), f"{prefix}{name}/")
+        if listing[name]:
+            yield from images_under(folder.child(name), f"{prefix}{name}/")
         elif _is_image(folder.child(name)):
-            found.append(prefix + name)
-    return found
+            yield prefix + name
+
+
+def has_images(folder: Location) -> bool:
+    return any(images_under(folder))
 
 
 def stem(path: str) -> str:
@@ -105,7 +144,9 @@ def stem(path: str) -> str:
 def _paired(folders: dict[str, tuple[Location, list[str]]]) -> dict[str, list[str]]:
     for root, files in folders.values():
         if not files:
-            raise FileNotFoundError(errno.ENOENT, "there are no images here", str(root))
+            others = sorted(name for name, is_folder in root.listing().items() if not is_folder)
+            held = f", only files such as {others[0]!r}. Name those, or a glob" if others else ""
+            raise FileNotFoundError(errno.ENOENT, f"there are no images here{held}", str(root))
     if len(folders) == 1:
         return {name: files for name, (_, files) in folders.items()}
     by_stem: dict[str, dict[str, str]] = {name: {} for name in folders}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import io
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +14,10 @@ import numpy as np
 from .._codec.buffers import Array
 from .._dataset.files.families import is_split_name
 from .._errors import DecodeError, SchemaError, located, warn
-from .._hints import SELECT, hint
+from .._hints import SELECT, Hint, hint, option
 from .._images.decode import probe
 from .._images.form import ImageForm, channels_for, check_fit, checked_size
+from .._images.masks import has_usual_key, warn_if_blended
 from .._images.resize import Size
 from .._schema.column import Columns, approximate_bytes
 from .._schema.feature import Feature, with_meaning
@@ -25,7 +26,7 @@ from .._source.base import OnDemand, RandomAccessSource, RowInfo, Source
 from .._source.chunks import chunk_budget
 from .._storage.fs.local import Location, PathLike, StorageOptions
 from ._common import Names, chosen
-from ._image_files import ImageFiles, read_image, stem
+from ._image_files import ImageFiles, first_images, read_image, stem
 
 ImageSize = tuple[int, int]
 
@@ -66,9 +67,31 @@ def images(
         >>> ds[0]["image"].shape, ds[0]["name"], ds.metadata["class_names"]
         ((8, 8, 3), 'tom', ['cat'])
     """
+    return _with_options(ImageFiles(folders, storage_options), decode, size, color, fit, columns)
+
+
+def images_in_split(
+    path: PathLike,
+    *,
+    decode: bool = False,
+    size: ImageSize | None = None,
+    color: str | None = None,
+    fit: str = "stretch",
+    columns: Names = None,
+    split: str | None = None,
+    storage_options: StorageOptions = None,
+) -> Source:
+    """Do as `images` does, for `open`, which also takes a split."""
+    return _with_options(
+        ImageFiles(path, storage_options, split), decode, size, color, fit, columns
+    )
+
+
+def _with_options(
+    files: ImageFiles, decode: bool, size: Any, color: str | None, fit: str, columns: Names
+) -> Source:
     channels_for(color)
     check_fit(fit, size)
-    files = ImageFiles(folders, storage_options)
     sizes = size if isinstance(size, Mapping) else dict.fromkeys(files.roots if size else (), size)
     if not sizes.keys() <= files.roots.keys():
         raise ValueError(
@@ -86,16 +109,21 @@ def images_from(
     sizes: Mapping[str, Size] | None = None,
     color: str | None = None,
     fit: str = "stretch",
+    masks: Container[str] = (),
 ) -> Source:
+    are_masks = {name for name in files.roots if name in masks or has_usual_key(name)}
     decoding = {
         name: _Decoding.find(
             [files.file(name, row) for row in range(len(files))],
             (sizes or {}).get(name),
-            channels_for(color),
+            None if name in are_masks else channels_for(color),
+            is_mask=name in are_masks,
         )
         for name in (files.roots if as_pixels else ())
     }
-    return ImageSource(files, decoding, fit, columns)
+    for name, each in decoding.items():
+        warn_if_blended(name, each.form(fit), first_images(files, name), lossy=False)
+    return ImageSource(files, decoding, fit, columns, are_masks)
 
 
 @dataclass(frozen=True)
@@ -106,9 +134,12 @@ class _Decoding:
     depth: int
     size: ImageSize | None  # None if it varies.
     resized: bool
+    is_mask: bool
 
     @staticmethod
-    def find(files: list[Location], size: ImageSize | None, depth: int | None) -> _Decoding:
+    def find(
+        files: list[Location], size: ImageSize | None, depth: int | None, *, is_mask: bool
+    ) -> _Decoding:
         """Choose from the images' headers.
 
         With no `depth`, take the least that loses no channel.
@@ -118,24 +149,27 @@ class _Decoding:
         for file in files:
             raw: Any = file.open()
             with io.BufferedReader(raw) as buffered, _placing(file):
-                header = probe(buffered)
+                header = probe(buffered, indexed=is_mask)
             dtypes.setdefault(header.dtype, file)
             sizes.add((header.height, header.width))
             deepest = max(deepest, 4 if header.channels == 2 else header.channels)
-        (dtype, example), *others = dtypes.items()
+        (dtype, example), *others = dtypes.items() or [("uint8", None)]
         if others:
             raise SchemaError(
                 f"its pixels are {others[0][0]}, but those of {example} are {dtype}.",
                 path=str(others[0][1]),
             )
-        if size is not None:
-            return _Decoding(dtype, depth or deepest, size, resized=True)
-        return _Decoding(dtype, depth or deepest, sizes.pop() if len(sizes) == 1 else None, False)
+        common = size or (sizes.pop() if len(sizes) == 1 else None)
+        return _Decoding(dtype, depth or deepest, common, size is not None, is_mask)
+
+    def form(self, fit: str) -> ImageForm:
+        stored, size = ImageType(self.dtype, (None, None, self.depth)), self.resized and self.size
+        masks = {"is_mask": self.is_mask, "is_indexed": self.is_mask}
+        return ImageForm(stored, size or None, fit, is_from_folder=True, **masks)
 
     def pixels(self, file: Location, fit: str) -> Array:
-        stored, size = ImageType(self.dtype, (None, None, self.depth)), self.resized and self.size
         with file.open() as opened, _placing(file):
-            return ImageForm(stored, size or None, fit, is_from_folder=True).pixels(opened.read())
+            return self.form(fit).pixels(opened.read())
 
 
 @contextlib.contextmanager
@@ -148,24 +182,32 @@ def _placing(file: Location) -> Iterator[None]:
 
 class ImageSource(RandomAccessSource):
     def __init__(
-        self, files: ImageFiles, decoding: dict[str, _Decoding], fit: str, columns: Names
+        self,
+        files: ImageFiles,
+        decoding: dict[str, _Decoding],
+        fit: str,
+        columns: Names,
+        masks: Iterable[str],
     ) -> None:
         self.files, self.length, self._forms, self._fit = files, len(files), decoding, fit
         self._labels = {name: label for label, name in enumerate(files.classes)}
-        self._features = chosen(self._all_features(), columns, files.root)
+        self._features = chosen(self._all_features(masks), columns, files.root)
         if "label" in self._features:
             _check_classes(files.classes, files.first, files.root)
         for name, feature in self._features.items():
             if not all(isinstance(size, int) or size in self._features for size in feature.shape):
-                self._features[name] = Feature(feature.dtype, (None, None, feature.shape[2]))
+                self._features[name] = with_meaning(
+                    Feature(feature.dtype, (None, None, feature.shape[2])), feature._meaning
+                )
 
-    def _all_features(self) -> list[tuple[str, Feature]]:
+    def _all_features(self, masks: Iterable[str]) -> list[tuple[str, Feature]]:
         features = {name: Feature("bytes") for name in self.files.roots}
         others = []
         for name, form in self._forms.items():
             sizes = [f"{name}_{dimension}" for dimension in _DIMENSIONS]
             features[name] = Feature(form.dtype, (*(form.size or sizes[:2]), form.depth))
             others += [(size, Feature("int64")) for size in sizes]
+        features |= {name: with_meaning(features[name], Meaning(is_mask=True)) for name in masks}
         label = with_meaning(Feature("int64"), Meaning(tuple(self.files.classes)))
         others += [("name", Feature("str")), *[("label", label)] * bool(self.files.classes)]
         return [*features.items(), *others]
@@ -191,7 +233,7 @@ class ImageSource(RandomAccessSource):
                 columns[f"{name}_{dimension}"] = np.array([a.shape[axis] for a in arrays], np.int64)
             loaded[name] = np.stack(arrays) if form.size and arrays else arrays  # type: ignore[assignment]
         paths = self.files.first[start:end]
-        labels = [self._labels.get(path.partition("/")[0], 0) for path in paths]
+        labels = [self._labels.get(self.files.class_of(path), 0) for path in paths]
         names = [stem(path.rpartition("/")[2]) for path in paths]
         columns.update(loaded, name=names, label=np.array(labels, np.int64))
         return {name: columns[name] for name in self._features}
@@ -251,8 +293,12 @@ def _check_classes(classes: list[str], files: list[str], root: Location) -> None
     error = SchemaError(
         f"its folders {classes[:5]} look like splits, and not like classes.",
         path=str(root),
-        hint=hint(fix, root.child(splits[0]), SELECT),
+        hint=hint(fix, _one_split(root, splits[0]), SELECT),
     )
     if any(file.count("/") > 1 for file in files):  # Then the real classes would be lost.
         raise error
     warn(UserWarning(str(error)))
+
+
+def _one_split(root: Location, name: str) -> Hint:
+    return hint("{} or with {}", root.child(name), option("from_split", name))

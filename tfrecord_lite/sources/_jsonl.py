@@ -14,15 +14,17 @@ from .._errors import DecodeError, SchemaError, located, warn
 from .._schema.column import Columns, Row, cells_of
 from .._schema.feature import Feature
 from .._schema.infer import Survey
-from .._schema.nested_objects import Nesting, is_blank
+from .._schema.nested_objects import Nesting, holds_values, is_blank
 from .._schema.to_array import MAX_RANK
 from .._source.base import RowInfo, Source
 from .._source.chunks import CHUNK_BYTES, RowsWithoutValues, chunk_rows, chunks_of_rows
 from .._storage.fs.local import Location, PathLike, StorageOptions
-from ._common import Choice, Names, existing_file
+from .._storage.fs.remote import locate
+from ._common import Choice, Names
 from ._csv.cells import MISSING_WORDS
 from ._json_text import JsonArray, objects_in
 from ._text import find_encoding, open_text
+from ._text_parts import JSON_LINES_SUFFIXES, JSON_SUFFIXES, text_parts
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _NULL_IN_A_LIST = re.compile(r"[\[,]\s*null")
@@ -46,7 +48,7 @@ def jsonl(
     table, `"n/a"` and the like are missing among numbers.
 
     Args:
-        path: The file, gzipped or not.
+        path: The file, gzipped or not, or a folder of such parts.
         columns: Read only these.
         encoding: The file's codec. By default, it is found from the content.
         storage_options: Options for fsspec, if the path is a URL.
@@ -57,8 +59,9 @@ def jsonl(
         >>> tfr.write("out", tfr.sources.jsonl("rows.jsonl")).schema
         Schema({'box/top': Feature('int64')})
     """
-    location = existing_file(path, storage_options)
-    return _JsonLines(location, find_encoding(location, encoding), columns)
+    files = text_parts(path, storage_options, JSON_LINES_SUFFIXES, JSON_SUFFIXES)
+    parts = [(file, find_encoding(file, encoding)) for file in files]
+    return _JsonLines(locate(path, storage_options), parts, columns)
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -92,8 +95,12 @@ def _is_missing_word(value: Any) -> bool:
 
 
 class _JsonLines(Source):
-    def __init__(self, location: Location, encoding: str, columns: Names) -> None:
-        self._location, self._encoding, self._choice = location, encoding, Choice.of(columns)
+    """`parts` are the files at `location`, each with its encoding."""
+
+    def __init__(
+        self, location: Location, parts: list[tuple[Location, str]], columns: Names
+    ) -> None:
+        self._location, self._parts, self._choice = location, parts, Choice.of(columns)
         self._nest_by(Nesting())
         self._rows: int | None = None
         self._is_array = False
@@ -109,12 +116,13 @@ class _JsonLines(Source):
         return other
 
     def _objects(self) -> Iterator[tuple[str, Row]]:
-        with open_text(self._location, self._encoding) as file:
-            try:
-                self._is_array = isinstance(objects := objects_in(file), JsonArray)
-                yield from objects
-            except DecodeError as error:
-                raise located(error, path=str(self._location)) from None
+        for part, encoding in self._parts:
+            with open_text(part, encoding) as file:
+                try:
+                    self._is_array = isinstance(objects := objects_in(file), JsonArray)
+                    yield from objects
+                except DecodeError as error:
+                    raise located(error, path=str(part)) from None
 
     def _rows_chosen(self) -> Iterator[tuple[str, Row]]:
         if self._choice.is_all:
@@ -178,7 +186,7 @@ class _JsonLines(Source):
 
     def _chosen(self, chunk: Columns) -> Columns:
         """Take lists of objects apart, and choose among what comes of them."""
-        self._nesting.learn(n for n, cells in chunk.items() if "/" in n and not is_blank(cells))
+        self._nesting.learn(n for n, cells in chunk.items() if "/" in n and holds_values(cells))
         chunk = self._nesting.flat(chunk)
         self._nesting.learn(n for n, column in chunk.items() if not is_blank(column))
         names = self._choice.among({**chunk, **self._nesting.known})
@@ -203,7 +211,7 @@ class _JsonLines(Source):
         try:
             self._choice.check(names)
         except SchemaError:  # The message is to list all that there are.
-            every = _JsonLines(self._location, self._encoding, None).nested_by(self._nesting)
+            every = _JsonLines(self._location, self._parts, None).nested_by(self._nesting)
             self._choice.check(every.names(), self._location)
         is_document = self._location.name.endswith(".json") and not self._is_array
         if self._rows is None and not rows:

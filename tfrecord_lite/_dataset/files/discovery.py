@@ -5,12 +5,15 @@ from __future__ import annotations
 import errno
 import fnmatch
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial, reduce
+from typing import NamedTuple
 
 from ..._errors import TFRecordError, warn, without_place
 from ..._hints import Hint
 from ..._storage.damage import Damage
+from ..._storage.fs.file_types import NEIGHBOURS, fix_for, looks_like
 from ..._storage.fs.local import Location, PathLike, StorageOptions, is_pattern
 from ..._storage.fs.remote import locate
 from ..._storage.names import (
@@ -24,14 +27,18 @@ from ..._storage.names import (
     natural_order,
 )
 from ..tfds.folder import INFO_FILE, TfdsFolder
+from .earth_engine import exports_in
 from .families import at_count, families, is_split_name, numbering_faults
 from .manifest import BadManifest, Manifest, current_manifest, manifest_of_file
 from .shard import Listed, Shard
-from .splits import ALL, Splits, find_splits, tfds_folder
+from .split_expressions import ALL, EVERY_SPLIT, Term, is_plain, terms_in
+from .splits import Splits, find_splits, tfds_folder
 
 Paths = PathLike | Iterable[PathLike]
 
 _SPLIT = Hint("split=", "from_split=", "--split (in convert, --from-split)")
+# TFDS may keep the same records in these formats too.
+_OTHER_TFDS_FORMAT = re.compile(r"\.(array_record|riegeli|parquet)-\d+-of-\d+")
 MISSING_SHARD = "the manifest lists this shard, but it is missing."
 EXTRA_SHARD = "the folder's manifest does not list this shard. Move it away, or open it by name."
 
@@ -48,8 +55,19 @@ class MixedSplitsWarning(UserWarning):
     pass
 
 
+def _is_subfolder(folder: Location, name: str) -> bool:
+    return is_plain_name(name) and folder.child(name).is_folder()
+
+
 def _inside(folder: Location, path: str) -> Location:
     return reduce(lambda parent, name: parent.child(name), filter(None, path.split("/")), folder)
+
+
+class ChosenSplits(NamedTuple):
+    """What `split=` chose in one folder: its terms, and the shards of each split that they name."""
+
+    terms: list[Term]
+    shards: dict[str, list[Shard]]
 
 
 class Discovery:
@@ -57,6 +75,7 @@ class Discovery:
 
     Missing or extra shards and bad manifests go to `report`, which may raise. A doubt that comes
     only from file names or TFDS's lists is a warning, or with `strict` is reported too.
+    With `quiet` there are no warnings.
     """
 
     def __init__(
@@ -65,12 +84,15 @@ class Discovery:
         storage_options: StorageOptions,
         *,
         strict: bool = False,
+        quiet: bool = False,
     ) -> None:
+        self._quiet = quiet
         self._report, self._storage_options, self._strict = report, storage_options, strict
         self._folder_manifests: dict[str, Manifest | None] = {}
         self._closed_folders: set[str] = set()
         self.named: list[Location] = []
         self.tfds: list[TfdsFolder | None] = []  # For each path, if a split was asked for.
+        self.chosen: list[ChosenSplits] = []  # The same.
 
     def find(self, paths: Paths, split: str | None = None) -> list[Shard]:
         named = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
@@ -86,25 +108,37 @@ class Discovery:
         return find_splits(folder, self._manifest_in)
 
     def in_split(self, folder: Location, split: str) -> list[Shard]:
-        if not folder.is_folder():
-            if is_plain_name(split) and folder.child(split).is_folder():  # A web server's.
-                self.tfds.append(None)
-                return self._in_folder(folder.child(split))
-            self._at(folder)  # It raises if nothing is there.
-            raise ValueError(f"{_SPLIT} needs a folder, and {folder} is none")
-        splits, shards = self.splits_of(folder), []
+        """Return the shards of the splits that a name or an expression names, each once."""
+        if folder.is_folder():
+            splits = find_splits(folder, self._manifest_in, split)
+            terms = splits.terms(split)
+        else:  # A web server lists nothing, but its subfolders may have manifests.
+            terms = [Term(split)] if _is_subfolder(folder, split) else terms_in(split)
+            splits = Splits(folder, {term.name: None for term in terms})
+            if not all(_is_subfolder(folder, term.name) for term in terms):
+                self._at(folder)  # It raises if nothing is there.
+                raise ValueError(f"{_SPLIT} needs a folder, and {folder} is none")
+        if self._strict and not is_plain(terms):
+            raise ValueError(
+                f"this works on whole files, so {split!r} cannot have slices or repeats"
+            )
+        is_every = split in (ALL, EVERY_SPLIT) and split not in splits.files
+        found = {t.name: self.of_split(splits, t.name, asked_for=not is_every) for t in terms}
+        for name in [split] if is_every else found:
+            if not any(found.values()) or not found.get(name, True):
+                raise _nothing_at(
+                    splits.folder, f"none of the shards of the split {name!r} is here"
+                )
         self.tfds.append(splits.tfds)
-        for name in splits.named(split):
-            files = splits.files[name]
-            if splits.tfds:
-                shards += self._listed(splits.tfds, name, asked_for=name == split)
-            elif files is None:
-                shards += self._in_folder(splits.folder.child(name))
-            else:
-                shards += self._chosen(splits.folder, set(files).__contains__)
-        if not shards:
-            raise _nothing_at(splits.folder, f"none of the shards of the split {split!r} is here")
-        return shards
+        self.chosen.append(ChosenSplits(terms, found))
+        return [shard for shards in found.values() for shard in shards]
+
+    def of_split(self, splits: Splits, name: str, *, asked_for: bool) -> list[Shard]:
+        if splits.tfds:
+            return self._listed(splits.tfds, name, asked_for=asked_for)
+        if (files := splits.files[name]) is None:
+            return self._in_folder(splits.folder.child(name))
+        return list(self._chosen(splits.folder, set(files).__contains__))
 
     def _listed(self, tfds: TfdsFolder, name: str, *, asked_for: bool) -> list[Shard]:
         """Return the shards that TFDS lists for a split. A download may lack whole splits."""
@@ -146,7 +180,7 @@ class Discovery:
     def _doubt(self, location: Location, cause: str) -> None:
         if self._strict:
             self._report(Damage(str(location), None, None, 0, cause))
-        else:
+        elif not self._quiet:
             warn(UserWarning(f"{location}: {cause}"))
 
     def _at(self, location: Location) -> list[Shard]:
@@ -222,13 +256,16 @@ class Discovery:
                 splits := list(self.splits_of(folder).files)
             ):
                 if self._strict:
-                    return self.in_split(folder, ALL)
+                    return self.in_split(folder, EVERY_SPLIT)
                 why = f"the folder holds the splits {splits}. Choose one with {_SPLIT}"
                 raise NeedsSplit(errno.ENOENT, why, str(folder))
             inner = sorted(name for name, is_folder in listing.items() if is_folder)[:5]
             hint = f"; its subfolders ({', '.join(inner)}) are not searched" if inner else ""
+            for name in folder.child(inner[0]).listing() if inner else ():
+                if (file_type := looks_like(b"", name)) in NEIGHBOURS:
+                    hint = f", only {file_type}. {fix_for(file_type)}".rstrip(".")
             raise _nothing_at(folder, f"the folder holds no record files{hint}")
-        if not self._strict:
+        if not (self._strict or self._quiet):
             _warn_if_mixed(folder, [shard.name for shard in shards])
         return shards
 
@@ -266,20 +303,27 @@ class Discovery:
             if entry.name in listing or entry.staged or not listing:
                 yield Shard(folder, entry.name, manifest)
             else:
+                manifest.check_current()  # type: ignore[union-attr]
                 self._report(
                     Damage(str(folder.child(entry.name)), None, None, entry.bytes, MISSING_SHARD)
                 )
         others = [name for name, is_folder in listing.items() if not is_folder and name not in own]
+        if INFO_FILE in listing and any(".tfrecord-" in name for name in listing):
+            others = [name for name in others if not _OTHER_TFDS_FORMAT.search(name)]
         chosen = sorted(filter(is_chosen, others), key=natural_order)
         if manifest is None and check_numbers:
             visible = [name for name in others if not is_hidden(name)]
             for pattern, cause in numbering_faults(visible, set(chosen)):
                 self._doubt(folder.child(pattern), cause)
+            for export in exports_in(folder, visible):
+                if export.gaps() and all(map(is_chosen, export.files.values())):
+                    self._doubt(export.mixer, f"its export lacks the files {export.gaps()}.")
         for name in chosen:
             file = folder.child(name)
             if manifest is None and not is_side_file(file):
                 yield self._one_file(file, listing)
             elif manifest is not None and is_surely_shard(file) and not _is_new(name, manifest):
+                manifest.check_current()
                 self._report(Damage(str(file), None, None, 0, EXTRA_SHARD))
 
     def _matching(self, pattern: Location) -> list[Shard]:

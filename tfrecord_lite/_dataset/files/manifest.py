@@ -15,7 +15,8 @@ from ..._codec.frame import FRAME_OVERHEAD
 from ..._encoding.schema import Schema, features_from_json
 from ..._errors import SchemaError, TFRecordError
 from ..._schema.feature import Feature, feature_to_json, layout_of, meaning_of, with_meaning
-from ..._schema.meaning import NO_MEANING, Meaning, is_list_of_names
+from ..._schema.meaning import Meaning
+from ..._schema.meaning_in_metadata import CLASS_NAMES, KEYS, with_meanings_from
 from ..._storage.compression import Compression, parse_compression
 from ..._storage.fs.local import Location, Stamp
 from ..._storage.limited_files import check_depth, read_limited, too_deep
@@ -30,9 +31,11 @@ from ..._storage.names import (
     staging_name,
     table_beside,
 )
+from ..tfds.folder import METADATA_KEY, with_descriptions_from
 
 FORMAT_VERSION = 2
 
+_COMPLETE = "meanings_complete"  # Then nothing is to be taken from the metadata.
 _NEVER_CURRENT = Stamp(-1, 0.0, "")
 _MOST_INFLATION = 1100  # Deflate cannot shrink anything by more than 1,032 times.
 
@@ -152,6 +155,8 @@ class Manifest:
             f"{json.dumps(n)}: {json.dumps(each)}" for n, each in meanings.items() if each
         ]:
             fields["meanings"] = block("{}", lines)
+        if not self.metadata.keys().isdisjoint([*KEYS, METADATA_KEY]):
+            fields[_COMPLETE] = "true"
         if self.side_files:
             fields["side_files"] = json.dumps(self.side_files)
         if self.replaced is not None:
@@ -217,6 +222,8 @@ def read_manifest(location: Location) -> Manifest | None:
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         if type(error) is TFRecordError:
             raise
+        if location.stamp() != stamp:  # It was replaced while it was read.
+            return read_manifest(location)
         reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise BadManifest(
             f"the manifest is damaged: {reason}.",
@@ -268,24 +275,23 @@ def _parse(fields: Any, location: Location, stamp: Stamp) -> Manifest:
 
 def _features(fields: Any) -> dict[str, Feature]:
     features = dict(Schema(features_from_json(fields["schema"])))
-    if "meanings" not in fields:
-        return with_class_names(features, dict(fields["metadata"]))
-    meanings = {name: Meaning.from_json(each) for name, each in fields["meanings"].items()}
-    return {name: with_meaning(f, meanings.get(name, NO_MEANING)) for name, f in features.items()}
+    for name, each in fields.get("meanings", {}).items():
+        if name in features:
+            features[name] = with_meaning(features[name], Meaning.from_json(each))
+    if fields.get(_COMPLETE):
+        return features
+    # Older manifests have some meanings in the metadata alone, and the oldest all of them.
+    metadata = dict(fields["metadata"])
+    if "meanings" in fields:
+        metadata.pop(CLASS_NAMES, None)
+    return with_all_meanings_from(metadata, features)
 
 
-def with_class_names(
-    features: Mapping[str, Feature], metadata: Mapping[str, Any]
+def with_all_meanings_from(
+    metadata: Mapping[str, Any], features: Mapping[str, Feature]
 ) -> dict[str, Feature]:
-    """Apply `metadata["class_names"]`: a list for the feature `label`, or lists by name."""
-    given = metadata.get("class_names")
-    lists: dict[str, Any] = given if isinstance(given, dict) else {"label": given}
-    return {
-        name: with_meaning(feature, meaning_of(feature)._replace(class_names=tuple(lists[name])))
-        if is_list_of_names(lists.get(name))
-        else feature
-        for name, feature in features.items()
-    }
+    """Give features the class names, arithmetic and TFDS descriptions that the metadata has."""
+    return with_meanings_from(metadata, with_descriptions_from(metadata, features))
 
 
 def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import contextlib
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain, islice, pairwise
 from typing import IO, Any, TypeVar
@@ -23,7 +23,7 @@ from ..._storage.fs.local import Location
 from .blocks import BlockMap, valid_records
 from .indexing import block_tables, look_up
 from .manifest import Manifest
-from .metadata import metadata_of
+from .metadata import merged_metadata
 from .pieces import Piece, piece_or_damage
 from .shard import Contents, Shard
 
@@ -55,9 +55,9 @@ class ShardSet:
         self.warned_of: set[object] = set()  # Values of `shuffle`.
         self._block_map: tuple[int, BlockMap | None] = 0, None  # With its grain.
 
-    def metadata(self, columns: Sequence[str] | None) -> list[Mapping[str, Any]]:
-        """Return each manifest's metadata, and TFDS's. See `metadata_of`."""
-        return [*metadata_of(self.manifests, columns), self.own_metadata]
+    def metadata(self) -> dict[str, Any]:
+        """Return the metadata of all the manifests, and TFDS's."""
+        return merged_metadata([*(each.metadata for each in self.manifests), self.own_metadata])
 
     @property
     def manifests(self) -> list[Manifest]:

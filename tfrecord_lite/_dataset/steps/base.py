@@ -33,7 +33,6 @@ class Step:
     expands = False  # Whether its result may be many times as large as what it is given.
     runs_user_code = False  # Then it gets whole batches, and is never retried.
     is_random = False
-    changes_labels = False  # Whether class names in the metadata may no longer hold.
     reads: list[str] | None = None  # Its input columns, if they were chosen before it was added.
 
     def stored_features(self) -> dict[str, Feature]:

@@ -14,6 +14,7 @@ from ..._encoding.deferred import finished
 from ..._errors import SchemaError, TFRecordError, located
 from ..._images.encode import as_jpeg, as_png
 from ..._images.form import ImageForm
+from ..._images.masks import as_mask
 from ..._images.search import images_in
 from ..._limits import check_limit, limits
 from ..._schema.column import (
@@ -76,6 +77,24 @@ class _ImageStep(Step):
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class MarkMasks(Step):
+    """Changes no value, and gives some features of images the meaning of a mask."""
+
+    names: tuple[str, ...]
+
+    def leaves_unchanged(self, names: Iterable[str]) -> bool:
+        return set(self.names).isdisjoint(names)
+
+    def features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
+        return {name: as_mask(f) if name in self.names else f for name, f in given.items()}
+
+    def apply(
+        self, columns: Columns, delivered: Mapping[str, Feature], context: ReadContext
+    ) -> Columns:
+        return columns
+
+
 class DecodeImages(_ImageStep):
     def fitting_rows(self, columns: Columns, room: int) -> int | None:
         sizes = [
@@ -90,7 +109,7 @@ class DecodeImages(_ImageStep):
         nested = is_nested(encoded)
         feature = nested_feature(np.dtype(dtype), shape) if nested else Feature(dtype, shape)
         feature = replace(feature, optional=encoded.optional and encoded.default is None)
-        return with_meaning(feature, meaning_of(encoded))
+        return with_meaning(feature, meaning_of(encoded)._replace(is_mask=form.is_mask))
 
     def _column(self, images: _Images, form: ImageForm, feature: Feature) -> Column:
         images.check_size(form)
@@ -121,7 +140,7 @@ class RecodeImages(_ImageStep):
         image = form.type if meaning.image else None
         if image and image.dtype == "uint16" and image.shape[2] == 2:
             image = ImageType(image.dtype, (*image.shape[:2], 4))
-        return with_meaning(encoded, meaning._replace(image=image))
+        return with_meaning(encoded, meaning._replace(image=image, is_mask=form.is_mask, tfds=None))
 
     def recoded(self, form: ImageForm, content: bytes) -> bytes:
         pixels = form.pixels(content)

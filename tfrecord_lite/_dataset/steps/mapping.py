@@ -12,11 +12,21 @@ from ..._cores.pickling import Sendable
 from ..._encoding.conform import conformed, exact_feature
 from ..._encoding.deferred import finished
 from ..._encoding.schema import Schema
-from ..._errors import SchemaError, located
+from ..._errors import SchemaError, located, warn
 from ..._schema.column import Column, Columns, cells_of, join_batches, row_count, slicer
 from ..._schema.errors import check_names
-from ..._schema.feature import Feature, fixed_shape, meaning_of, ragged_tail, without_dimensions
+from ..._schema.feature import (
+    Feature,
+    as_declared,
+    fixed_shape,
+    meaning_of,
+    ragged_tail,
+    with_meaning,
+    without_dimensions,
+)
 from ..._schema.inputs import as_named_column, named_columns
+from ..._schema.meaning import DROPPED, NO_MEANING
+from ..._schema.origins import same_values, warn_of_dropped
 from .base import ReadContext, Step
 
 SAMPLE_ROWS = 16
@@ -49,31 +59,39 @@ class Map(Step):
         return self._function
 
     def declare(self, schema: Mapping[str, Feature], given: Mapping[str, Feature]) -> None:
-        self._features = {name: without_dimensions(each) for name, each in Schema(schema).items()}
-        self._note_labels(given)
+        """Take the user's output features. One of the `given` ones keeps its whole meaning."""
+        features = {name: without_dimensions(each) for name, each in Schema(schema).items()}
+        same = {n: f for n, f in given.items() if n in features and _same_meaning(f, features[n])}
+        self._features = as_declared(features, same)
+        self._drop_meanings({name: each for name, each in given.items() if name not in same})
 
     def infer(self, sample: Columns, given: Mapping[str, Feature]) -> None:
         """Infer the output features from a sample. An untouched column keeps its feature."""
         before = {name: _shapes(column) for name, column in sample.items()}
-        labels = {n: copy.deepcopy(cells_of(c)) for n, c in sample.items() if _is_label(given[n])}
+        meant = {n: copy.deepcopy(c) for n, c in sample.items() if given[n]._meaning != NO_MEANING}
         old_names = {id(column): name for name, column in reversed(sample.items())}
         for name, column in self._called(sample, ReadContext()).items():
             old = old_names.get(id(column))
             # It may have been changed in place.
             is_same = old is not None and _shapes(column) == before[old]
-            if old in labels:
-                is_same &= all(map(np.array_equal, labels[old], cells_of(column)))
-            if old is not None and is_same:
+            if (
+                old is not None
+                and is_same
+                and (old not in meant or same_values(meant[old], column))
+            ):
                 self._passed[name], self._features[name] = old, without_dimensions(given[old])
             else:
                 self._features[name] = _feature_of(name, column, given.get(name), before.get(name))
-        self._note_labels(given)
+        self._drop_meanings({n: each for n, each in given.items() if n not in self._passed})
 
-    def _note_labels(self, given: Mapping[str, Feature]) -> None:
-        self.changes_labels = any(
-            _is_label(feature) and name in self._features and self._passed.get(name) != name
-            for name, feature in given.items()
-        )
+    def _drop_meanings(self, changed: Mapping[str, Feature]) -> None:
+        for name, old in changed.items():
+            new = self._features.get(name)
+            if new and new._meaning == NO_MEANING != old._meaning:
+                self._features[name] = with_meaning(new, DROPPED)
+                if old._meaning.scalings:
+                    fix = "To keep that, give map() a schema= with the dataset's own feature."
+                    warn_of_dropped(name, "map's function", old._meaning, fix)
 
     def inputs(self, wanted: list[str] | None) -> list[str] | None:
         check_names(wanted or (), self._features)
@@ -122,6 +140,8 @@ class Map(Step):
     def _mapped(
         self, batch: Columns, delivered: Mapping[str, Feature], context: ReadContext
     ) -> Columns:
+        labels = {n: old for n, old in self._passed.items() if _is_label(delivered[n])}
+        before = {name: copy.deepcopy(batch[old]) for name, old in labels.items()}
         result = self._called(batch, context)
         for name in sorted(result.keys() ^ delivered.keys()):
             cause = (
@@ -129,6 +149,10 @@ class Map(Step):
             )
             fix = f"The schema is of all that it returns, and has {list(delivered)}."
             raise SchemaError(f"map's function {cause}.", feature=name, hint=fix)
+        for name in (name for name in before if not same_values(before[name], result[name])):
+            cause = f"map's function changes it, though not in the first {SAMPLE_ROWS} rows"
+            fix = "Give map() a schema=, so that it has no class names or the right ones."
+            warn(UserWarning(f"feature {name!r}: {cause}. {fix}"))
         columns = {
             name: result[name]
             if name in self._passed
@@ -147,7 +171,11 @@ def _apart(columns: Columns) -> Columns:
 
 
 def _is_label(feature: Feature) -> bool:
-    return bool(meaning_of(feature).class_names)
+    return bool(feature._meaning.class_names) and not feature._meaning.is_mask
+
+
+def _same_meaning(first: Feature, second: Feature) -> bool:
+    return meaning_of(first) == meaning_of(second)
 
 
 def _holds_arrays(feature: Feature) -> bool:

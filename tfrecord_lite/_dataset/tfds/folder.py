@@ -6,12 +6,13 @@ import contextlib
 import dataclasses
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..._codec.frame import FRAME_OVERHEAD
 from ..._errors import DecodeError, TFRecordError, warn
+from ..._schema.feature import Feature, with_meaning
 from ..._schema.inputs import uniquely_named
 from ..._storage.fs.local import Location
 from ..._storage.limited_files import check_depth, read_limited, too_deep
@@ -26,6 +27,29 @@ CREDITS = ("description", "citation", "location", "redistributionInfo", "supervi
 USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _MOST_SHARDS, _MOST_NAME_CHARACTERS = 10**6, 1024
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError)
+
+
+def tree_in(metadata: Mapping[str, Any]) -> Node | None:
+    """Return the tree of features that a copy of a TFDS folder keeps, unless it is malformed."""
+    try:
+        tree = normalised(metadata[METADATA_KEY]["features"])
+        for leaf in leaves_of(tree):
+            _ = isinstance(leaf, Leaf) and leaf.stored
+    except MALFORMED:
+        return None
+    return tree
+
+
+def with_descriptions_from(
+    metadata: Mapping[str, Any], features: Mapping[str, Feature]
+) -> dict[str, Feature]:
+    """Give each feature the node that has its name in the metadata's tree."""
+    described, tree = dict(features), tree_in(metadata)
+    for leaf in leaves_of(tree) if tree else ():
+        if isinstance(leaf, Leaf) and (feature := features.get(leaf.name)):
+            meaning = feature._meaning._replace(tfds=leaf.meaning.tfds)
+            described[leaf.name] = feature if meaning.scalings else with_meaning(feature, meaning)
+    return described
 
 
 class ListedSplit(NamedTuple):
@@ -102,8 +126,11 @@ class TfdsFolder:
         info, shards = self._info, 0
         formats = [info.get("fileFormat") or "tfrecord", *info.get("alternativeFileFormats", ())]
         if "tfrecord" not in formats:
+            named = " (ArrayRecord)" * (formats[0] == "array_record")
             raise TFRecordError(
-                f"its fileFormat is {formats[0]!r}, not 'tfrecord'.", path=str(self.location)
+                f"its fileFormat is {formats[0]!r}{named}, not 'tfrecord'.",
+                path=str(self.location),
+                hint="tfds.data_source reads it, and `tfds convert_format` makes TFRecords of it.",
             )
         for split in info["splits"]:
             records = [int(count) for count in split.get("shardLengths", ())]

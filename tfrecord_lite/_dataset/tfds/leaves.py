@@ -11,6 +11,8 @@ dimensions vary, KEY above stands for both `KEY/shape` and `KEY/value`.
 
 from __future__ import annotations
 
+import dataclasses
+import json
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -222,7 +224,8 @@ def leaves_of(
     elif kind is None:
         yield Unknown("/".join(path), node["pythonClassName"])
     else:
-        yield _leaf(kind, node, path, lengths)
+        leaf, description = _leaf(kind, node, path, lengths), json.dumps(node, sort_keys=True)
+        yield dataclasses.replace(leaf, meaning=leaf.meaning._replace(tfds=description))
 
 
 def _leaf(kind: Kind, node: Node, path: tuple[str, ...], lengths: Sizes) -> Leaf:

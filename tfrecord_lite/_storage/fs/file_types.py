@@ -33,6 +33,13 @@ class FileType(Enum):
     HDF4 = "an HDF4 file"
     OLD_MATLAB = "a MATLAB file from before version 7.3"
     ARROW = "an Arrow file"
+    ARROW_STREAM = "an Arrow stream"
+    ARRAY_RECORD = "an ArrayRecord or Riegeli file"
+    LIBSVM = "a LibSVM file"
+    CHECKPOINT = "part of a TensorFlow checkpoint, or of a tf.data cache"
+    SAVED_MODEL = "part of a SavedModel"
+    KERAS_MODEL = "a Keras model"
+    SAVED_DATASET = "part of what tf.data's save or snapshot wrote"
     AVRO = "an Avro file"
     SQLITE = "an SQLite database"
     OLD_OFFICE = "an old Microsoft Office file"
@@ -83,6 +90,9 @@ _SIGNATURES = {
     b"\x0e\x03\x13\x01": FileType.HDF4,
     b"MATLAB 5.0 MAT-file": FileType.OLD_MATLAB,
     b"ARROW1": FileType.ARROW,
+    b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": FileType.ARRAY_RECORD,
+    b"\0\0\x06\x08\x01\x1a\x02\x08\x01": FileType.CHECKPOINT,
+    b"model_checkpoint_path:": FileType.CHECKPOINT,
     b"Obj\x01": FileType.AVRO,
     b"SQLite format 3\x00": FileType.SQLITE,
     b"\xd0\xcf\x11\xe0": FileType.OLD_OFFICE,
@@ -95,14 +105,36 @@ _PATTERNS = {
     rb"\x80[\x02\x03][c(}\]]|\x80[\x04\x05]\x95": FileType.PICKLE,
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)": FileType.HTML,
     rb"(\xef\xbb\xbf)?\s*<\?xml": FileType.XML,
+    rb"(?s)\xff\xff\xff\xff...\0[\x04-\x40]\0\0\0": FileType.ARROW_STREAM,
+    rb"(\xef\xbb\xbf)?(#.*\n)*[-+\d][\d.,eE+-]*([ \t]+(qid|\d+):[-+.\d][\d.eE+-]*)+"
+    rb"[ \t]*(#|\r?\n|[ \t][\d:+.-]*\Z|\Z)": FileType.LIBSVM,
     rb"0 \d+\r?\n(\d+ \d+\r?\n)*[\d \r]*\Z": FileType.INDEX,
     rb"(\xef\xbb\xbf)?\s*(\{\s*[\"}]|\[\s*[\[{\"])": FileType.JSON,
     rb"\xff\xfe[^\0]\0|\xfe\xff\0[^\0]": FileType.TEXT,
     rb"[\t\n\r\x20-\x7e\x80-\xff]*[\x20-\x7e]{3}[\t\n\r\x20-\x7e\x80-\xff]*\Z": FileType.TEXT,
 }
+# What TensorFlow saves has no signature.
+_NAMES = {
+    r"\.data-\d{5}-of-\d{5}$": FileType.CHECKPOINT,
+    r"\b(saved_model|fingerprint|keras_metadata)\.pb$": FileType.SAVED_MODEL,
+    r"\.keras$": FileType.KERAS_MODEL,
+    r"\b(dataset_spec\.pb|snapshot\.metadata|\d{8}\.snapshot)$": FileType.SAVED_DATASET,
+}
 
+# Formats that are kept where TFRecords are, and what reads them.
+NEIGHBOURS = {
+    FileType.ARROW: "Read it with pyarrow.ipc.open_file, and give that table to `write`.",
+    FileType.ARROW_STREAM: "Read it with pyarrow.ipc.open_stream, and give that to `write`.",
+    FileType.ARRAY_RECORD: "The array_record package and Grain read it.",
+    FileType.LIBSVM: "sklearn.datasets.load_svmlight_file reads it.",
+    FileType.CHECKPOINT: "tf.train.load_checkpoint reads it, or the pipeline that cached it.",
+    FileType.SAVED_MODEL: "tf.saved_model.load reads its folder.",
+    FileType.KERAS_MODEL: "keras.saving.load_model reads it.",
+    FileType.SAVED_DATASET: "tf.data.Dataset.load reads it, or the pipeline that wrote it.",
+}
 _UNPACK = "Decompress it first: only gzip and zlib are read."
 _FIXES = {
+    **NEIGHBOURS,
     FileType.GIT_LFS_POINTER: "Run `git lfs pull` to fetch the data.",
     FileType.NETCDF_3: "Save it as NetCDF-4, as `nccopy -k nc4` does.",
     FileType.OLD_MATLAB: "Save it with `save -v7.3`.",
@@ -114,8 +146,11 @@ _FIXES = {
 SNIFF_BYTES = 512
 
 
-def looks_like(start: bytes) -> FileType | None:
-    """Guess what kind of file starts with these bytes."""
+def looks_like(start: bytes, name: str = "") -> FileType | None:
+    """Guess what kind of file starts with these bytes, and has this name."""
+    for pattern, file_type in _NAMES.items() if name else ():
+        if re.search(pattern, name):
+            return file_type
     start = start[:SNIFF_BYTES]
     for signature, file_type in _SIGNATURES.items():
         if start.startswith(signature):

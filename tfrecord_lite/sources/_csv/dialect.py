@@ -14,15 +14,17 @@ from typing import Any
 
 from ..._errors import TFRecordError, warn
 from ..._hints import Hint, hint, option
+from ..._storage.fs.file_types import SNIFF_BYTES, FileType, fix_for, looks_like
 from ..._storage.fs.local import Location
 from .._text import open_text
-from .cells import is_number
+from .cells import is_number, looks_like_date
 
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins, since commas also turn up inside values.
 _SAMPLE_ROWS = 200
 _CELL_BYTES = 32  # What a cell costs in memory beyond its text, roughly.
 # Under a header: a ruled line, or units where there are none.
 _RULE = re.compile(r"[\s:=]*-[-\s:=]*")
+_FILE_NAME = re.compile(r"(?i)\w\.(png|jpe?g|gif|bmp|tiff?|webp|wav|flac|mp[34]|np[yz]|dcm)\s*$")
 NAMES = option("names")
 _HEADER_FIX = hint(
     "Give the header's line with {}, or name the columns with {}.", option("header_line"), NAMES
@@ -124,17 +126,24 @@ def find_table(
 ) -> Table:
     first_line = header_line or 1
     with open_text(location, encoding) as file:
-        if stated := re.fullmatch(r'"?sep=(.)"?\s*', file.readline(), re.IGNORECASE):  # Excel's.
-            separator, first_line = separator or stated[1], header_line or 2
+        start = file.read(SNIFF_BYTES)
+    if stated := re.match(r'(?i)"?sep=(.)"?[ \t]*([\r\n]|$)', start):  # Excel's.
+        separator, first_line = separator or stated[1], header_line or 2
     tables = [Table(location, encoding, each, first_line) for each in separator or _SEPARATORS]
     table, sample = max(((each, _sample(each)) for each in tables), key=lambda pair: _fit(pair[1]))
     if not sample:
         raise table.error("it holds no table.")
+    is_guessed = separator is None and names is None and header_line is None
+    if is_guessed and looks_like(start.encode()) is FileType.LIBSVM:
+        raise table.error(f"it looks like {FileType.LIBSVM}.", fix_for(FileType.LIBSVM))
     if separator is None and _width(sample) == 1:
         spaced = Table(location, encoding, " ", first_line)
         rows = _sample(spaced)
-        if _width(rows) > 1 and len(rows) > 1 and all(map(is_number, filter(None, rows[-1][1]))):
+        are_numbers = len(rows) > 1 and all(map(is_number, filter(None, rows[-1][1])))
+        if _width(rows) > 1 and (are_numbers or _width(rows) == len(names or ())):
             table, sample = spaced, rows
+        elif is_guessed:
+            _check_one_column(table, sample)
     if names is not None and header_line is None:
         return Table(
             location,
@@ -154,6 +163,26 @@ def find_table(
     return Table(
         location, encoding, table.separator, data_line, header, _is_padded(table, sample[index][0])
     )
+
+
+def _check_one_column(table: Table, sample: list[Line]) -> None:
+    """Doubt a single column whose lines all start or end with a number, as in "a.png 0"."""
+    header, *rows = [cells[0].split() for _, cells in sample]
+    for end in (0, -1) if rows and min(map(len, [header, *rows])) > 1 else ():
+        if all(is_number(row[end]) for row in rows):
+            if is_number(header[end]):
+                cause = f"line {sample[0][0]} looks like data, not like a header."
+                raise table.error(cause, _HEADER_FIX)
+            if all(len(row) == len(header) for row in rows):
+                fix = f"If spaces part its columns, give {option('separator')} a space."
+                warn(UserWarning(f"{table.location}: it is read as one column of text. {fix}"))
+                return
+
+
+def _is_like_its_column(header: str, cells: list[str]) -> bool:
+    """Tell whether a header and the cells under it are all dates, or all names of files."""
+    tests = (lambda cell: looks_like_date(cell.strip()), _FILE_NAME.search)
+    return len(cells) > 1 and any(all(map(test, [header, *cells])) for test in tests)
 
 
 def _is_padded(table: Table, line: int) -> bool:
@@ -209,7 +238,13 @@ def _header_index(table: Table, sample: list[Line]) -> int:
     below = [row for _, row in sample[index + 1 :] if len(row) >= width]
     numeric = [n for n in range(width) if any(is_number(row[n]) for row in below or [cells])]
     numbered = [cell for cell in cells if cell] == list(map(str, range(filled)))  # As by pandas.
-    if numeric and all(is_number(cells[column]) for column in numeric) and not numbered:
+    if numeric:
+        is_data = all(is_number(cells[column]) for column in numeric) and not numbered
+    else:
+        is_data = any(
+            _is_like_its_column(cells[n], [row[n] for row in below]) for n in range(width)
+        )
+    if is_data:
         raise table.error(f"line {line} looks like data, not like a header.", _HEADER_FIX)
     if index:
         warn(

@@ -13,8 +13,9 @@ from ..._schema.feature import Feature, array_dtype, is_text
 from ..._source.base import RowInfo, Source
 from ..._source.chunks import CHUNK_BYTES
 from ..._storage.fs.local import PathLike, StorageOptions
-from .._common import Names, chosen, existing_file
+from .._common import Names, chosen
 from .._text import find_encoding
+from .._text_parts import CSV_SUFFIXES, text_parts
 from .cells import DATE_ORDERS
 from .dialect import NAMES, Table, find_table
 from .types import CellKind, ColumnEvidence, ColumnType, FileMark, Unclear
@@ -39,7 +40,7 @@ def csv(
     the line, the value and the option that settles it.
 
     Args:
-        path: The file.
+        path: The file, or a folder of parts with the same columns.
         columns: Read only these.
         dtypes: `"str"` or a numeric dtype, for some columns. It says how their cells are read.
         separator: The character between cells.
@@ -62,23 +63,29 @@ def csv(
         raise ValueError(f"separator must be one character that can part cells, not {separator!r}")
     if header_line is not None:
         header_line = min(whole_number(header_line, "header_line", least=1), 2**31)
-    location = existing_file(path, storage_options)
-    table = find_table(location, find_encoding(location, encoding), separator, header_line, names)
+    tables = [
+        find_table(file, find_encoding(file, encoding), separator, header_line, names)
+        for file in text_parts(path, storage_options, CSV_SUFFIXES)
+    ]
     declared = {name: Feature(dtype) for name, dtype in (dtypes or {}).items()}
-    return _Csv(table, columns, declared, decimal, date_order)
+    return _Csv(tables, columns, declared, decimal, date_order)
 
 
 class _Csv(Source):
     def __init__(
         self,
-        table: Table,
+        tables: list[Table],
         columns: Names,
         declared: dict[str, Feature],
         decimal: str | None,
         date_order: str | None,
     ) -> None:
-        self._table = table
+        self._tables, table = tables, tables[0]
         self._positions = chosen(_positions(table), columns, table.location)
+        for other in tables[1:]:
+            if differing := _positions(other).keys() ^ _positions(table).keys():
+                cause = f"only one of it and {table.location} has the column {min(differing)!r}."
+                raise other.error(cause, "Name the files of one table, or a glob.")
         evidence = {name: ColumnEvidence(date_order) for name in self._positions}
         self._rows = 0
         for chunk in self._cells():
@@ -111,21 +118,25 @@ class _Csv(Source):
         try:
             return evidence.decide(wanted, decimal, guess)
         except Unclear as unclear:
-            line = self._table.line_of(self._positions[name], unclear.cell)
+            places = ((t, t.line_of(_positions(t)[name], unclear.cell)) for t in self._tables)
+            table, line = next((each for each in places if each[1]), (self._tables[0], 0))
             error = SchemaError(
                 f"line {line} has {unclear.cell[:60]!r}. {unclear.why}",
-                path=str(self._table.location),
+                path=str(table.location),
                 feature=name,
                 hint=unclear.advice,
             )
-            if line == self._table.first_line > 1 and unclear.is_word:
+            if line == table.first_line > 1 and unclear.is_word:
                 units = "If that line gives units, pass {} and {}."
                 with_hint(error, hint(units, option("header_line", line), NAMES))
             raise error from None
 
     def _cells(self) -> Iterator[dict[str, list[str]]]:
-        for rows in self._table.chunks(CHUNK_BYTES):
-            yield {name: [row[index] for row in rows] for name, index in self._positions.items()}
+        for table in self._tables:
+            positions = _positions(table)
+            for rows in table.chunks(CHUNK_BYTES):
+                indexes = ((name, positions[name]) for name in self._positions)
+                yield {name: [row[index] for row in rows] for name, index in indexes}
 
     def chunks(self) -> Iterator[Columns]:
         for chunk in self._cells():

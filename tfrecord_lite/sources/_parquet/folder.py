@@ -11,13 +11,15 @@ from typing import Any
 
 from ..._dataset.files.discovery import warn_of_mixed_splits
 from ..._dataset.files.families import are_splits, families, is_split_name, numbering_faults
-from ..._dataset.files.splits import ALL
+from ..._dataset.files.split_expressions import ALL, Term, resolved
 from ..._errors import TFRecordError, warn
 from ..._extras import require
 from ..._storage.fs.file_types import FileType, looks_like
 from ..._storage.fs.local import Location
 from ..._storage.names import natural_order
 from .._image_files import IMAGE_SUFFIXES
+
+Parts = dict[str, Location]  # By their paths within the folder.
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _PART_NAME = re.compile(r"^(part|data)[-._]\d|\d-of-\d|^\d")
@@ -33,7 +35,7 @@ def is_parquet_folder(folder: Location) -> bool:
     If there are images too, a Parquet file counts only if it is named like a part, such as
     `part-0`.
     """
-    files = [file for _, file in islice(_files(folder), _FILES_TO_TELL)]
+    files = [file for _, file in islice(files_under(folder), _FILES_TO_TELL)]
     if any(file.name.lower().endswith(IMAGE_SUFFIXES) for file in files):
         return any(_has_suffix(file) and _PART_NAME.search(file.name) for file in files)
     return any(map(_has_suffix, files)) or any(map(_is_part, files[:4]))
@@ -50,13 +52,13 @@ def _is_part(file: Location) -> bool:
     return looks_like(file.read_start(32)) == FileType.PARQUET
 
 
-def _files(folder: Location, prefix: str = "") -> Iterator[tuple[str, Location]]:
+def files_under(folder: Location, prefix: str = "") -> Iterator[tuple[str, Location]]:
     listing = folder.listing()
     for name in sorted(listing, key=natural_order):
         if name.startswith(("_", ".")) and not (listing[name] and "=" in name):
             continue
         if listing[name]:
-            yield from _files(folder.child(name), f"{prefix}{name}/")
+            yield from files_under(folder.child(name), f"{prefix}{name}/")
         else:
             yield prefix + name, folder.child(name)
 
@@ -70,7 +72,7 @@ def matching(pattern: Location) -> dict[str, Location]:
     for match in sorted(pattern.glob(), key=lambda match: natural_order(match.given)):
         path = match.path.removeprefix(root.path).replace(os.sep, "/").lstrip("/")
         if match.is_folder():
-            found |= dict(_files(match, path and f"{path}/"))
+            found |= dict(files_under(match, path and f"{path}/"))
         elif not match.name.startswith(("_", ".")):
             found[path] = match
     return found
@@ -83,30 +85,37 @@ def is_partitioned_glob(pattern: Location) -> bool:
     )
 
 
-def parts_in(folder: Location, split: str | None) -> dict[str, Location]:
-    """Return the parts in a folder or a glob, in natural order, by their paths within it."""
+def parts_in(folder: Location, split: str | None) -> tuple[list[Term], dict[str, Parts]]:
+    """Return the terms of `split`, and the parts of each split that they name, in natural order."""
     if folder.is_folder():
         _check_is_plain(folder)
-        found = dict(_files(folder))
+        found = dict(files_under(folder))
     else:
         found = matching(folder)
     parts = {path: file for path, file in found.items() if _is_part(file)}
     if not parts:
         raise FileNotFoundError(errno.ENOENT, "there are no Parquet files here", str(folder))
     splits = _splits(list(parts))
-    if named := [path for path in parts if f"/split={split}/" in f"/{path}"]:
-        splits = {str(split): named}
-    if split not in (None, ALL, *splits):
-        there = f"The splits are {list(splits)}." if splits else "Its parts are not named by split."
-        raise ValueError(f"{folder} has no split {split!r}. {there}")
+    by_value: dict[str, list[str]] = {}
+    for path in parts if split not in (None, ALL) else ():
+        if value := re.search("(?:^|/)split=([^/]*)/", path):
+            by_value.setdefault(value[1], []).append(path)
     if split is None and len(splits) > 1:
         warn_of_mixed_splits(folder, list(splits))
-    chosen = {path: parts[path] for path in splits.get(split or "", parts)}
+    if split is None or split == ALL:
+        terms, splits = [Term(ALL)], {ALL: list(parts)}
+    elif not (splits := splits | by_value):
+        raise ValueError(f"{folder} has no split {split!r}. Its parts are not named by split.")
+    else:
+        terms = resolved(split, splits, folder)
+    chosen = {term.name: {path: parts[path] for path in splits[term.name]} for term in terms}
     # Hugging Face once put a hash after the count.
-    names = [re.sub(r"(-of-\d+)-[0-9a-f]+\.", r"\1.", path) for path in chosen]
+    names = [
+        re.sub(r"(-of-\d+)-[0-9a-f]+\.", r"\1.", path) for each in chosen.values() for path in each
+    ]
     for pattern, cause in numbering_faults(names, set(names)):
         warn(UserWarning(f"{folder.child(pattern)}: {cause}"))
-    return chosen
+    return terms, chosen
 
 
 def _check_is_plain(folder: Location) -> None:
@@ -120,6 +129,11 @@ def _check_is_plain(folder: Location) -> None:
             hint="Open it with its own library or DuckDB, and give `write` the Arrow stream.",
             path=str(folder),
         )
+    warn_if_unfinished(folder)
+
+
+def warn_if_unfinished(folder: Location) -> None:
+    listing = folder.listing()
     if "_temporary" in listing and "_SUCCESS" not in listing:
         cause = "the job that writes it is under way or has failed, so parts may be missing."
         warn(UserWarning(f"{folder}: {cause}"))

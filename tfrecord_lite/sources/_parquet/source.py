@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..._arrow.leaves import ArrowLeaf
-from ..._arrow.reader import class_names_of
+from ..._arrow.reader import meant_features
 from ..._codec.buffers import offsets_of
+from ..._dataset.files.split_expressions import chosen_records, is_plain
 from ..._errors import SchemaError, located
 from ..._hints import DROP, hint
 from ..._schema.column import Columns
 from ..._schema.errors import different_classes
+from ..._schema.feature import Feature, meaning_of, with_meaning
+from ..._schema.infer import merge_meanings
 from ..._source.arrow import ArrowSource
 from ..._source.base import RandomAccessSource, RowInfo, Source
 from ..._source.file_array import PerThread
 from ..._storage.fs.local import Location, PathLike, StorageOptions
 from ..._storage.fs.remote import locate
 from .._common import Choice, Names, chosen, existing_file
+from .._ranges import Ranges
 from .file import ParquetFile, range_indexes, unit_for_int96
 from .folder import partition_values, parts_in
 
@@ -41,6 +45,7 @@ def parquet(
         path: The file, the folder, or a glob.
         columns: Read only these.
         split: Read only the parts that are named after this split, as Hugging Face names them.
+            It may be an expression, as for `Dataset`.
         storage_options: Options for fsspec, if the path is a URL.
 
     Examples:
@@ -51,7 +56,12 @@ def parquet(
     """
     location = locate(path, storage_options)
     if location.is_folder() or (location.has_pattern and not location.stamp()):
-        return _Parquet(location, parts_in(location, split), Choice.of(columns))
+        terms, splits = parts_in(location, split)
+        parts = {name: file for each in splits.values() for name, file in each.items()}
+        table = _Parquet(location, parts, Choice.of(columns))
+        rows = dict(zip(parts, map(len, table.files), strict=True))
+        lengths = {name: [rows[part] for part in each] for name, each in splits.items()}
+        return table if is_plain(terms) else Ranges(table, chosen_records(terms, lengths))
     if split is not None:
         raise ValueError(f"only a folder has splits, and {location} is none")
     return _Parquet(location, {"": existing_file(path, storage_options)}, Choice.of(columns))
@@ -60,25 +70,25 @@ def parquet(
 class _Parquet(RandomAccessSource, ArrowSource):
     def __init__(self, location: Location, parts: dict[str, Location], choice: Choice) -> None:
         self._location, self._choice, self._held = location, choice, PerThread()
-        self._files = [ParquetFile(file) for file in parts.values()]
+        self.files = [ParquetFile(file) for file in parts.values()]
         self._int96_unit, self._ranges = "ns", dict[str, range]()
         self._partition_fields, values = partition_values(list(parts))
-        for file, each in zip(self._files, values, strict=True):
+        for file, each in zip(self.files, values, strict=True):
             file.partition = each
         if "" in parts:
-            with self._files[0].opened() as opened:
+            with self.files[0].opened() as opened:
                 self._ranges = range_indexes(opened)
         else:
             self.unnamed_indexes += ("__null_dask_index__",)
-        footers: list[Any] = location.for_each(self._read_footer, self._files)
-        if unit_for_int96(self._files) != self._int96_unit:
+        footers: list[Any] = location.for_each(self._read_footer, self.files)
+        if unit_for_int96(self.files) != self._int96_unit:
             self._int96_unit = "us"
             # The unit is part of the schema.
-            footers = location.for_each(self._read_footer, self._files)
+            footers = location.for_each(self._read_footer, self.files)
         schemas, complete = zip(*footers, strict=True)
         super().__init__(self._unified(schemas), str(location))
-        self._check_classes(schemas)
-        self._bounds = offsets_of(np.array(list(map(len, self._files)), np.int64))
+        self._meanings = self._merged_meanings(schemas)
+        self._bounds = offsets_of(np.array(list(map(len, self.files)), np.int64))
         self.length = int(self._bounds[-1])
         self.complete = set.intersection(*complete)
         self.doubtful = set(self.reader.columns) - self.complete
@@ -97,7 +107,7 @@ class _Parquet(RandomAccessSource, ArrowSource):
 
         fields = list(schemas[0])
         places = {field.name: place for place, field in enumerate(fields)}
-        for file, schema in zip(self._files, schemas, strict=True):
+        for file, schema in zip(self.files, schemas, strict=True):
             for field in schema if schema != schemas[0] else ():
                 if (place := places.setdefault(field.name, len(fields))) == len(fields):
                     fields.append(field)
@@ -108,20 +118,32 @@ class _Parquet(RandomAccessSource, ArrowSource):
         nullable = [field.with_nullable(True) for field in fields]
         return pyarrow.schema([*indexes, *nullable, *partitions], schemas[0].metadata)
 
-    def _check_classes(self, schemas: tuple[Any, ...]) -> None:
-        first = class_names_of(schemas[0])
-        for file, schema in zip(self._files[1:], schemas[1:], strict=True):
-            own = {} if schema.equals(schemas[0], True) else class_names_of(schema)
-            for name in own.keys() & self.reader.leaves.keys():
-                if own[name] != first.get(name, own[name]):
-                    shown = f"{list(first[name])!s:.200} and {list(own[name])!s:.200}"
-                    raise located(different_classes(shown, name), path=str(file.location))
+    def _merged_meanings(self, schemas: tuple[Any, ...]) -> dict[str, Feature]:
+        """Compare the parts' notes, and return the features as they hold for all the parts."""
+        merged: dict[str, Feature] = {}
+        for file, schema in zip(self.files, schemas, strict=True):
+            if not schema.equals(schemas[0], True):
+                schemas_so_far = [merged or meant_features(schemas[0]), meant_features(schema)]
+                merged = merge_meanings(schemas_so_far, self.reader.leaves)
+                for name, feature in merged.items():
+                    if conflict := meaning_of(feature).conflict:
+                        raise located(different_classes(conflict, name), path=str(file.location))
+        return merged
+
+    def _with_merged_meanings(self, features: dict[str, Feature]) -> dict[str, Feature]:
+        return {n: with_meaning(f, self._meanings.get(n, f)._meaning) for n, f in features.items()}
+
+    def features(self, declared: Container[str] = ()) -> dict[str, Feature]:
+        return self._with_merged_meanings(super().features(declared))
+
+    def preferred_features(self) -> dict[str, Feature]:
+        return self._with_merged_meanings(super().preferred_features())
 
     def chosen(self, leaves: list[tuple[str, ArrowLeaf]]) -> dict[str, ArrowLeaf]:
         return chosen(leaves, self._choice, self._location)
 
     def batches(self, columns: list[str]) -> Iterator[Any]:
-        return chain.from_iterable(self._batches_of(file, columns, 0) for file in self._files)
+        return chain.from_iterable(self._batches_of(file, columns, 0) for file in self.files)
 
     def _batches_of(self, file: ParquetFile, columns: list[str], group: int) -> Iterator[Any]:
         """Yield a part's rows from a row group on, with the table's columns and types."""
@@ -164,7 +186,7 @@ class _Parquet(RandomAccessSource, ArrowSource):
         if start >= stop or not self.reader.columns:
             return self.reader.columns_of(None)
         number = int(self._bounds.searchsorted(start, side="right")) - 1
-        file, (start, stop) = self._files[number], np.array([start, stop]) - self._bounds[number]
+        file, (start, stop) = self.files[number], np.array([start, stop]) - self._bounds[number]
         group = int(file.bounds.searchsorted(start, side="right")) - 1
         owner, tables, first, table = self._held.values.pop("cursor", (None, None, 0, ()))
         if owner != (file, self.reader) or not (
@@ -180,18 +202,18 @@ class _Parquet(RandomAccessSource, ArrowSource):
 
     def part(self, start: int, stop: int) -> Source:
         """Return rows `start:stop` as a source with only their files, which is less to pickle."""
-        first = min(int(self._bounds.searchsorted(start, side="right")), len(self._files)) - 1
+        first = min(int(self._bounds.searchsorted(start, side="right")), len(self.files)) - 1
         last = max(int(self._bounds.searchsorted(stop)), first + 1)
         fewer, base = copy.copy(self), int(self._bounds[first])
-        fewer._files, fewer._bounds = self._files[first:last], self._bounds[first : last + 1] - base
+        fewer.files, fewer._bounds = self.files[first:last], self._bounds[first : last + 1] - base
         return RandomAccessSource.part(fewer, start - base, stop - base)
 
     def row_info(self) -> RowInfo:
-        groups = (int(np.diff(file.bounds).max(initial=1)) for file in self._files)
+        groups = (int(np.diff(file.bounds).max(initial=1)) for file in self.files)
         return RowInfo(self.length, max(groups))
 
     def fingerprint(self) -> object:
-        files = self._location.for_each(lambda file: file.location.fingerprint(), self._files)
+        files = self._location.for_each(lambda file: file.location.fingerprint(), self.files)
         return [files, self.names()]
 
 
