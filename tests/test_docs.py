@@ -75,7 +75,9 @@ def test_links(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         content = (page.parent / (target or page.name)).read_bytes().decode(errors="ignore")
         headings = re.findall(r"^#+ (.*)", content, re.MULTILINE)
-        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
+        assert not anchor or anchor in [
+            re.sub("[,`]", "", h.lower()).replace(" ", "-") for h in headings
+        ]
 
 
 def test_every_option_is_in_the_reference():

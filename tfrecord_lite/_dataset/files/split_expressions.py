@@ -35,7 +35,8 @@ class Term(NamedTuple):
 
         def place(bound: float, is_stop: bool) -> int:
             if self.unit == "shard":  # The stop of `[-1shard]` is 0, and means the end.
-                return sum(shard_lengths[: int(bound) or (None if is_stop else 0)])
+                from_end = is_stop and bound <= 0
+                return sum(shard_lengths[: int(bound) + len(shard_lengths) * from_end])
             number = round(bound * count / 100.0) if self.unit == "%" else int(bound)
             if abs(number) > count:
                 raise ValueError(
