@@ -55,13 +55,34 @@ def plain(value):
     """Values as nested lists that compare with ==, NaN included."""
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
+    if type(value) is np.ndarray and value.dtype.kind in "fc" and value.size > 8:
+        parts = np.stack([value.real, value.imag], -1) if value.dtype.kind == "c" else value
+        items = parts.astype(object)
+        items[parts != parts] = "nan"
+        return items.tolist()
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if value.dtype.kind in "biu" else plain(value.tolist())
+        is_text = value.dtype.kind == "O" and set(map(type, value.flat)) <= {str, bytes}
+        return value.tolist() if value.dtype.kind in "biuMm" or is_text else plain(value.tolist())
     if isinstance(value, list | tuple | tfr.Ragged | tfr.Dataset):
         return [plain(item) for item in value]
     if isinstance(value, complex):
-        return plain(value.real), plain(value.imag)
+        return [plain(value.real), plain(value.imag)]
     return "nan" if isinstance(value, float) and value != value else value
+
+
+def assert_same_rows(found, expected):
+    """Compare as `plain` does, but spare it the long arrays that have the same bytes."""
+
+    def parts(value):
+        if isinstance(value, tfr.Ragged):
+            return value.row_splits.tobytes(), parts(value.values)
+        is_numbers = type(value) is np.ndarray and not value.dtype.hasobject
+        return (value.dtype, value.shape, value.tobytes()) if is_numbers else plain(value)
+
+    for row, wanted in zip(found, expected, strict=True):
+        assert row.keys() == wanted.keys()
+        for name, value in row.items():
+            assert parts(value) == parts(wanted[name]) or plain(value) == plain(wanted[name])
 
 
 def feature_values(feature):

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ._storage.damage import Damage
     from ._storage.records import RecordWriter, read_records
     from ._tools.check import Report, repair, verify
+    from ._tools.compare import compare
     from ._tools.describe import describe
     from ._tools.index import index
     from ._tools.preview import preview
@@ -54,6 +55,7 @@ else:
         "_storage.records": ("RecordWriter", "read_records"),
         "_tools.check": ("Report", "repair", "verify"),
         "_convert.convert": ("convert",),
+        "_tools.compare": ("compare",),
         "_tools.describe": ("describe",),
         "_export.export": ("export",),
         "_tools.index": ("index",),
@@ -96,6 +98,7 @@ __all__ = [
     "SchemaError",
     "TFRecordError",
     "Writer",
+    "compare",
     "convert",
     "decode_example",
     "decode_sequence_example",

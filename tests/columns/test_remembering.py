@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
 from tests.fuzz import by_runtime
-from tests.helpers import flipped, plain, refuse, reordered
+from tests.helpers import assert_same_rows, flipped, plain, refuse, reordered
 from tfrecord_lite import Feature, testing
 from tfrecord_lite._codec.scan import any_order, key_cache
 from tfrecord_lite._codec.wire import field
@@ -59,8 +59,8 @@ def test_known_headers_give_the_same_rows(schema, data, random):
         patch.setattr(key_cache, "_MOST_HEADERS", random.choice([3, 1000]))
         for known in range(1, len(rows) + 1):
             records = [schema.encode(row) for row in random.choices(rows[:known], k=30)]
-            found = batch_rows(schema, [reordered(record, random) for record in records])
-            assert found == [plain(schema.decode(record)) for record in records]
+            batch = schema.decode_batch([reordered(record, random) for record in records])
+            assert_same_rows(rows_of(batch, 30), list(map(schema.decode, records)))
 
 
 SMALL = {
@@ -107,8 +107,8 @@ def test_a_layout_gives_the_same_rows(schema, data):
     records = [schema.encode(data.draw(testing.rows(schema))) for _ in range(3)]
     for first, second in itertools.product(records, repeat=2):
         schema.decode_batch([first] * 8)
-        rows = [plain(schema.decode(record)) for record in (first, second)]
-        assert batch_rows(schema, [first, second] * 4) == rows * 4
+        rows = [schema.decode(record) for record in (first, second)]
+        assert_same_rows(rows_of(schema.decode_batch([first, second] * 4), 8), rows * 4)
 
 
 @given(testing.schemas(), st.data())

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.helpers import COMPRESSIONS, by_protobuf, plain, refuse, reordered
+from tests.helpers import COMPRESSIONS, assert_same_rows, by_protobuf, plain, refuse, reordered
 from tfrecord_lite import Feature, testing
 from tfrecord_lite._codec import varints
 from tfrecord_lite._codec.scan import any_order
@@ -34,14 +34,16 @@ def test_any_key_order_and_any_block_boundary(schema, data, random, shuffle_keys
     given = [reordered(record, random) for record in records] if shuffle_keys else records
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(any_order, "_ENTRIES_AT_ONCE", random.randint(1, 100))
-        patch.setattr(varints, "_PIECE_BYTES", random.randint(8, 100))
+        # Long lists would make very many of the smallest pieces.
+        piece_bytes = random.randint(8, 100) + sum(map(len, records)) // 2000
+        patch.setattr(varints, "_PIECE_BYTES", piece_bytes)
         patch.setattr(Decoder, "_decode_rows", refuse)
         patch.setattr(any_order, "canonical_form", refuse)
         batch = schema.decode_batch(given)
         encoded = schema.encode_batch(batch)
-    expected = [plain(schema.decode(record)) for record in records]
-    assert plain(rows_of(batch, len(given))) == expected
-    assert [plain(schema.decode(record)) for record in encoded] == expected
+    expected = [schema.decode(record) for record in records]
+    assert_same_rows(rows_of(batch, len(given)), expected)
+    assert_same_rows([schema.decode(record) for record in encoded], expected)
 
 
 @pytest.mark.parametrize("count", [0, 1, 15, 16, 500, 2047, 2048])

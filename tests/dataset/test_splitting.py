@@ -127,3 +127,10 @@ def test_the_parts_of_a_random_map_have_their_own_values():
     noisy = dataset.map(lambda b, random: b | {"x": random.random(len(b["id"]))}, random=True)
     parts = tfr.convert(noisy, "out", split=SHARES).values()
     assert {r["id"]: r["x"] for part in parts for r in part} == {r["id"]: r["x"] for r in noisy}
+
+
+def test_a_rare_class_gets_its_share_over_many_appends():
+    for _ in range(10):
+        columns = {"y": np.array(list("aaabc")), "id": np.arange(5)}
+        parts = tfr.convert(columns, "a", label="y", split=SHARES, stratify="y", append=True)
+    assert tfr.stats(parts["test"])["y"]["classes"] == {"a": 6, "b": 2, "c": 2}

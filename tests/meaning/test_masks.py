@@ -80,3 +80,13 @@ def test_blending_what_looks_like_a_mask_gives_a_warning(run):
     assert "the images are ['m']" in run("convert a -o d --mask n", 2).err
     with pytest.raises(tfr.SchemaError, match="no such feature"):
         dataset.decode_images(masks=["n"])
+
+
+def test_a_palette_mask_in_an_append_and_in_tfds():
+    tfr.write("a", columns := {"m": [MASKS["palette"]], "id": np.arange(1)})
+    marked = tfr.convert(columns, "a", append=True, mask="m")
+    assert np.array_equal(marked.decode_images(size=(16, 16))[0]["m"], SMALL)
+    with pytest.warns(UserWarning, match="no mask in TFDS"):
+        tfr.export(marked, "tfds/1.0.0", format="tfds")
+    named = tfr.Dataset("tfds", split="train").decode_images(size=(16, 16), masks="m")
+    assert np.array_equal(named[0]["m"][..., :1], SMALL)

@@ -332,3 +332,8 @@ def test_labels_that_look_alike_get_a_warning(other):
     with pytest.warns(UserWarning, match="differ only by spaces, letter case or Unicode form"):
         dataset = tfr.convert({"y": ["caf\u00e9", other, "tea"], "id": IDS[:3]}, "a", label="y")
     assert len(dataset.class_names["y"]) == 3
+
+
+def test_a_column_that_is_replaced_in_arrow_loses_its_class_names():
+    table = pytest.importorskip("pyarrow").table(with_classes("a", False))
+    assert tfr.write("b", table.set_column(1, "v", [IDS % 2])).class_names == {}

@@ -81,3 +81,9 @@ def test_what_per_channel_refuses(run):
         ("wide.npy --rename wide=x --stats-from channels", 1, "are for 3 channels"),
     ]:
         assert words in run(f"convert {line} -o out", code).err
+
+
+def test_values_on_another_scale_get_a_warning():
+    train = tfr.convert(RAW, "train", standardize="b")
+    with pytest.warns(UserWarning, match=r"scaled by 1, and these are by 0\.5"):
+        tfr.convert(tfr.convert(RAW, "half", scale={"b": 0.5}), "test", stats_from=train)

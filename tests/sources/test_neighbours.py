@@ -77,7 +77,7 @@ def test_a_ranking_list_is_named(tags):
         ("# made by hand\n1,3 1:1\n2 4:1\n", "LibSVM"),
         ("a.png 0\nmy b.png 1\n", "looks like data"),
         ("0 good film\n1 bad\n", "looks like data"),
-        ("a.png,cat\nb.png,dog\nc.JPG,cat\n", "looks like data"),
+        ("a.png,cat\nb.JPG,dog\n", "looks like data"),
         ("2024-01-01,rain\n2024-01-02,sun\n2024-01-03,sun\n", "looks like data"),
     ],
 )
@@ -95,15 +95,18 @@ def test_a_list_of_files_and_labels(run):
 
 def test_a_folder_of_csv_parts_is_one_table(run):
     os.mkdir("d")
-    parts = ["id,code\n1,007\n", "", "id,code\n", "code;id\n12;2\n"]
+    parts = ["id,code\n1,007\n", "", "id,code\n", "code,id\n12,2\n"]
     for number, text in enumerate(parts):
         Path(f"d/part-{number}.csv").write_text(text)
     Path("d/part-10.csv.gz").write_bytes(gzip.compress(b"id,code\n3,5\n"))
-    Path("d/_SUCCESS").touch(), Path("d/notes.json").write_text("{}")
+    Path("d/_SUCCESS").touch(), Path("d/README.md").write_text("{}")
     rows = [{"id": 1, "code": "007"}, {"id": 2, "code": "12"}, {"id": 3, "code": "5"}]
     assert plain(tfr.convert("d", "a")) == plain(tfr.write("b", tfr.sources.open("d"))) == rows
     Path("d/part-4.csv").write_text("id,code\n4,1\nx,2\n")
     assert "part-4.csv, feature 'id': line 3" in run("convert d -o c", 1).err
+    Path("d/part-4.csv").write_text("id;code\n4;1\n"), Path("d/part-5.csv.bz2").touch()
+    said = run("convert d -o c", 1).err
+    assert "its separator is ';'" in said and "['part-5.csv.bz2'] are no parts" in said
     Path("d/part-4.csv").write_text("id,other\n4,1\n")
     assert "has the column 'code'" in run("convert d -o c", 1).err
     os.renames("d/part-4.csv", "d/year=2024/part-4.csv")

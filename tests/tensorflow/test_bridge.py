@@ -1,7 +1,7 @@
 import os
 import runpy
 import shutil
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -37,6 +37,14 @@ def as_tensorflow_gives(feature, value):
     return [values] if fixed and feature.optional else values
 
 
+def as_lists(tensor):
+    """A ragged tensor's own `to_list` runs an op for each row."""
+    if not hasattr(tensor, "row_splits"):
+        return plain(tensor.numpy())
+    rows = as_lists(tensor.values)
+    return [rows[start:stop] for start, stop in pairwise(tensor.row_splits.numpy().tolist())]
+
+
 @settings(max_examples=settings().max_examples // 2)
 @given(testing.schemas(max_features=4), st.data())
 def test_both_engines_give_the_rows(tf, to_dataset, tmp_path_factory, schema, data):
@@ -58,9 +66,7 @@ def test_both_engines_give_the_rows(tf, to_dataset, tmp_path_factory, schema, da
         found = {name: [] for name in schema}
         for batch in pipeline:
             for name, tensor in batch.items():
-                found[name] += plain(
-                    tensor.to_list() if isinstance(tensor, tf.RaggedTensor) else tensor.numpy()
-                )
+                found[name] += as_lists(tensor)
         assert found == expected
         specs.append(pipeline.element_spec)
     assert specs[0] == specs[-1]

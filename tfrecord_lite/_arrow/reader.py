@@ -155,7 +155,11 @@ class ArrowReader:
 
     def labels(self) -> dict[str, Feature]:
         """Return the features that Hugging Face has class names for."""
-        names = {name: class_names_in(self._described.get(name, {})) for name in self.leaves}
+        # Where other columns still have our notes, one that lacks its own has been replaced.
+        is_ours = {field.name: NOTE_KEY.encode() in (field.metadata or {}) for field in self.schema}
+        has_notes = any(is_ours.values())
+        kept = [n for n, leaf in self.leaves.items() if is_ours[leaf.column] or not has_notes]
+        names = {name: class_names_in(self._described.get(name, {})) for name in kept}
         return {
             name: with_meaning(inferred(Feature("int64", self.leaves[name].shape)), Meaning(each))
             for name, each in names.items()

@@ -64,6 +64,7 @@ _COMMANDS: dict[Callable[..., None], list[str]] = {  # Each with its examples.
     export.export: ["out -o table.parquet", "train=a test=b -o mine/1.0.0 --format tfds"],
     export.preview: ["out -o sheet.png"],
     checking.verify: ["out"],
+    checking.compare: ["v1 v2", "raw converted --tolerance 1e-6 --json"],
     checking.repair: ["out -o mended"],
     checking.index: ["out"],
 }

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, Any
 
@@ -15,7 +14,8 @@ import tfrecord_lite as tfr
 
 from .._dataset.internals import Internals
 from .._dataset.tfds.folder import METADATA_KEY
-from .._display.printable import short_number, shortened
+from .._display.printable import shortened
+from .._display.statistics import ASCII_BARS, BARS, tables
 from .._encoding.schema import features_from_json
 from .._schema.column import Row
 from .._schema.feature import Feature, type_text
@@ -34,8 +34,6 @@ from .options import (
     storage_options,
 )
 from .terminal import json_line, show, show_json, show_table
-
-_MOST_CLASSES = 20
 
 
 def count(paths: Paths, split: Split = None, storage: Storage = None, limit: Limit = None) -> None:
@@ -90,31 +88,16 @@ def stats(
     storage: Storage = None,
     limit: Limit = None,
 ) -> None:
-    """Print each feature's count, missing values, range and mean, list lengths and classes."""
+    """Print each feature's counts, range, mean, quantiles, histogram and commonest values."""
     found = tfr.stats(open_dataset(paths, split, storage, limit, schema=schema, select=select))
     if as_json:
         show_json(found)
         return
-    header = ["count", "missing", "nan", "min", "max", "mean", "std"]
-    rows = [[name, *(short_number(each[key]) for key in header)] for name, each in found.items()]
-    show_table([["feature", *header], *rows])
-    lengths = [
-        [n, *map(short_number, f["lengths"].values())] for n, f in found.items() if "lengths" in f
-    ]
-    if lengths:
-        show()
-        show_table([["list", "shortest", "longest", "mean length"], *lengths])
-    for name, classes in ((n, each["classes"]) for n, each in found.items() if "classes" in each):
-        show()
-        _show_classes(name, classes)
-
-
-def _show_classes(name: str, classes: dict[Any, int]) -> None:
-    counts: list[Sequence[object]] = list(classes.items())
-    if len(counts) > _MOST_CLASSES:
-        counts, half = list(Counter(classes).most_common()), _MOST_CLASSES // 2
-        counts[half:-half] = [[f"({len(counts) - 2 * half:,} more in --json)", None]]
-    show_table([[name, "count"], *counts])
+    has_blocks = (sys.stdout.encoding or "").lower().startswith("utf")
+    for number, table in enumerate(tables(found, BARS if has_blocks else ASCII_BARS)):
+        if number:
+            show()
+        show_table(table)
 
 
 def inspect(

@@ -101,10 +101,17 @@ def _still_to_apply(name: str, wanted: Meaning, own: Meaning, origin: str) -> tu
     if goal[: len(done)] == done[: len(goal)]:
         rest = goal[len(done) :]
         if rest and not isinstance(rest[0], Moments):
-            cause = f"it was scaled by {rest[0]} before it was standardised, and so it is here."
-            warn(UserWarning(f"{origin}, feature {name!r}: {cause}"))
+            cause = (
+                f"it was scaled by {rest[0]} before it was standardised, which is repeated here."
+            )
+            more = f"Any {option('scale')} comes on top of that."
+            warn(UserWarning(f"{origin}, feature {name!r}: {cause} {more}"))
         return rest
-    if not own.standardizations:
+    if not own.standardizations:  # An older manifest does not say when its scale was applied.
+        here, there = (each.arithmetic().get("scale", 1) for each in (own, wanted))
+        if here != there:
+            cause = f"its statistics are for values scaled by {there}, and these are by {here}."
+            warn(UserWarning(f"{origin}, feature {name!r}: {cause}"))
         return wanted.standardizations
     if own.arithmetic()["standardize"] == wanted.arithmetic()["standardize"]:
         return ()

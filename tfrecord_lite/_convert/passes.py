@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -117,10 +118,20 @@ class Conversion:
             if current_manifest(out.child(FOLDER_MANIFEST))
         }
         sizes = [len(old.get(out.name, ())) for out in outs]
-        parts = Internals(whole).split(dataclasses.replace(splitting, earlier=sizes))
-        if splitting.by is not None and any(sizes):
+        groups = {
+            name: Internals(part).groups(splitting.feature)
+            for name, part in old.items()
+            if splitting.feature is not None and len(part)
+        }
+        classes = {
+            key: [groups[out.name][key] if out.name in groups else 0 for out in outs]
+            for key in (set().union(*groups.values()) if splitting.stratify else ())
+        }
+        splitting = dataclasses.replace(splitting, earlier=sizes, earlier_classes=classes)
+        parts = Internals(whole).split(splitting)
+        if splitting.by is not None and groups:
             named = {out.name: part for out, part in zip(outs, parts, strict=True)}
-            _check_groups_stay_whole(old, named, splitting.by, self.out)
+            _check_groups_stay_whole(groups, named, splitting.by, self.out)
         return parts
 
     def _warn_of_other_parts(self, written: Container[str]) -> None:
@@ -192,12 +203,11 @@ class Conversion:
 
 
 def _check_groups_stay_whole(
-    old: Mapping[str, Dataset], new: Mapping[str, Dataset], by: str, out: Location
+    old: Mapping[str, Counter[bytes]], new: Mapping[str, Dataset], by: str, out: Location
 ) -> None:
     """Refuse an append that would put a group into another part than the one that has it."""
     groups = {name: Internals(part).groups(by) for name, part in new.items()}
-    for name, part in old.items():
-        there = Internals(part).groups(by) if len(part) else set()
+    for name, there in old.items():
         for other in (other for other in groups if other != name and groups[other] & there):
             value = min(groups[other] & there).decode(errors="replace")
             raise SchemaError(

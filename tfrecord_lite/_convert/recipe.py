@@ -140,7 +140,8 @@ class Recipe:
         if name in self.standardize or name in self.scale:
             if kind_of(array_dtype(feature)) not in "biuf":
                 raise SchemaError(
-                    f"only numbers can be standardised or scaled, not {feature.dtype}."
+                    f"only numbers can be standardised or scaled, not {feature.dtype}.",
+                    hint="Cast it in a conversion of its own first." if name in self.cast else None,
                 )
             if name not in self.declared:
                 changes["dtype"] = "float64" if feature.dtype == np.float64 else "float32"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from .._errors import TFRecordError
 from .._images.search import encoded_features
 from .._limits import limits
 from .._schema.column import Columns
-from .._schema.feature import Feature, meaning_of
+from .._schema.feature import Feature
 from .batching import read_batches
 from .blocks.mixing import block_facts, warn_of_costly_permutation, warn_of_few_streams
 from .dataset import Dataset
@@ -22,7 +23,7 @@ from .files.shard_set import ShardSet
 from .find_schema import FoundSchema
 from .parallel.workers import Workers
 from .random_access import Selection
-from .splitting import Splitting, group_values, spelled
+from .splitting import Splitting, class_names_of, group_values, spelled
 from .steps.base import Step
 
 _Result = TypeVar("_Result")
@@ -93,6 +94,12 @@ class Internals:
         decoding = self._decoding if columns is None else self._decoding.with_columns(columns)
         return decoding.chunks(self._view.pieces())
 
+    def counted_chunks(self) -> Iterator[tuple[Columns, int]]:
+        """Yield each chunk and its number of rows. Large gzip files are inflated on threads."""
+        for decoded in self._decoding.decode(self._view.pieces(threads=None)):
+            yield decoded.finished(), decoded.rows
+            del decoded  # Its buffer can serve the next read.
+
     def batches(self, epoch: Epoch, workers: Workers | None = None) -> Iterator[Columns]:
         return read_batches(self._view, self._decoding, epoch, workers)
 
@@ -122,11 +129,11 @@ class Internals:
     def split(self, splitting: Splitting) -> list[Dataset]:
         return self._dataset._split(splitting)
 
-    def groups(self, name: str) -> set[bytes]:
-        """Return the distinct values of a scalar feature, spelled as a stable split spells them."""
-        classes = meaning_of(self._decoding.with_columns([name]).schema[name]).class_names
-        values = set(group_values(self._view, self._decoding, name))
-        return {spelled(value, classes) for value in values}
+    def groups(self, name: str) -> Counter[bytes]:
+        """Count each value of a scalar feature, spelled as a stable split spells it."""
+        classes = class_names_of(self._decoding, name)
+        counts = Counter(group_values(self._view, self._decoding, name))
+        return Counter({spelled(value, classes): count for value, count in counts.items()})
 
     def then(self, step: Step) -> Dataset:
         return self._dataset._then(step)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -26,7 +26,10 @@ STABLE = option("stable", True)
 
 @dataclass(frozen=True)
 class Splitting:
-    """The options of a split, checked. `earlier` has the parts' sizes before an append."""
+    """The options of a split, checked.
+
+    For an append, `earlier` has the parts' sizes so far, and `earlier_classes` those of each class.
+    """
 
     fractions: Sequence[float]
     seed: int = 0
@@ -34,6 +37,7 @@ class Splitting:
     stratify: str | None = None
     stable: bool = False
     earlier: Sequence[int] = ()
+    earlier_classes: Mapping[bytes, Sequence[int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         shares = self.fractions
@@ -61,18 +65,19 @@ class Splitting:
             cuts = offsets_of(np.array(_sizes(len(order), weights)))
             return [np.sort(order[start:stop]) for start, stop in pairwise(cuts)]
         numbers: dict[Any, int] = {}
+        classes: Sequence[str] = ()
         if self.feature is None:
             groups = np.zeros(len(view.numbers), np.int64)
         else:
             values = group_values(view, decoding, self.feature)
             groups = np.fromiter((numbers.setdefault(v, len(numbers)) for v in values), np.int64)
+            classes = class_names_of(decoding, self.feature)
+        keys = (spelled(each, classes) for each in numbers)
         if self.by is None:
-            parts = _stratified(groups, weights, self.earlier, generator)
+            pasts = [self.earlier_classes.get(key) for key in keys] if self.earlier_classes else []
+            parts = _stratified(groups, weights, self.earlier, pasts, generator)
         elif self.stable:
-            classes = meaning_of(decoding.with_columns([self.by]).schema[self.by]).class_names
-            parts = _hashed((spelled(each, classes) for each in numbers), weights, self.seed)[
-                groups
-            ]
+            parts = _hashed(keys, weights, self.seed)[groups]
         else:
             parts = _whole_groups(np.bincount(groups), weights, generator)[groups]
         return [np.flatnonzero(parts == part) for part in range(len(weights))]
@@ -85,6 +90,10 @@ def group_values(view: View, decoding: Decoding, name: str) -> Iterator[Any]:
         raise SchemaError(f"a split needs a scalar, not {decoding.schema[name]}.", feature=name)
     for block in decoding.decode(view.pieces()):
         yield from (None if value != value else value for value in cells_of(block.columns[name]))
+
+
+def class_names_of(decoding: Decoding, name: str) -> Sequence[str]:
+    return meaning_of(decoding.with_columns([name]).schema[name]).class_names
 
 
 def spelled(value: Any, classes: Sequence[str]) -> bytes:
@@ -127,17 +136,27 @@ def _sizes(count: int, weights: list[int], owed: list[int] | None = None) -> lis
     return sizes
 
 
+def _owed(sizes: Sequence[int], weights: list[int]) -> list[int]:
+    pairs = zip(weights, sizes or [0] * len(weights), strict=True)
+    return [sum(sizes) * weight - size * sum(weights) for weight, size in pairs]
+
+
 def _stratified(
-    classes: Array, weights: list[int], earlier: Sequence[int], generator: np.random.RandomState
+    classes: Array,
+    weights: list[int],
+    earlier: Sequence[int],
+    pasts: Sequence[Sequence[int] | None],
+    generator: np.random.RandomState,
 ) -> Array:
-    """Return each record's part. Every class is divided by itself, and roundings even out."""
-    owed = [
-        sum(earlier) * w - size * sum(weights) for w, size in zip(weights, earlier, strict=False)
-    ]
-    owed, counts = owed or [0] * len(weights), np.bincount(classes)
+    """Return each record's part. Every class is divided by itself.
+
+    Roundings even out among the classes or, for one with a past in an append, over time.
+    """
+    owed, counts = _owed(earlier, weights), np.bincount(classes)
     sizes = np.zeros((len(counts), len(weights)), np.int64)
     for number in generator.permutation(len(counts)).tolist():
-        sizes[number] = _sizes(int(counts[number]), weights, owed)
+        past = pasts[number] if pasts else None
+        sizes[number] = _sizes(int(counts[number]), weights, _owed(past, weights) if past else owed)
     order = generator.permutation(len(classes))
     parts = np.empty(len(classes), np.int64)
     by_class = order[np.argsort(classes[order], kind="stable")]

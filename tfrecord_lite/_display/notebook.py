@@ -7,7 +7,7 @@ import html
 import importlib.util
 import io
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
@@ -48,6 +48,15 @@ def _table(schema: Mapping[str, Feature], rows: list[Row]) -> str:
         lines.append([_text(name), _text(kind), *(_cell(row[name], meaning) for row in rows)])
     if (more := len(schema) - _MOST_FEATURES) > 0:
         lines.append([f"and {more:,} more"])
+    return _joined(lines)
+
+
+def html_table(rows: Sequence[Sequence[object]]) -> str:
+    """Return rows of plain values as HTML. The first is the header."""
+    return _joined([["" if cell is None else _text(cell) for cell in row] for row in rows])
+
+
+def _joined(lines: list[list[str]]) -> str:
     cells = (
         "".join(f'<{tag} style="text-align:left">{cell}</{tag}>' for cell in line)
         for tag, line in zip(chain(["th"], repeat("td")), lines, strict=False)

@@ -30,7 +30,7 @@ from .._dataset.tfds.leaves import Leaf, Packing, labels_file, leaves_of
 from .._dataset.tfds.nodes import Kind, Node, children_of, kind_of_node, make
 from .._encoding.encoder import Encoder
 from .._errors import SchemaError, caused_by, located, warn, with_hint
-from .._hints import SCHEMA, SELECT, hint
+from .._hints import SCHEMA, SELECT, hint, option
 from .._images.header import Header, read_header
 from .._schema.column import Column, Columns, cells_of, present_rows, row_count
 from .._schema.errors import check_meanings
@@ -227,6 +227,11 @@ class _Records:
                 image := _image_node(self._headers.get(name), meaning_of(feature))
             ):
                 _replace(node, image)
+            if meaning_of(feature).is_mask and node and kind_of_node(node) is not Kind.MASK:
+                fix = (
+                    f"For a palette, store its indexes first, with {option('image_format', 'png')}."
+                )
+                warn(UserWarning(f"{name!r} is no mask in TFDS, which needs grey PNGs. {fix}"))
             names = meaning_of(feature).class_names
             if names and (
                 leaf.has_classes or (node is not None and kind_of_node(node) is Kind.MASK)

@@ -90,7 +90,11 @@ class ImageForm:
         With `as_array`, all the images need one dtype, and if they are resized one number of
         channels.
         """
-        headers, is_indexed = [], meaning.is_mask and not meaning.image  # TFDS says its channels.
+        # TFDS decodes its own masks, which have one channel, as grey.
+        headers, is_indexed = (
+            [],
+            meaning.is_mask and not (meaning.image and meaning.image.shape[2] == 1),
+        )
         for content in () if is_known(meaning) else samples:
             with contextlib.suppress(DecodeError):  # It raises in its turn.
                 headers.append(header_of(content, indexed=is_indexed))

@@ -6,7 +6,7 @@ import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from .._errors import SchemaError, warn
-from .._hints import DROP, SCHEMA, SELECT, Hint, either, hint
+from .._hints import DROP, SCHEMA, SELECT, Hint, either, hint, option
 from .casting import short_repr
 from .feature import Feature, Shape, array_dtype, meaning_of, named_dimensions
 
@@ -81,9 +81,10 @@ def leave_out(reader: str) -> Hint:
 
 def different_classes(shown: str, feature: str | None = None) -> SchemaError:
     """Report that one label would stand for two classes."""
-    fix = "Convert them from one folder that has all the classes, or leave the label out with {}."
+    fix = "Convert each with {} one that has all the classes, or leave the label out with {}."
+    fix_words = hint(fix, option("labels_from", library="convert(labels_from=)"), SELECT)
     return SchemaError(
-        f"the sources number different classes: {shown}.", feature=feature, hint=hint(fix, SELECT)
+        f"the sources number different classes: {shown}.", feature=feature, hint=fix_words
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from .._schema.column import VALUE_OVERHEAD, Columns, approximate_bytes
 from .._schema.feature import Feature
 from .._schema.nested_objects import Nesting
-from .base import Source
+from .base import RowInfo, Source
 from .chunks import CHUNK_BYTES, MOST_CHUNK_ROWS, chunks_of_rows, flat_chunks, snapshot
 
 
@@ -28,6 +28,9 @@ class RowSource(Source):
     def chunks(self) -> Iterator[Columns]:
         chunks = chunks_of_rows(map(_kept, self._rows), CHUNK_BYTES, MOST_CHUNK_ROWS)
         return flat_chunks(chunks, self._nesting)
+
+    def row_info(self) -> RowInfo:
+        return RowInfo(len(self._rows) if isinstance(self._rows, list | tuple) else None)
 
     def preferred_features(self) -> dict[str, Feature]:
         return dict(self._preferred)

@@ -15,6 +15,7 @@ import numpy as np
 from .._codec.buffers import Array
 from .._dataset.dataset import Dataset
 from .._dataset.internals import Internals
+from .._display.statistics import Statistics
 from .._errors import SchemaError, located
 from .._schema.casting import cast, kind_of
 from .._schema.column import Column, Columns, only_present, present_rows, without_nan
@@ -27,6 +28,7 @@ from .._schema.to_array import to_array
 from .._source.any_data import as_source
 from .._source.chunks import chunk_rows
 from .._source.open_files import reopenable
+from .distributions import Numbers, Texts
 
 _LABEL = re.compile(r"(^|[/_])(labels?|class)$")
 _MOST_CLASSES = 2**15
@@ -44,6 +46,7 @@ class _Moments:
         self._least: Any = None
         self._most: Any = None
         self._mean = self._squares = 0.0
+        self._spread, self._texts = Numbers(), Texts()
 
     def add_column(self, column: Column) -> None:
         if isinstance(column, list) and not {str, bytes}.isdisjoint(map(type, column)):
@@ -60,8 +63,12 @@ class _Moments:
         if np.ma.isMaskedArray(values):
             self.absent += int(np.ma.getmaskarray(values).sum())
             values = np.ma.compressed(values)
-        if values.dtype.kind == "O":
-            values = _typed(values)
+        if values.dtype.kind in "OSUT" and len(values):
+            is_text_column = self._feature is not None and is_text(self._feature)
+            if is_text_column or set(map(type, values.tolist())) <= {str, bytes}:
+                self._texts.add(values)
+            elif values.dtype.kind == "O":
+                values = _typed(values)
         kind = kind_of(values.dtype)
         if kind in "fMm":
             known = values[values == values]
@@ -77,7 +84,8 @@ class _Moments:
         least, most = values.min(), values.max()
         if kind not in "Mm":
             least, most = least.item(), most.item()
-            self._add_moments(values.astype(np.float64))
+            self._add_moments(floats := values.astype(np.float64))
+            self._spread.add(floats)
         self._least = least if self._least is None else min(self._least, least)
         self._most = most if self._most is None else max(self._most, most)
 
@@ -102,6 +110,8 @@ class _Moments:
             "std": math.sqrt(self._squares / self._numbers) if self._numbers else None,
             **self._length_summary(),
             **self._class_summary(),
+            **self._spread.summary(self._least, self._most),
+            **self._texts.summary(),
         }
 
     def _length_summary(self) -> dict[str, Any]:
@@ -168,26 +178,30 @@ def stats(data: Any, columns: Iterable[str] | None = None) -> dict[str, dict[str
         NaN is left out of the rest, and counts under both `missing` and `nan`. What does not
         apply, as to text, is None. A list of varying length also has its `lengths`, as `min`, `max`
         and `mean`. Integers with class names, or named like `label`, have the count of each of
-        their `classes`.
+        their `classes`. Numbers have `quantiles` by share, and a `histogram` of `edges` and
+        `counts`. Text has its `text_lengths`, and its `commonest` short values with their counts.
+        Past 32,768 values some of those come from a sample, and `estimated` lists their keys. A
+        notebook shows the result as tables.
 
     Examples:
-        >>> tfr.stats({"x": [1.0, float("nan"), 3.0]})["x"]
-        {'count': 2, 'missing': 1, 'nan': 1, 'min': 1.0, 'max': 3.0, 'mean': 2.0, 'std': 1.0}
+        >>> found = tfr.stats({"x": [1.0, float("nan"), 3.0]})["x"]
+        >>> found["count"], found["missing"], found["mean"], found["std"], found["quantiles"][0.25]
+        (2, 1, 2.0, 1.0, 1.5)
     """
     names = listed(columns)
     if isinstance(data, Dataset):
         chosen = data if names is None else Internals(data).projected(names)
         return Internals(chosen).fitted(
-            lambda each: _summaries(map(as_columns, Internals(each).chunks()), names, each.schema)
+            lambda each: summaries(map(as_columns, Internals(each).chunks()), names, each.schema)
         )
     if names is not None and (isinstance(data, dict) or is_pandas(data, "DataFrame")):
         found = named_columns(data)  # Only the chosen ones are to be read.
         data = {name: found[name] for name in names} if set(names) <= set(found) else found
     source = as_source(reopenable(data))
-    return _summaries(source.chunks(), names, source.preferred_features())
+    return summaries(source.chunks(), names, source.preferred_features())
 
 
-def _summaries(
+def summaries(
     chunks: Iterable[Columns], names: list[str] | None, features: Mapping[str, Feature]
 ) -> dict[str, dict[str, Any]]:
     moments: dict[str, _Moments] = {}
@@ -205,4 +219,4 @@ def _summaries(
                 raise located(error, feature=name) from None
         rows += chunk_rows(chunk)
     check_names(names or (), seen)
-    return {name: feature.summary() for name, feature in moments.items()}
+    return Statistics({name: feature.summary() for name, feature in moments.items()})

@@ -30,11 +30,11 @@ def with_source_meanings(written: Features, source: Features, declared: Features
 
 
 def after_transform(
-    source: Features, origins: Origins, declared: Features, metadata: Mapping[str, Any]
+    source: Features, origins: Origins, declared: Features, output: Output
 ) -> Features:
     """Return the source's features by their new names, without the meanings of changed values.
 
-    A meaning that is given anew, in the `declared` features or the `metadata`, is kept.
+    A meaning that is given anew, in the `declared` features or the metadata, is kept.
     """
     features = {new: source[old] for new, old in origins.items() if old}
     for name in [name for name, old in origins.items() if name in source and not old]:
@@ -43,9 +43,11 @@ def after_transform(
             features[name] = source[name]
             continue
         features[name] = with_meaning(source[name], DROPPED)
-        given = with_meanings_from(metadata, {name: anew or features[name]})[name]
+        given = with_meanings_from(output.metadata, {name: anew or features[name]})[name]
         if meaning.described() and not meaning_of(given).described():
             fix = "To keep that, or to give another, pass schema= or metadata=."
+            if output.joined:
+                fix = "Its new values are taken to mean what the dataset's do."
             warn_of_dropped(name, "the transform", meaning, fix)
     return features
 
@@ -92,8 +94,9 @@ def _after_append(kept: Features, given: Features, path: str) -> Features:
     features, raw = dict(kept), dict[str, list[str]]()
     for name in [name for name in kept if name in given]:
         old, new = meaning_of(kept[name]), meaning_of(given[name])
-        image = _appended(old, new).image if old.image else None  # It may allow more sizes now.
-        features[name] = with_meaning(kept[name], kept[name]._meaning._replace(image=image))
+        both = _appended(old, new)  # Its images may have more sizes now, or be named as masks.
+        meaning = kept[name]._meaning._replace(image=old.image and both.image, is_mask=both.is_mask)
+        features[name] = with_meaning(kept[name], meaning)
         for key in old.arithmetic().keys() - new.arithmetic().keys():
             raw.setdefault(key, []).append(name)
     for key, names in sorted(raw.items()):

@@ -250,7 +250,7 @@ class _Write:
         declared = self._declared
         if self._job.transform is not None:
             origins: Origins = reduce(common_origins, (each.origins for each in results), {})
-            given = after_transform(given, origins, declared, self._output.metadata)
+            given = after_transform(given, origins, declared, self._output)
         if self._job.appending:  # A declared feature says how the new values were made.
             given = {**declared, **inheriting(given, declared)}
         return with_source_meanings(written, given, declared)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import re
 
 from .._dataset.files.families import families, is_split_name, numbering_faults
 from .._errors import TFRecordError, warn
@@ -16,6 +17,7 @@ CSV_SUFFIXES, JSON_LINES_SUFFIXES, JSON_SUFFIXES = (
     (".jsonl", ".ndjson"),
     (".json",),
 )
+_NO_DATA = re.compile(r"(?i)(\.md|readme(\.txt)?|licen[cs]e(\.txt)?)$")
 
 
 def parts_with(folder: Location, suffixes: tuple[str, ...]) -> dict[str, Location]:
@@ -41,6 +43,9 @@ def text_parts(
     for inner in (name for each in parts for name in each.split("/")[:-1] if "=" in name):
         cause = f"its folders hold a column, as in {inner!r}, which only Parquet parts can take."
         raise TFRecordError(cause, path=str(folder), hint="Convert each folder with a constant.")
+    others = [path for path, _ in files_under(folder) if path not in parts]
+    if others := [path for path in others if not _NO_DATA.search(path)]:
+        warn(UserWarning(f"{folder}: {others[:5]} are no parts of its table, and are left out."))
     for pattern, cause in numbering_faults(parts, parts):
         warn(UserWarning(f"{folder.child(pattern)}: {cause}"))
     if len(splits := list(filter(is_split_name, families(parts)))) > 1:

@@ -182,7 +182,7 @@ def _check_one_column(table: Table, sample: list[Line]) -> None:
 def _is_like_its_column(header: str, cells: list[str]) -> bool:
     """Tell whether a header and the cells under it are all dates, or all names of files."""
     tests = (lambda cell: looks_like_date(cell.strip()), _FILE_NAME.search)
-    return len(cells) > 1 and any(all(map(test, [header, *cells])) for test in tests)
+    return bool(cells) and any(all(map(test, [header, *cells])) for test in tests)
 
 
 def _is_padded(table: Table, line: int) -> bool:

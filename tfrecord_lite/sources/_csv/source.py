@@ -83,6 +83,9 @@ class _Csv(Source):
         self._tables, table = tables, tables[0]
         self._positions = chosen(_positions(table), columns, table.location)
         for other in tables[1:]:
+            if other.separator != table.separator:  # Then its numbers may be spelled otherwise too.
+                cause = f"its separator is {other.separator!r}, unlike that of {table.location}."
+                raise other.error(cause, "Name the files one by one, or with a glob.")
             if differing := _positions(other).keys() ^ _positions(table).keys():
                 cause = f"only one of it and {table.location} has the column {min(differing)!r}."
                 raise other.error(cause, "Name the files of one table, or a glob.")
