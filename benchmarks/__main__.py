@@ -218,11 +218,27 @@ def conversions(options: argparse.Namespace, folder: str) -> None:
     show("Sources and exports", header, measure(folder))
 
 
+def checking(options: argparse.Namespace, folder: str) -> None:
+    def row(name: str) -> list[object]:
+        call_alone("checking", "prepare", name, options.scale, folder)
+        with Peer("checking") as reader, Peer("checking") as ours:
+            timers = {other: ours.timer("compared", folder, other) for other in "bc"}
+            times = in_turns(timers | {"read": reader.timer("read_both", folder)}, options.rounds)
+            ratios = [ratio_of(times[other], times["read"]) for other in timers]
+            return [name, *ratios, f"{ours.call('peak'):.0f}"]
+
+    header = ["", "The same", "All records differ", "Peak MB"]
+    show("The time of `compare` ÷ reading both", header, map(row, options.workloads))
+    with Peer("checking") as peer:
+        ratio = compare(peer.timer("draws", True), peer.timer("draws", False), options.rounds)
+    show("Strategies", ["", "Against plain Hypothesis"], [["A row of 39 floats", ratio]])
+
+
 _PARTS = {
     part.__name__: part
     for part in (
         *(reading, feeding, writing, memory, corpus, episodes, images),
-        *(tables, evicted, accuracy, stores, cliffs, scaling, conversions),
+        *(tables, evicted, accuracy, stores, cliffs, scaling, conversions, checking),
     )
 }
 

@@ -57,6 +57,7 @@ def test_known_headers_give_the_same_rows(schema, data, random):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Decoder, "_decode_rows", refuse)
         patch.setattr(key_cache, "_MOST_HEADERS", random.choice([3, 1000]))
+        patch.setattr("tfrecord_lite._encoding.decoder._FEW_RECORDS", 0)
         for known in range(1, len(rows) + 1):
             records = [schema.encode(row) for row in random.choices(rows[:known], k=30)]
             batch = schema.decode_batch([reordered(record, random) for record in records])

@@ -39,6 +39,7 @@ def test_any_key_order_and_any_block_boundary(schema, data, random, shuffle_keys
         patch.setattr(varints, "_PIECE_BYTES", piece_bytes)
         patch.setattr(Decoder, "_decode_rows", refuse)
         patch.setattr(any_order, "canonical_form", refuse)
+        patch.setattr("tfrecord_lite._encoding.decoder._FEW_RECORDS", 0)
         batch = schema.decode_batch(given)
         encoded = schema.encode_batch(batch)
     expected = [schema.decode(record) for record in records]

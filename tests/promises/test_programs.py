@@ -1,6 +1,7 @@
 """A program that was written against a release keeps working, and its seeds choose the same."""
 
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,10 @@ OLD_DEFAULTS = {"tensorflow.to_dataset(*, workers=None)"}
 
 
 def check_surface(part):
-    current, promised = surface.current(part), surface.recorded(part) - OLD_DEFAULTS
+    current, promised = (
+        {re.sub(r"\(\d+: \*\*", "(**", line) for line in lines}  # No caller can give its position.
+        for lines in (surface.current(part), surface.recorded(part) - OLD_DEFAULTS)
+    )
     assert sorted(promised - current) == [], "these were promised"
     assert sorted(current - promised) == [], "these are new: see tests/promises/surface.py"
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from .._codec.spans import Spans
+from .._encoding.deferred import viewed
 from .._errors import TFRecordError
 from .._images.search import encoded_features
 from .._limits import limits
@@ -95,9 +96,9 @@ class Internals:
         return decoding.chunks(self._view.pieces())
 
     def counted_chunks(self) -> Iterator[tuple[Columns, int]]:
-        """Yield each chunk and its number of rows. Large gzip files are inflated on threads."""
+        """Yield each chunk, which may be a view of its records, and its number of rows."""
         for decoded in self._decoding.decode(self._view.pieces(threads=None)):
-            yield decoded.finished(), decoded.rows
+            yield {name: viewed(each) for name, each in decoded.columns.items()}, decoded.rows
             del decoded  # Its buffer can serve the next read.
 
     def batches(self, epoch: Epoch, workers: Workers | None = None) -> Iterator[Columns]:

@@ -138,7 +138,9 @@ def unequal_items(first: Array, second: Array, tolerance: float) -> Array:
     kinds = kind_of(first.dtype) + kind_of(second.dtype)
     if "O" in kinds:
         unequal = np.array(first != second, bool, ndmin=1).reshape(first.shape)
-        if unequal.any():  # Text may yet equal bytes, and NaN may equal NaN.
+        # Text may yet equal bytes, and NaN may equal NaN.
+        types = {*map(type, first[unequal].tolist()), *map(type, second[unequal].tolist())}
+        if not (types <= {str, type(None)} or types <= {bytes, type(None)}):
             pairs = zip(first[unequal].tolist(), second[unequal].tolist(), strict=True)
             unequal[unequal.copy()] = [
                 _as_bytes(a) != _as_bytes(b) and (a == a or b == b) for a, b in pairs
@@ -162,7 +164,7 @@ def unequal_items(first: Array, second: Array, tolerance: float) -> Array:
 def _unequal_floats(first: Array, second: Array, tolerance: float) -> Array:
     if first.dtype == second.dtype:  # Most values have the same bits, which is quick to see.
         unequal = np.array(first.view(bits := f"u{first.itemsize}") != second.view(bits))
-        if not unequal.any():
+        if not unequal.any() or not (tolerance or (first != first).any()):
             return unequal
     with np.errstate(all="ignore"):
         is_alike = first.dtype == second.dtype and first.dtype.kind == "f"

@@ -111,6 +111,13 @@ def finished(column: Column | Deferred) -> Column:
     return column.copied() if isinstance(column, Deferred) else column
 
 
+def viewed(column: Column | Deferred) -> Column:
+    """Finish a column that is only to be looked at. Evenly spaced values need no copy for that."""
+    if type(column) is Deferred and column.chosen is None:
+        return column.items[:, None].view(column.dtype).reshape(len(column), *column.shape)
+    return finished(column)
+
+
 def deferred_slicer(column: Column | Deferred) -> Callable[[slice], Any]:
     return column.__getitem__ if isinstance(column, Deferred) else slicer(column)
 

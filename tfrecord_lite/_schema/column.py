@@ -198,8 +198,8 @@ def approximate_bytes(value: Any, depth: int = MAX_RANK) -> int:
         types = set(map(type, value))
         if types <= {int, float, bool, type(None)}:
             return 8 * len(value)
-        if types <= {str, bytes}:
-            return sum(map(len, value)) + 8 * len(value)
+        if types <= {str, bytes, type(None)}:
+            return sum(map(len, filter(None, value))) + 8 * len(value)
         return sum(approximate_bytes(item, depth - 1) for item in value)
     if isinstance(value, TEXT_TYPES):
         return len(value) + 8

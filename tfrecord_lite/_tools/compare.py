@@ -16,7 +16,7 @@ from .._dataset.files.discovery import Paths
 from .._dataset.internals import Internals
 from .._display.differences import Difference, difference_between
 from .._display.printable import harmless
-from .._schema.column import Columns, approximate_bytes, cells_of, take_rows
+from .._schema.column import Columns, approximate_bytes, cells_of, join_batches, take_rows
 from .._schema.errors import check_names
 from .._schema.feature import Feature
 from .._schema.inputs import as_columns, listed
@@ -27,7 +27,7 @@ from .sampling import Sample
 from .stats import summaries
 
 _MOST_RECORDS = 10  # Whose differences are listed.
-_SAMPLE_BYTES = 2**24  # Of each side, for its statistics.
+_SAMPLE_BYTES = 2**23  # Of each side, for its statistics.
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def compare(
         that reads `a` can read `b`. `differing` counts the records whose values differ, and
         `differing_by_feature` does so for each feature. `differences` lists those of the first ten,
         each as its `record`, `feature`, `first`, `second` and `where`. `stats` has each side's
-        statistics. Past 16 MiB they are of a sample of the records, and `stats_are_sampled`.
+        statistics. Past 8 MiB they are of a sample of the records, and `stats_are_sampled`.
 
     Examples:
         >>> v1, v2 = tfr.write("v1", {"x": [1, 2]}), tfr.write("v2", {"x": [1, 3]})
@@ -170,7 +170,8 @@ class _Side:
         return take_rows(self._chunk, slice(self._start - count, self._start))
 
     def stats(self) -> dict[str, dict[str, Any]]:
-        return summaries(map(as_columns, self.sample.parts), None, self.schema)
+        parts = self.sample.parts
+        return summaries([as_columns(join_batches(parts))] if parts else [], None, self.schema)
 
 
 def _compared(one: Dataset, other: Dataset, tolerance: float) -> Comparison:

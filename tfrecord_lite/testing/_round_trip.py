@@ -50,7 +50,7 @@ def assert_round_trip(
         >>> assert_round_trip({"x": tfr.Feature("float64")}, {"x": [0.1]}, compression="gzip")
         >>> def read(path):
         ...     return map(tfr.decode_example, tfr.read_records(path))
-        >>> assert_round_trip({"ids": tfr.Feature("int8", (None,))}, {"ids": [[1, 2]]}, read=read)
+        >>> assert_round_trip({"ids": tfr.Feature("int32", (None,))}, {"ids": [[1, 2]]}, read=read)
     """
     __tracebackhide__ = True  # For pytest.
     if write and write_options:
