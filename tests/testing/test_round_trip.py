@@ -143,3 +143,13 @@ def test_schema_from_spec(tf):
     for wrong in (io.FixedLenFeature([], tf.int32), io.FixedLenFeature([None], tf.int64), "int"):
         with pytest.raises(tfr.SchemaError, match="feature 'x'"):
             schema_from_spec({"x": wrong})
+
+
+def test_a_reader_may_mask_what_is_missing_and_fill_one_buffer_again():
+    def read(path):
+        values = np.ma.zeros(1, int)
+        for values[0] in (1, np.ma.masked, 2):
+            yield {"x": values}
+
+    schema = {"x": Feature("int64", 1, optional=True)}
+    testing.assert_round_trip(schema, {"x": [[1], None, [2]]}, read=read)

@@ -106,3 +106,31 @@ def test_a_sampled_schema_and_sampled_statistics(monkeypatch):
     assert all(
         0.25 < side["x"]["mean"] < 0.75 and side["x"]["count"] < 200 for side in result.stats
     )
+
+
+def test_a_record_that_moved_to_another_split():
+    for path, train, name in [("a", [2, 3], "train"), ("b", [3], "train"), ("c", [2, 3], "val")]:
+        tfr.write(f"{path}/{name}", {"x": train})
+        tfr.write(f"{path}/test", {"x": [1, 2][: 3 - len(train)]})
+    results = [tfr.compare("a", other) for other in "abc"]
+    assert [(each.same, each.compatible) for each in results] == [(1, 1), (0, 1), (0, 0)]
+    assert tfr.compare("a", tfr.write("whole", {"x": [1, 2, 3]})).same
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "differing"),
+    [
+        (np.array([1], "M8[D]"), np.array([86400], "M8[s]"), 0),
+        (np.array([1], "M8[D]"), np.array([86401], "M8[s]"), 1),
+        (
+            np.array([253370764800], "M8[s]"),
+            np.array([253370764800 * 10**9 % 2**64], "u8").view("M8[ns]"),
+            1,
+        ),
+        (np.array([1], "m8[M]"), np.array([30], "m8[D]"), 1),
+        (np.array([1], "M8[D]"), np.array([30], "M8[ps]"), 1),
+    ],
+)
+def test_times_in_other_units(first, second, differing):
+    sides = [tfr.write(name, {"t": each}) for name, each in zip("ab", (first, second), strict=True)]
+    assert tfr.compare(*sides).differing == tfr.compare(*sides[::-1]).differing == differing

@@ -40,6 +40,8 @@ class Difference(NamedTuple):
 def _shown(value: Any) -> str:
     if value is None:
         return "no value"
+    if np.ma.is_masked(value):
+        return f"{value!s:.300}"
     if isinstance(value, bytes | str) and len(value) <= 2 * _CONTEXT:
         return repr(value)
     if isinstance(value, np.floating | float):
@@ -147,7 +149,7 @@ def unequal_items(first: Array, second: Array, tolerance: float) -> Array:
             ]
         return unequal
     if kinds in ("MM", "mm"):
-        return np.asarray((first != second) & ~(np.isnat(first) & np.isnat(second)))
+        return np.asarray(_unequal_times(first, second) & ~(np.isnat(first) & np.isnat(second)))
     if not set(kinds).isdisjoint("Mm"):
         if set(kinds).isdisjoint("iu"):
             return np.ones(first.shape, bool)
@@ -159,6 +161,15 @@ def unequal_items(first: Array, second: Array, tolerance: float) -> Array:
         parts = (unequal_items(part(first), part(second), tolerance) for part in (np.real, np.imag))
         return np.asarray(np.logical_or(*parts))
     return _unequal_floats(np.asarray(first), np.asarray(second), tolerance)
+
+
+def _unequal_times(first: Array, second: Array) -> Array:
+    """Compare in both units, since a time can overflow in the finer one and wrap around."""
+    try:
+        one, other = first.astype(second.dtype, casting="same_kind"), second.astype(first.dtype)
+    except (TypeError, OverflowError):  # Months and days, or days and picoseconds.
+        return np.ones(first.shape, bool)
+    return np.asarray((one != second) | (other != first))
 
 
 def _unequal_floats(first: Array, second: Array, tolerance: float) -> Array:

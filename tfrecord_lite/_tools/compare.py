@@ -13,6 +13,7 @@ import numpy as np
 
 from .._dataset.dataset import Dataset
 from .._dataset.files.discovery import Paths
+from .._dataset.files.split_expressions import ALL
 from .._dataset.internals import Internals
 from .._display.differences import Difference, difference_between
 from .._display.printable import harmless
@@ -22,7 +23,8 @@ from .._schema.feature import Feature
 from .._schema.inputs import as_columns, listed
 from .._storage.fs.local import StorageOptions
 from .changes import Change, change_between, unequal_rows
-from .opening import as_dataset, open_whole
+from .describe import split_sizes
+from .opening import as_dataset, open_whole, splits_at
 from .sampling import Sample
 from .stats import summaries
 
@@ -35,6 +37,7 @@ class Comparison:
     """What `compare` found. Its docstring describes the fields."""
 
     counts: tuple[int, int]
+    splits: tuple[dict[str, int | None], dict[str, int | None]]
     added: list[str]
     removed: list[str]
     changed: dict[str, Change]
@@ -47,11 +50,16 @@ class Comparison:
     @property
     def same(self) -> bool:
         has_changed = self.added or self.removed or self.changed or self.differing
-        return not has_changed and self.counts[0] == self.counts[1]
+        return (
+            not has_changed
+            and self.counts[0] == self.counts[1]
+            and self.splits[0] == self.splits[1]
+        )
 
     @property
     def compatible(self) -> bool:
-        return not self.removed and all(each.compatible for each in self.changed.values())
+        has_all = not self.removed and self.splits[0].keys() <= self.splits[1].keys()
+        return has_all and all(each.compatible for each in self.changed.values())
 
     def __bool__(self) -> bool:
         return self.same
@@ -65,10 +73,12 @@ class Comparison:
             yield f"The same: {first:,} records."
             return
         yield f"Records: {first:,} and {second:,}."
+        if has_other_splits := self.splits[0] != self.splits[1]:
+            yield f"Splits: {self.splits[0]} and {self.splits[1]}."
         yield from (f"Added: {name!r}." for name in self.added)
         yield from (f"Removed: {name!r}." for name in self.removed)
         yield from (f"Changed: {name!r}, {each.how}." for name, each in self.changed.items())
-        if self.added or self.removed or self.changed:
+        if self.added or self.removed or self.changed or has_other_splits:
             verdict = "can" if self.compatible else "cannot"
             yield f"Code that reads the first {verdict} read the second."
         where = ", ".join(f"{name!r} in {n:,}" for name, n in self.differing_by_feature.items())
@@ -110,12 +120,13 @@ def compare(
 
     Returns:
         A result that prints as a report, and is true if they are the `same`. It has the two
-        `counts`, and the names that `b` has `added` and `removed`. `changed` has each feature whose
-        type or meaning differs, as its `first`, `second` and `how`. `compatible` says whether code
-        that reads `a` can read `b`. `differing` counts the records whose values differ, and
-        `differing_by_feature` does so for each feature. `differences` lists those of the first ten,
-        each as its `record`, `feature`, `first`, `second` and `where`. `stats` has each side's
-        statistics. Past 8 MiB they are of a sample of the records, and `stats_are_sampled`.
+        `counts`, the sizes of the `splits` if both have any, and the names that `b` has `added` and
+        `removed`. `changed` has each feature whose type or meaning differs, as its `first`,
+        `second` and `how`. `compatible` says whether code that reads `a` can read `b`. `differing`
+        counts the records whose values differ, and `differing_by_feature` does so for each feature.
+        `differences` lists those of the first ten, each as its `record`, `feature`, `first`,
+        `second` and `where`. `stats` has each side's statistics. Past 8 MiB they are of a sample of
+        the records, and `stats_are_sampled`.
 
     Examples:
         >>> v1, v2 = tfr.write("v1", {"x": [1, 2]}), tfr.write("v2", {"x": [1, 3]})
@@ -127,6 +138,8 @@ def compare(
         raise ValueError(f"tolerance must be a number from 0 up, not {tolerance!r:.60}")
     one, other = (_opened(each, split, storage_options) for each in (a, b))
     if (names := listed(columns)) is not None:
+        if not names:
+            raise ValueError("columns= names no feature, so nothing would be compared")
         check_names(names, {**one.schema, **other.schema})
         one, other = (
             Internals(d).projected([n for n in names if n in d.schema]) for d in (one, other)
@@ -140,6 +153,18 @@ def _opened(data: Any, split: str | None, storage_options: StorageOptions) -> Da
     if isinstance(data, Dataset | Mapping):
         return as_dataset(data, split, storage_options)
     return open_whole(data, split=split, storage_options=storage_options)
+
+
+def _splits_of(dataset: Dataset) -> dict[str, int | None]:
+    """Return the size of each split, if the dataset is all of a folder that has splits."""
+    files, is_whole = Internals(dataset).files, Internals(dataset).selection is None
+    found = (
+        is_whole
+        and len(files.named) == 1
+        and files.split in (None, ALL)
+        and splits_at(files.named[0])
+    )
+    return split_sizes(found, files.options) if found else {}
 
 
 class _Side:
@@ -195,8 +220,10 @@ def _compared(one: Dataset, other: Dataset, tolerance: float) -> Comparison:
         while count := side.ready():
             side.take(count)
     changes = {name: change_between(first.schema[name], second.schema[name]) for name in shared}
+    splits = _splits_of(one), _splits_of(other)
     return Comparison(
         counts=(first.count, second.count),
+        splits=splits if all(splits) else ({}, {}),
         added=[name for name in second.schema if name not in first.schema],
         removed=[name for name in first.schema if name not in second.schema],
         changed={name: change for name, change in changes.items() if change},

@@ -74,7 +74,7 @@ def describe(
         "bytes": sum(shard.stored_bytes() for shard in shards),
         "compression": " and ".join(sorted(c or "none" for c in codecs)) if any(codecs) else None,
         "metadata": dataset.metadata,
-        "splits": _split_sizes(splits, inside.files.options) if splits else {},
+        "splits": split_sizes(splits, inside.files.options) if splits else {},
     }
     try:
         facts.update(inside.fitted(_feature_facts))
@@ -123,7 +123,7 @@ def _as_listed(tfds: TfdsFolder, shards: list[Shard]) -> int | None:
     return None if sizes else records
 
 
-def _split_sizes(splits: Splits, options: ReadOptions) -> dict[str, int | None]:
+def split_sizes(splits: Splits, options: ReadOptions) -> dict[str, int | None]:
     """Count each split's records. One that is absent, and has no listed size, gets None."""
 
     def size(name: str) -> int | None:

@@ -31,7 +31,6 @@ _LIMITS = (8, 128, 256, 512, 512, 1024, 1024, 1024, 16384)
 # Among the 256 rolls. Hypothesis draws zeros far more often than that suggests, and follows each
 # new example with several that are nearly the same. So rarer cases would often be missed.
 _FIRST_EDGE, _FIRST_LONG = 88, 136
-_DRAWN_ITEMS = 4
 _TEXT_EDGES = ("", "\0", "a\0", "\u00e9", " a ", "\U0001f600", "\n")
 _BYTES_EDGES = (b"", b"\0", b"a\0", b"\xff", b"\0a", b"\xc3\xa9", b"\x80\0\0")
 _SEEDS = st.integers(0, 2**32 - 1)
@@ -140,9 +139,9 @@ class Items:
         cut = text.encode()[:most].decode(errors="ignore")
         return cut if len(cut) >= least else text.encode("ascii", "replace")[:most].decode()
 
-    def many(self, draw: st.DrawFn, count: int, room: float) -> Array:
-        """Draw a flat array. `room` is how long any text in it may be."""
-        most = _DRAWN_ITEMS * (2 if self.is_given else 1)
+    def many(self, draw: st.DrawFn, count: int, room: float, most: int) -> Array:
+        """Draw a flat array, with `most` items one by one. `room` is how long its text may be."""
+        most *= 2 if self.is_given else 1  # No seed can make more of those.
         first = [self.one(draw, roll, room) for roll in draw(rolls(most))[:count]]
         if any(item is None for item in first):
             raise SchemaError("values= drew None, which no list can hold.", feature=self._name)
@@ -153,9 +152,11 @@ class Items:
             return np.concatenate([drawn, drawn[:1].repeat(count - most)])
         random = np.random.default_rng(seed)
         rest = drawn[random.integers(most, size=count - most)]
+        kinds = random.integers(8, size=len(rest))
+        if not self.is_given and self._text == ANY_LENGTH:
+            edges = np.array(self._edges, rest.dtype)
+            rest[kinds == 0] = random.choice(edges, np.count_nonzero(kinds == 0))
         if not (self.is_given or is_text(self._feature)):
-            kinds = random.integers(8, size=len(rest))
-            rest[kinds == 0] = random.choice(self._edges, np.count_nonzero(kinds == 0))
             rest[kinds > 2] = self._random(random, int((kinds > 2).sum()))
         return np.concatenate([drawn, rest])
 

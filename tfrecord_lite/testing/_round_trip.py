@@ -65,7 +65,9 @@ def assert_round_trip(
         elif read:
             write_dataset(path, given, schema=schema, **write_options)
         if read:
-            results: Mapping[str, Sequence[Any]] = {"": list(islice(read(path), len(rows) + 1))}
+            results: Mapping[str, Sequence[Any]] = {
+                "": [_own(row) for row in islice(read(path), len(rows) + 1)]
+            }
         elif write:
             results = {"": _read_by_us(path, schema)}
         else:
@@ -119,10 +121,8 @@ def _every_way(
 
 def _first_problem(schema: Schema, rows: list[Row], found: Sequence[Any]) -> str | None:
     for number, (row, read) in enumerate(zip(rows, found, strict=False)):
-        if not isinstance(read, Mapping):
-            raise TypeError(f"read must give a dict for each record, not {type(read).__name__}")
         for name, feature in schema.items():
-            wrote, got = _expected(feature, row[name]), _from_framework(read.get(name), feature)
+            wrote, got = _expected(feature, row[name]), read.get(name)
             if difference := difference_between(number, name, wrote, got):
                 return difference.told("wrote", "read")
     if len(found) != len(rows):
@@ -139,7 +139,15 @@ def _expected(feature: Feature, value: Any) -> Any:
     return cast(values, array_dtype(feature))
 
 
-def _from_framework(value: Any, feature: Feature) -> Any:
+def _own(row: Any) -> Row:
+    """Copy a reader's row, since it may refill its buffers. A wholly masked value is missing."""
+    if not isinstance(row, Mapping):
+        raise TypeError(f"read must give a dict for each record, not {type(row).__name__}")
+    masked = {n for n, v in row.items() if np.ma.is_masked(v) and np.ma.getmaskarray(v).all()}
+    return {n: None if n in masked else copy.deepcopy(_from_framework(v)) for n, v in row.items()}
+
+
+def _from_framework(value: Any) -> Any:
     """Turn a tensor of TensorFlow's or of torch's into an array, or into lists if it is ragged."""
     if hasattr(value, "dense_shape"):  # A tf.SparseTensor, of which each row starts at the left.
         return _unpadded(
@@ -153,11 +161,11 @@ def _from_framework(value: Any, feature: Feature) -> Any:
         return rows
     if hasattr(value, "detach"):
         if value.is_nested:
-            return [_from_framework(row, feature) for row in value.unbind()]
+            return [_from_framework(row) for row in value.unbind()]
         value = value.detach().cpu().to_dense()
         return (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
     if isinstance(value, list | tuple) and any(hasattr(item, "numpy") for item in value[:1]):
-        return [_from_framework(item, feature) for item in value]
+        return [_from_framework(item) for item in value]
     return value.numpy() if hasattr(value, "numpy") else value
 
 

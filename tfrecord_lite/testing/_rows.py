@@ -27,6 +27,7 @@ Values = Mapping[str, st.SearchStrategy[Any]] | None
 Sizes = Mapping[str, tuple[int, int]] | None
 
 _ROOM = 2**18  # The most items in a value, or characters in its text, unless sizes ask for more.
+_DRAWN_IN_A_ROW = 24  # The arrays share this many items that are drawn one by one.
 _FIRST_MISSING = 176  # Among the 256 rolls.
 
 
@@ -51,6 +52,8 @@ class RowDrawer:
             name: Items(name, feature, values.get(name), self._text_bounds(name))
             for name, feature in schema.items()
         }
+        arrays = sum(bool(feature.shape) for feature in schema.values())
+        self._drawn = min(max(_DRAWN_IN_A_ROW // max(arrays, 1), 1), MOST_SHORT)
         self._rolls = rolls(2 * len(schema))
 
     def _checked(self, name: str, bounds: Any, has_values: bool) -> Bounds:
@@ -123,7 +126,9 @@ class RowDrawer:
         def block(first_axis: int) -> Any:
             shape = list(map(size_of, range(first_axis, len(feature.shape))))
             count = math.prod(shape)
-            return items.many(draw, count, _ROOM / max(count, 1) / scale).reshape(shape)
+            return items.many(draw, count, _ROOM / max(count, 1) / scale, self._drawn).reshape(
+                shape
+            )
 
         def lists(axis: int) -> Any:
             if axis == nested_levels(feature) - 1:
