@@ -275,7 +275,8 @@ def test_stats():
     assert (found["x"]["min"], found["x"]["max"]) == (np.nanmin(values), np.nanmax(values))
     assert found["x"]["mean"] == pytest.approx(np.nanmean(values), abs=1e-5)
     assert found["x"]["std"] == pytest.approx(np.nanstd(values), rel=1e-6)
-    assert list(found["r"].values()) == [70_000, 35_000, 0, 1, 3, 2, 1]
+    assert list(found["r"].values())[:7] == [70_000, 35_000, 0, 1, 3, 2, 1]
+    assert list(found["r"])[7:] == ["quantiles", "histogram", "estimated"]
     assert (found["s"]["count"], found["s"]["mean"]) == (70_000, None)
 
 

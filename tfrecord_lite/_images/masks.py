@@ -54,7 +54,7 @@ def _look_like_masks(contents: Sequence[bytes], *, is_named_so: bool) -> bool:
         if content.startswith(JPEG) and not is_named_so:
             return False
         pixels = decode(content, indexed=True)
-        if pixels.shape[2] > 1 and not is_named_so:
+        if pixels.dtype.kind == "f" or (pixels.shape[2] > 1 and not is_named_so):
             return False
         pixels = pixels[:: len(pixels) // 64 + 1]
         is_flat = (pixels[:, 1:] == pixels[:, :-1]).all(2)
