@@ -1,6 +1,7 @@
 """The strategies keep their bounds, reach the edges, and find the bugs that they are meant to."""
 
 import re
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -81,19 +82,21 @@ def test_sound_code_passes():
 def test_a_failure_shrinks():
     with pytest.raises(AssertionError) as caught:
         search(testing.columns(SCHEMA), reading(BUGS["a list cut at 128"]), phases=list(Phase)[2:5])
-    expected = r"record 0, feature 'ids': wrote .*, read .* from item 128 on, .* are 129 and 128"
+    expected = r"record [01], feature 'ids': wrote .*, read .* from item 128 on, .* are 129 and 128"
     assert re.match(expected, str(caught.value))
 
 
-@pytest.mark.parametrize("number", range(3))
-def test_the_edges_come_often_and_most_values_are_short(number):
+def test_the_edges_come_often_and_most_values_are_short():
     schema = {name: Feature(name) for name in ("float32", "int64", "str", "bytes")}
-    rows = drawn(testing.rows(schema | {"list": Feature("int8", (None,))}), number)
+    strategy = testing.rows(schema | {"list": Feature("int8", (None,))})
+    rows = [row for number in range(10) for row in drawn(strategy, number)]
     floats, integers, texts, blobs, lists = ([row[name] for row in rows] for name in rows[0])
-    assert {"nan", "-0.0"} <= set(map(str, floats)) and {-(2**63), 2**63 - 1} <= set(integers)
-    assert not all(map(str.isascii, texts)) and any(each.endswith(b"\0") for each in blobs)
+    counts = Counter([*map(str, floats), *map(int, integers)])
+    edges = [counts[edge] for edge in ("nan", "-0.0", -(2**63), 2**63 - 1)]
+    edges += [sum(not each.isascii() for each in texts), sum(b.endswith(b"\0") for b in blobs)]
+    assert min(edges) > len(rows) / 25
     for lengths in (sorted(map(len, each)) for each in (texts, blobs, lists)):
-        assert lengths[0] == 0 and lengths[len(lengths) // 2] <= 8 and lengths[-1] > 1024
+        assert lengths[0] == 0 and lengths[len(lengths) // 2] <= 8 and lengths[-1] > 16384
 
 
 def test_values_and_sizes_hold(tmp_path):

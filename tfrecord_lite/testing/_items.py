@@ -30,7 +30,7 @@ MOST_SHORT = 4
 _LIMITS = (8, 128, 256, 512, 512, 1024, 1024, 1024, 16384)
 # Among the 256 rolls. Hypothesis draws zeros far more often than that suggests, and follows each
 # new example with several that are nearly the same. So rarer cases would often be missed.
-_FIRST_EDGE, _FIRST_LONG = 88, 136
+_FIRST_EDGE, _FIRST_LONG = 88, 148
 _TEXT_EDGES = ("", "\0", "a\0", "\u00e9", " a ", "\U0001f600", "\n")
 _BYTES_EDGES = (b"", b"\0", b"a\0", b"\xff", b"\0a", b"\xc3\xa9", b"\x80\0\0")
 _SEEDS = st.integers(0, 2**32 - 1)
