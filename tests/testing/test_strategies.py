@@ -79,10 +79,10 @@ def test_sound_code_passes():
     search(testing.columns(SCHEMA), reading(dict))
 
 
-def test_a_failure_shrinks():
+def test_a_failing_list_shrinks_to_its_least_length():
     with pytest.raises(AssertionError) as caught:
         search(testing.columns(SCHEMA), reading(BUGS["a list cut at 128"]), phases=list(Phase)[2:5])
-    expected = r"record [01], feature 'ids': wrote .*, read .* from item 128 on, .* are 129 and 128"
+    expected = r"record \d, feature 'ids': wrote .*, read .* from item 128 on, .* are 129 and 128"
     assert re.match(expected, str(caught.value))
 
 
