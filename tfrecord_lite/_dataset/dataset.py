@@ -343,11 +343,14 @@ class Dataset:
 
         Args:
             function: Takes a batch, which is a dict of columns, and returns one with as many rows.
-                It must work for any number of rows.
+                `batches` gives it each batch once, and other readers give it any number of rows.
             schema: The features of all that it returns. By default they are found by calling it
-                now, on the first 16 rows, and a column that it changes loses its meaning.
+                now, on the first 16 rows, and a later batch that does not fit them is an error. A
+                column that it hands on keeps its feature, and any other loses its meaning.
             random: Pass a NumPy `Generator` too. It is fixed by the seed, the epoch and the batch's
-                place, or where rows are read by the row's position.
+                place, so `start` gives the same values and each rank or shard has its own. `ds[i]`,
+                `to_numpy` and `write` have no seed: they call the function for each row, whose
+                position fixes its values. NumPy may change the values between its releases.
 
         Examples:
             >>> ds = tfr.write("out", {"x": [1, 2, 3]})
@@ -429,12 +432,15 @@ class Dataset:
         """Return disjoint random views that together hold every record.
 
         Args:
-            fractions: The share of each view. They add up to 1.
+            fractions: The share of each view, which it gets within one record. They add up to 1.
             seed: Fixes the choice, on every machine and in every release.
-            by: Keep records with equal values of this feature in one view.
+            by: Keep records with equal values of this feature in one view. The shares are then
+                only as near as the groups allow.
             stratify: Give each view its share of every value of this feature, within one record.
+                Missing values are a class of their own.
             stable: Let a group's view depend only on its value of `by`, the fractions and the
                 seed, so that nothing moves as the data grows. The shares are then met on average.
+                A value counts as it is spelled, whatever its dtype, and a label as its class name.
 
         Examples:
             >>> train, test = tfr.write("out", {"id": range(10)}).split([0.8, 0.2])

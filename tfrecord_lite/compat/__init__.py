@@ -202,7 +202,11 @@ _VERSION_1 = {
 }
 
 train = _Namespace("tf.train", **{n: _messages.message_class(f"tensorflow.{n}") for n in _MESSAGES})
+"""The messages: `Example`, `SequenceExample`, and the features and lists inside them."""
+
 io = _Namespace("tf.io", **_WRITING, **_TENSORS, **_FILES)
+"""`TFRecordWriter`, `TFRecordOptions`, `serialize_tensor`, `parse_tensor`, `read_file`, `gfile`."""
+
 gfile = _Namespace(
     "tf.gfile",
     GFile=_files.GFile,
@@ -214,7 +218,11 @@ gfile = _Namespace(
     ListDirectory=_files.listdir,
     MakeDirs=_files.makedirs,
 )
+"""Files and URLs under TensorFlow 1's names, such as `GFile` and `Glob`."""
+
 python_io = _Namespace("tf.python_io", **_VERSION_1)
+"""TensorFlow 1's `TFRecordWriter`, its options, and `tf_record_iterator`."""
+
 compat = _Namespace(
     "tf.compat",
     **_TEXT,
@@ -230,6 +238,7 @@ compat = _Namespace(
         **_DTYPES,
     ),
 )
+"""`as_bytes`, `as_str` and `as_text`, and TensorFlow 1's names under `v1`."""
 
 
 def __getattr__(name: str) -> _Any:

@@ -74,6 +74,7 @@ def to_dataset(
         bucket_by: Put rows together by this feature's length, as in `Loader`.
         map: A function of tensors, applied to each element before it goes to the device.
         device: Where to prefetch to. `"auto"` is the first GPU, if there is one, and None the host.
+            A device that you name must exist.
         engine: `"decoded"` uses our decoder. `"native"` has no Python in its graph, which
             TPUs and parameter servers need.
         workers: The cores that our decoder uses, as in `Loader`.

@@ -21,8 +21,7 @@ _DTYPES = [
 _NAMES = st.text(max_size=6) | st.text("ab/_", min_size=7, max_size=140)
 
 
-@st.composite
-def features(draw: st.DrawFn) -> Feature:
+def features() -> st.SearchStrategy[Feature]:
     """Draw features of every dtype and encoding, fixed or varying, required or not.
 
     Examples:
@@ -31,6 +30,11 @@ def features(draw: st.DrawFn) -> Feature:
         >>> find(features(), lambda feature: feature.optional).optional
         True
     """
+    return _features()
+
+
+@st.composite
+def _features(draw: st.DrawFn) -> Feature:
     dtype = draw(st.sampled_from(_DTYPES))
     shape = tuple(draw(st.lists(st.none() | st.integers(1, 3), max_size=3)))
     encodings: list[Any] = ["tensor"]
@@ -53,8 +57,7 @@ def features(draw: st.DrawFn) -> Feature:
     return _feature.replace(feature, optional=missing != "required")
 
 
-@st.composite
-def schemas(draw: st.DrawFn, *, max_features: int = 5) -> Schema:
+def schemas(*, max_features: int = 5) -> st.SearchStrategy[Schema]:
     """Draw schemas of `features()`, some with a dimension that is named after another feature.
 
     Args:
@@ -66,6 +69,11 @@ def schemas(draw: st.DrawFn, *, max_features: int = 5) -> Schema:
         >>> len(find(schemas(max_features=2), lambda schema: True))
         1
     """
+    return _schemas(max_features)
+
+
+@st.composite
+def _schemas(draw: st.DrawFn, max_features: int) -> Schema:
     drawn = draw(st.dictionaries(_NAMES, features(), min_size=1, max_size=max_features))
     for name, feature in list(drawn.items()):
         nameable = (
