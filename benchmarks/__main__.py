@@ -250,7 +250,6 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--scale", type=float, default=1, help="a factor on the record counts")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--chart", help="where to draw the chart, which needs matplotlib")
     if parser.parse_args().quick:
         parser.set_defaults(parts=["reading", "writing"], scale=0.25, rounds=1)
     options = parser.parse_args()

@@ -115,30 +115,24 @@ class _Sides(ExitStack):
 
 def reading(options: argparse.Namespace, folder: str) -> None:
     measures = _QUICK if options.quick else _ALL
-    results: dict[str, Ratios] = {}
     details = []
     with _Sides(folder, options) as sides:
 
         def measure(name: str, specs: dict[str, Spec], count: int, shards: list[str]) -> Ratios:
             times = sides.times(specs, shards)
-            results[name] = {n: ratio_of(times[a], times[b]) for n, (a, b) in measures.items()}
             if not options.quick:
                 each = (
                     statistics.median(times[n]) / count for n in ("tf.data", "Loader", "batches")
                 )
                 costs = sides.ours.call("costs", specs, shards)
                 details.append([name, sides.settings, *map(microseconds, each), *costs])
-            return results[name]
+            return {n: ratio_of(times[a], times[b]) for n, (a, b) in measures.items()}
 
         rows = ((each[0], measure(*each)) for each in _each_workload(options, sides.theirs, folder))
         show_ratios("Reading", list(measures), rows)
     if details:
         header = ["", "tf.data's best", "tf.data, µs", "Loader, µs", "batches, µs"]
         show("Reading, a record", [*header, "Serial share", "Opening, ms"], details)
-    if options.chart:
-        from .chart import draw
-
-        draw({name: ratios["Loader"] for name, ratios in results.items()}, options.chart)
 
 
 def feeding(options: argparse.Namespace, folder: str) -> None:

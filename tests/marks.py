@@ -15,7 +15,7 @@ import pytest
 _IS_STRICT = bool(os.environ.get("TFRECORD_LITE_ALL_EXTRAS"))
 _SLOW = {"process", "framework", "store", "docs"}
 _MARK_FOR_FIXTURE = {"tf": "tensorflow", "gpu_process": "tensorflow", "store": "store"}
-_FRAMEWORKS = {"tensorflow", "torch", "dask", "grain", "datasets", "jax", "keras"}
+_FRAMEWORKS = {"tensorflow", "torch", "dask", "grain", "datasets", "jax", "keras", "transformers"}
 
 
 @pytest.hookimpl(tryfirst=True)

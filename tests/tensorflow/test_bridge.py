@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
+from tests.docs.test_examples import run_example
 from tests.helpers import ROOT, flipped, foreign_file, ids, plain
 from tests.layouts import COUNT, written
-from tests.test_examples import run_example
 from tfrecord_lite import Feature, testing
 
 ENGINES = ["decoded", "native"]

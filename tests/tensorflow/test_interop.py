@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
+from tests.docs.test_examples import run_example
 from tests.helpers import COMPRESSIONS, DATA, ROOT, plain, python
 from tests.test_compat import old_script, script_with_files
-from tests.test_examples import run_example
 from tfrecord_lite import Feature, compat
 from tfrecord_lite._storage import frame_writer
 

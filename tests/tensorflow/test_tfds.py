@@ -10,8 +10,8 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.columns.test_images import png
+from tests.docs.test_examples import run_example
 from tests.helpers import ids, plain
-from tests.test_examples import run_example
 from tests.tfds_values import SAMPLES, dtype_of, sample
 from tfrecord_lite import Feature
 from tfrecord_lite._export.tfds import write_tfds

@@ -106,17 +106,17 @@ def test_keras_takes_every_step_without_tensorflow(tmp_path):
 @pytest.mark.framework
 def test_torch_learns_from_a_tfds_folder(tmp_path, monkeypatch, capsys):
     pytest.importorskip("torch")
-    check_learns("torch", tmp_path, monkeypatch, capsys)
+    check_learns("train_images_torch.py", tmp_path, monkeypatch, capsys)
 
 
 def test_keras_learns_from_a_tfds_folder(tf, tmp_path, monkeypatch, capsys):
     try:
-        check_learns("keras", tmp_path, monkeypatch, capsys)
+        check_learns("train_images_keras.py", tmp_path, monkeypatch, capsys)
     finally:
         tf.random.set_seed(None)
 
 
-def check_learns(framework, tmp_path, monkeypatch, capsys):
+def check_learns(script, tmp_path, monkeypatch, capsys):
     from tests.images import encoded
 
     random, parts = np.random.default_rng(0), {}
@@ -132,7 +132,7 @@ def check_learns(framework, tmp_path, monkeypatch, capsys):
     tfr.export(parts, tmp_path / "colours/1.0.0", format="tfds")
     for folder in (ROOT / "examples/toy_images", tmp_path / "colours"):
         monkeypatch.setattr(sys, "argv", ["train", str(folder)])
-        runpy.run_path(str(ROOT / "examples" / f"train_images_{framework}.py"), run_name="__main__")
+        runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
         printed = capsys.readouterr().out
         losses = [float(loss) for loss in re.findall(r" loss: (\S+)", printed)]
         assert losses[-1] < losses[0]
