@@ -56,6 +56,21 @@ def test_options_and_dry_run(run):
     assert dataset.metadata["note"] == [1]
 
 
+@pytest.mark.parametrize("options", ["", "--standardize kg --split a=0.5,b=0.5", "--label kind"])
+def test_fill_nan_says_that_it_leaves_empty_cells(run, tmp_path, options):
+    (tmp_path / "gaps.csv").write_text("age,kg,kind,h\n2,4.5,,1.5\n,,dog,2.5\n3,5.5,cat,3.5\n")
+    said = run(f"convert gaps.csv -o out --fill-nan 0 {options}").err
+    assert said.count("--fill-nan replaces NaN, and leaves the missing values of ['age', 'kg'") == 1
+    assert "--fill-nan" not in run("convert gaps.csv -o other --fill-nan h=0").err
+
+
+def test_fill_nan_fills_nan_and_not_none(tmp_path):
+    rows = [{"x": x} for x in (1.5, None, np.nan)]
+    with pytest.warns(UserWarning, match=r"fill_nan= replaces NaN, .* of \['x'\]"):
+        filled = tfr.convert(rows, tmp_path / "out", fill_nan=0)
+    assert [row["x"] for row in filled] == [1.5, None, 0]
+
+
 def test_statistics_are_saved_and_can_be_used_again(run):
     run("convert all.npz -o first --standardize v --fill-nan -2")
     values = np.load("all.npz")["v"]

@@ -185,6 +185,13 @@ class Recipe:
     def _fill(self, name: str) -> float | None:
         return self.fill_nan.get(name, self.fill_nan.get(EVERY_FLOAT))
 
+    def warn_of_unfilled(self, features: Mapping[str, Feature]) -> None:
+        """Warn that `fill_nan` leaves missing values, which pandas would show as NaN."""
+        numbers = {n: f for n, f in features.items() if kind_of(array_dtype(f)) in "iuf"}
+        if names := [n for n, f in numbers.items() if f.optional and self._fill(n) is not None]:
+            cause = f"{option('fill_nan')} replaces NaN, and leaves the missing values of {names}."
+            warn(UserWarning(f"{cause} To fill those, read them with a Feature's default."))
+
     def _numbers(self, name: str, values: Array) -> Array:
         if name in self.standardize or name in self.scale:
             self._warn_of_large_integers(name, values)
