@@ -75,3 +75,16 @@ def test_trainer_pads_stored_tokens_and_resumes():
     unbroken = trained()
     shutil.rmtree("bert/checkpoint-12")
     np.testing.assert_array_equal(trained(resume_from_checkpoint=True), unbroken)
+
+
+def test_the_bridge_names_a_tables_gaps_until_they_are_filled(tf, recwarn):
+    from tfrecord_lite.tensorflow import to_dataset
+
+    (script,), names = blocks_in(RECIPES["Start from a table with gaps"]), {}
+    printed_by(script, names)
+    recwarn.clear()
+    x, y = next(iter(to_dataset(names["train"], 3, x="x", y="label")))
+    assert (x.shape, y.numpy().tolist()) == ((3, 2), [0, 1, 1])
+    assert not [each for each in recwarn if "may be missing" in str(each.message)]
+    with pytest.warns(UserWarning, match=r"\['kg', 'kind'\] may be missing"):
+        to_dataset(names["labelled"], 3, x="kg", y="kind")

@@ -142,6 +142,8 @@ def to_dataset(
         pipeline = pipeline.map(map, tf.data.AUTOTUNE)
     else:
         _warn_of_varying_images(datasets[0])
+        if y is not None:
+            _warn_of_optional_features(datasets[0], tf.nest.flatten(structure))
     if x is None and y is not None:
         _warn_of_text_inputs(pipeline.element_spec)
     return Pipeline(pipeline.with_options(_data_options()).prefetch(2), epochs, length, placed_on)
@@ -225,6 +227,14 @@ def _warn_of_varying_images(ds: Dataset) -> None:
         if any(name in forms for forms in decoded) and None in feature.shape[-3:]:
             cause = f"the images of {name!r} may differ in shape, so they come as ragged tensors."
             warn(UserWarning(f"{cause} For a static shape, give decode_images a size."))
+
+
+def _warn_of_optional_features(ds: Dataset, used: list[str]) -> None:
+    """Keras fails on these with errors that name no feature."""
+    fixed = {n: f for n, f in ds.schema.items() if all(isinstance(s, int) for s in f.shape)}
+    if names := [name for name, feature in fixed.items() if feature.optional and name in used]:
+        cause = f"{names} may be missing, so they come as ragged tensors, which few models take."
+        warn(UserWarning(f"{cause} Fill them in a Dataset.map, or give their Features a default."))
 
 
 def _as_tuples(names: Any) -> Any:
