@@ -98,7 +98,8 @@ def test_keras_runs_whole_epochs_after_a_short_one(to_dataset, dataset):
     model = keras.Sequential([keras.Input(()), keras.layers.Reshape((1,)), keras.layers.Dense(1)])
     model.compile("sgd", "mae")
     batches = to_dataset(dataset, 10, x="id", y="id", start=3)
-    model.fit(batches, epochs=3, verbose=0, callbacks=[count], class_weight={1: 2.0})
+    weights = dict.fromkeys(range(len(dataset)), 2.0)  # Keras 3.12 needs one for every class.
+    model.fit(batches, epochs=3, verbose=0, callbacks=[count], class_weight=weights)
     assert steps == [0, 1, *range(5), *range(5)]
 
 
