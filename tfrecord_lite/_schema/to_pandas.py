@@ -28,7 +28,7 @@ def _to_series(pandas: Any, column: Column, feature: Feature) -> Any:
         return pandas.Series(column)
     if not feature.shape and isinstance(column, np.ma.MaskedArray):
         if column.dtype.kind in "Mm":
-            return pandas.Series(column.filled(column.dtype.type("NaT")))
+            return pandas.Series(column.filled(np.array(["NaT"], column.dtype)[0]))
         if column.dtype.kind in "biuf":
             arrays = {"b": pandas.arrays.BooleanArray, "f": pandas.arrays.FloatingArray}
             values = column.data.astype(np.float32) if column.dtype == np.float16 else column.data
