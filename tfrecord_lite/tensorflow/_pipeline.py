@@ -16,6 +16,7 @@ from .._errors import warn
 from .._limits import whole_number
 from .._loader.plan import Plan, as_datasets
 from .._schema.errors import check_names
+from .._schema.feature import fixed_shape
 from ._calls import graph_function
 from ._decoded import decoded_batches
 from ._epochs import Epochs, checked_on_restore
@@ -231,7 +232,7 @@ def _warn_of_varying_images(ds: Dataset) -> None:
 
 def _warn_of_optional_features(ds: Dataset, used: list[str]) -> None:
     """Keras fails on these with errors that name no feature."""
-    fixed = {n: f for n, f in ds.schema.items() if all(isinstance(s, int) for s in f.shape)}
+    fixed = {n: f for n, f in ds.schema.items() if fixed_shape(f) is not None}
     if names := [name for name, feature in fixed.items() if feature.optional and name in used]:
         cause = f"{names} may be missing, so they come as ragged tensors, which few models take."
         warn(UserWarning(f"{cause} Fill them in a Dataset.map, or give their Features a default."))
