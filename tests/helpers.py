@@ -1,11 +1,14 @@
 """Independent references for the tests: a plain framer, and the protobuf runtime."""
 
+import contextlib
+import gc
 import importlib.util
 import json
 import os
 import struct
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -141,6 +144,18 @@ def processes(code, arguments):
             each.kill()
     assert not any(each.returncode for each in running), [errors[-3000:] for _, errors in outputs]
     return [json.loads(printed.splitlines()[-1]) for printed, _ in outputs]
+
+
+@contextlib.contextmanager
+def recorded_warnings():
+    """Yield a list of every warning of the block, and none from the garbage of earlier tests."""
+    gc.disable()
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield caught
+    finally:
+        gc.enable()
 
 
 def read_ids(dataset):

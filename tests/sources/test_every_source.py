@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gc
 import json
 import math
 import os
@@ -18,7 +19,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.helpers import enough_examples, plain
+from tests.helpers import enough_examples, plain, recorded_warnings
 from tfrecord_lite import Feature, sources
 from tfrecord_lite._cli import app
 from tfrecord_lite.sources._detect import OPTIONS, SourceKind
@@ -229,6 +230,26 @@ def test_values_arrive_as_they_were(anew, name):
 
     check()
     assert arrived, "refusing everything would pass too"
+
+
+def from_npy(cells):
+    np.save("x.npy", array(cells))
+    return sources.open("x.npy")
+
+
+@pytest.mark.parametrize(
+    "make", [from_npy, from_npz, from_hdf5, from_parquet, from_jsonl, from_csv]
+)
+def test_a_source_in_a_reference_cycle_closes_its_files(anew, make):
+    """An error's traceback makes such a cycle, and the collector frees it in no fixed order."""
+    gc.collect()
+    with recorded_warnings() as caught:
+        cycle = [make([1, 2, 3])]
+        cycle.append(cycle)
+        assert len(tfr.write("d", cycle[0])) == 3
+        del cycle
+        gc.collect()
+    assert [str(each.message) for each in caught] == []
 
 
 def through(suffix):

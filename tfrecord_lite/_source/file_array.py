@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,11 @@ from .._limits import MAX_MESSAGE_BYTES, check_limit
 from .._storage.fs.local import Location
 from .base import FileColumn
 
+if TYPE_CHECKING:
+    from zipfile import ZipFile
+
 _Value = TypeVar("_Value")
+_File = TypeVar("_File", bound="IO[bytes] | ZipFile")
 
 Field = tuple[str, ...]  # The path to a field of a structured array. Empty for the whole.
 
@@ -47,12 +51,19 @@ class PerThread(threading.local):
         return value
 
 
-class Scratch:
-    """A temporary file with no name, which lasts as long as this object."""
+class OwnedFile(Generic[_File]):
+    """An open file that is closed when this object is freed, even from a reference cycle."""
+
+    def __init__(self, file: _File) -> None:
+        self.file: _File = file
+        weakref.finalize(self, file.close)
+
+
+class Scratch(OwnedFile[IO[bytes]]):
+    """A temporary file with no name."""
 
     def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
+        super().__init__(tempfile.TemporaryFile())  # noqa: SIM115
 
 
 class StoredArray:

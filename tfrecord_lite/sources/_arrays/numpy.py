@@ -22,7 +22,7 @@ from ..._schema.export_note import noted_feature
 from ..._schema.inputs import field_name
 from ..._schema.nested_objects import fields_of
 from ..._source.base import Source
-from ..._source.file_array import ArrayColumn, Field, PerThread, Scratch, StoredArray
+from ..._source.file_array import ArrayColumn, Field, OwnedFile, PerThread, Scratch, StoredArray
 from ..._storage.fs.local import Location, PathLike, StorageOptions, fill
 from .._common import Names, existing_file
 from .common import MOST_METADATA_BYTES, Opener, array_source, opened, plain_value, refusal
@@ -133,10 +133,11 @@ class _Archive:
         self._location, self._held = location, PerThread()
 
     def zip(self) -> zipfile.ZipFile:
+        return self._held.get("zip", self._open).file
+
+    def _open(self) -> OwnedFile[zipfile.ZipFile]:
         location = self._location
-        return self._held.get(
-            "zip", lambda: zipfile.ZipFile(location.open() if location.is_remote else location.path)
-        )
+        return OwnedFile(zipfile.ZipFile(location.open() if location.is_remote else location.path))
 
 
 class _NpyArray(StoredArray):
