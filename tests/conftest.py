@@ -5,6 +5,7 @@ import functools
 import gc
 import os
 import uuid
+import warnings
 
 import pytest
 import typer
@@ -68,6 +69,15 @@ def run(tmp_path, monkeypatch, capsys):
         return printed
 
     return run
+
+
+@pytest.fixture
+def no_warnings():
+    """Makes every warning an error, once the garbage of earlier tests has given its own."""
+    gc.collect()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        yield
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ For a coverage-guided run: `python -m tests.fuzz {framer,example,tensor,batch} -
 import io
 import itertools
 import sys
-import warnings
 
 if __name__ == "__main__":
     import atheris
@@ -20,7 +19,7 @@ import tfrecord_lite as tfr
 from tfrecord_lite._codec import messages
 from tfrecord_lite._schema.column import rows_of
 
-from .helpers import feature_values, framed, load, plain
+from .helpers import feature_values, framed, load, plain, recorded_warnings
 
 SCHEMA = tfr.Schema(
     {
@@ -50,8 +49,7 @@ def framer(data):
         sound = True
     except tfr.CorruptRecordError:
         sound = False
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recorded_warnings() as caught:
         salvaged = list(tfr.read_records(io.BytesIO(data), on_corrupt="skip"))
     assert salvaged[: len(delivered)] == delivered
     assert sound == (not caught)

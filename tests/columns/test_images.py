@@ -89,7 +89,7 @@ def every_kind(pixels):
     ]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("no_warnings")
 @pytest.mark.parametrize(("color", "mode"), [("rgb", "RGB"), ("grey", "L")])
 def test_every_kind_of_image_makes_one_batch(decoded, libraries, color, mode):
     files = every_kind(photo(40, 60))
@@ -198,7 +198,7 @@ def test_a_jpeg_that_has_lost_data_is_an_error_and_one_with_spare_bytes_is_not(d
     assert plain(decoded(spare)) == plain(decoded(content))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("no_warnings")
 def test_the_pixel_limit_holds_before_decoding(decoded, monkeypatch):
     monkeypatch.setattr(form, "decode", None)
     huge = bytearray(png(photo(1, 1)))

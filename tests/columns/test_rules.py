@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import plain
+from tests.helpers import plain, recorded_warnings
 from tfrecord_lite import Feature, Ragged, Schema
 from tfrecord_lite._codec import example
 from tfrecord_lite._encoding import encoder as encode_batch
@@ -92,19 +92,19 @@ def test_large_integers_beside_floats_stay_exact():
 
 def test_one_precision_warning_for_each_feature_that_changed(tmp_path):
     columns = {"a": np.full(9, 0.1), "b": [0.1] * 9, "exact": np.full(9, 0.5), "nan": [np.nan] * 9}
-    with pytest.warns(tfr.PrecisionWarning) as caught:
+    with recorded_warnings() as caught:
         tfr.write(tmp_path / "inferred", columns, shard_records=2)
     assert sorted(str(warning.message)[:11] for warning in caught) == ["feature 'a'", "feature 'b'"]
-    assert caught[0].filename == __file__
+    assert {(each.category, each.filename) for each in caught} == {(tfr.PrecisionWarning, __file__)}
     schema = {"a": Feature("float64"), "b": Feature("float32")}
     assert tfr.write(tmp_path / "declared", columns, schema=schema)[0]["a"] == 0.1
 
 
 def test_rounding_warns_in_a_writer_and_for_integers(tmp_path):
-    with pytest.warns(tfr.PrecisionWarning) as caught, tfr.Writer(tmp_path) as writer:
+    with recorded_warnings() as caught, tfr.Writer(tmp_path) as writer:
         for value in (0.5, 0.1, 0.2):
             writer.write({"x": value})
-    assert len(caught) == 1
+    assert [each.category for each in caught] == [tfr.PrecisionWarning]
     with pytest.warns(tfr.PrecisionWarning, match="16777217"):
         Schema({"x": Feature("float32")}).encode({"x": 16777217})
 

@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import threading
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -15,7 +14,7 @@ from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
 from benchmarks.web_server import WebServer
-from tests.helpers import DATA, ids, load, plain
+from tests.helpers import DATA, ids, load, plain, recorded_warnings
 from tests.layouts import COUNT, LAYOUTS, TABLED, bytes_read, stored_bytes, written
 from tfrecord_lite._dataset.blocks import mixing
 from tfrecord_lite._dataset.files import shard_set
@@ -236,8 +235,7 @@ def test_no_records(tmp_path, compression):
 
 
 def warnings_of(dataset, shuffle):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recorded_warnings() as caught:
         for view in (dataset, dataset, dataset[1:]):
             list(view.batches(999, shuffle=shuffle))
     return [str(each.message) for each in caught]

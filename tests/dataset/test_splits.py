@@ -4,12 +4,11 @@ import functools
 import http.server
 import shutil
 import threading
-import warnings
 
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import foreign_file, ids, plain
+from tests.helpers import foreign_file, ids, plain, recorded_warnings
 from tests.tfds_values import sample
 
 
@@ -67,10 +66,10 @@ def test_shard_numbers_are_checked(tmp_path, names, cause):
     with pytest.warns(UserWarning, match=cause):
         assert len(tfr.Dataset(tmp_path)) == len(names)
     assert cause in tfr.verify(tmp_path).damage[0].cause
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
+    with recorded_warnings() as caught:
         assert len(tfr.Dataset(tmp_path / names[0])) == 1
         assert tfr.verify(tmp_path / names[0]).ok
+    assert caught == []
 
 
 def test_a_count_after_an_at_sign(tmp_path):

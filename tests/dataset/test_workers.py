@@ -21,7 +21,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.helpers import ROOT, flipped, foreign_file, ids, plain, python, refuse
+from tests.helpers import ROOT, flipped, foreign_file, ids, plain, python, recorded_warnings, refuse
 from tfrecord_lite import testing
 from tfrecord_lite._cores import processes, shared_memory
 from tfrecord_lite._cores import threads as ahead
@@ -82,8 +82,7 @@ def opened(paths, **options):
 def outcome(make, *arguments, **options):
     """All that a reader sees: each column's form and values, then any error, and the warnings."""
     seen = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recorded_warnings() as caught:
         try:
             for batch in make().batches(*arguments, **options):
                 forms = {n: (type(c), getattr(c, "dtype", None)) for n, c in batch.items()}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import ids, plain, refuse
+from tests.helpers import ids, plain, recorded_warnings, refuse
 from tfrecord_lite._cores import counting, processes
 from tfrecord_lite._dataset.parallel import auto, run, tasks
 from tfrecord_lite._dataset.parallel import workers as trial
@@ -142,7 +142,7 @@ def test_a_map_stays_here_and_so_do_slow_objects(ds, eager, monkeypatch):
     assert ids(tfr.Loader(ds, 3)) == list(range(103))
 
 
-def test_processes_that_cannot_start_are_no_fault(ds, eager, monkeypatch, recwarn):
+def test_processes_that_cannot_start_are_no_fault(ds, eager, monkeypatch):
     tries = []
 
     def fail(count):
@@ -152,6 +152,7 @@ def test_processes_that_cannot_start_are_no_fault(ds, eager, monkeypatch, recwar
     monkeypatch.setattr(processes, "Pool", fail)
     monkeypatch.setattr(processes, "_pools", {})
     monkeypatch.setattr(run, "warn", refuse)
-    loader = tfr.Loader(ds, 3)
-    assert ids(loader) == ids(loader) == list(range(103))
-    assert (tries, list(recwarn)) == ([2], [])
+    with recorded_warnings() as caught:
+        loader = tfr.Loader(ds, 3)
+        assert ids(loader) == ids(loader) == list(range(103))
+    assert (tries, caught) == ([2], [])

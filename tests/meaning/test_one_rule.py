@@ -2,13 +2,13 @@
 
 import json
 import pickle
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
+from tests.helpers import recorded_warnings
 from tests.images import png
 from tfrecord_lite import Feature, sources
 from tfrecord_lite._dataset.tfds.nodes import Kind, make
@@ -165,8 +165,7 @@ def test_it_follows_a_rename(kind, path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_change_drops_it(kind, function):
     dataset = kind("a", False)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recorded_warnings() as caught:
         results = [tfr.write("transformed", dataset, transform=function)]
         assert len(caught) == (kind is not audio)
         if function is not changed_with_fewer_rows:
@@ -222,8 +221,7 @@ MERGES = {
 @pytest.mark.parametrize("kind", COMPARABLE)
 def test_a_merge_compares_it(kind, path):
     first, second = kind("a", False), kind("b", True)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recorded_warnings() as caught:
         if kind is with_classes:
             with pytest.raises(tfr.SchemaError, match="classes"):
                 MERGES[path](first, second)

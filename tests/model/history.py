@@ -8,12 +8,12 @@ import importlib.util
 import itertools
 import random
 import re
-import warnings
 from functools import partial
 
 import pytest
 
 import tfrecord_lite as tfr
+from tests.helpers import recorded_warnings
 from tests.model.rows import draw_meanings, draw_rows, draw_schema, modelled
 from tests.model.views import VIEWS, Pair, derived
 
@@ -215,8 +215,7 @@ def _table(pair):
 @contextlib.contextmanager
 def _losses():
     """Yield a list that ends up with an export's warnings of what the format cannot hold."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recorded_warnings() as caught:
         yield caught
     caught[:] = [each for each in caught if "lacks some dtypes" not in str(each.message)]
 

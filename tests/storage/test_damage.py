@@ -1,13 +1,12 @@
 import gzip
 import io
-import warnings
 import zipfile
 
 import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import COMPRESSIONS, DATA, flipped, framed, load, plain, tree
+from tests.helpers import COMPRESSIONS, DATA, flipped, framed, load, plain, recorded_warnings, tree
 from tests.storage.test_records import Trickle, written
 from tfrecord_lite._storage import frame_writer
 
@@ -21,8 +20,7 @@ CAUSE_WORDS = {
 
 
 def salvage(data):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recorded_warnings() as caught:
         records = list(tfr.read_records(io.BytesIO(data), on_corrupt="skip"))
     assert {warning.category for warning in caught} <= {tfr.CorruptionWarning}
     return records, [str(warning.message) for warning in caught]

@@ -4,7 +4,6 @@ import datetime
 import itertools
 import pickle
 import uuid
-import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -13,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.helpers import enough_examples, foreign_file, plain, small_chunks
+from tests.helpers import enough_examples, foreign_file, plain, recorded_warnings, small_chunks
 from tfrecord_lite import Feature, sources, testing
 from tfrecord_lite._source.any_data import as_source
 
@@ -277,8 +276,7 @@ def test_any_schema_survives(way):
             schema = {**schema, name: Feature("M8[W]")}  # Arrow has no room for most days.
             columns[name] = [np.datetime64(2**62, "W")] * len(columns[name])
         stored = write(columns, schema=schema, metadata={"a": [1]})
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with recorded_warnings() as caught:
             if way == "parquet":
                 tfr.export(stored, path := f"{next(NAMES)}.parquet")
                 back = write(sources.open(path))

@@ -11,7 +11,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.columns.test_images import png
 from tests.docs.test_examples import run_example
-from tests.helpers import ids, plain
+from tests.helpers import ids, plain, recorded_warnings
 from tests.tfds_values import SAMPLES, dtype_of, sample
 from tfrecord_lite import Feature
 from tfrecord_lite._export.tfds import write_tfds
@@ -129,9 +129,10 @@ def test_missing_values_and_times_are_named(by_tfds, tmp_path):
     time = np.datetime64(5, "s")
     rows = [{"label": 0, "list": [1, 2], "n": 1, "t": time}, {"t": time}, {"list": [], "t": time}]
     dataset = tfr.write(tmp_path / "in", rows, metadata={"class_names": ["a"]})
-    with pytest.warns(UserWarning) as warned:
+    with recorded_warnings() as warned:
         tfr.export(dataset, tmp_path / "out", format="tfds")
     assert "['label', 'list', 'n']" in str(warned[0].message) and "'t'" in str(warned[1].message)
+    assert {each.category for each in warned} == {UserWarning}
     found = {name: value for name, (_, value) in by_tfds(tmp_path / "out", "train")[1].items()}
     assert found == {"label": -1, "list": [], "n": -(2**63), "t": 5}
     assert tfr.Dataset(tmp_path / "out", split="train")[1]["n"] is None

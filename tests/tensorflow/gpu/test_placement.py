@@ -1,12 +1,10 @@
 """Where batches are, and how often they are copied, by TensorFlow's own rules for a GPU."""
 
-import warnings
-
 import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import flipped
+from tests.helpers import flipped, recorded_warnings
 from tests.tensorflow.gpu.pretend import Copies
 
 ENGINES = ["decoded", "native"]
@@ -181,10 +179,10 @@ def test_a_function_that_is_given_an_iterator_keeps_the_prefetch(tmp_path):
 def test_text_among_the_inputs_gets_a_warning(dataset):
     with pytest.warns(UserWarning, match=r"\['s'\] are text.*x="):
         to_dataset(dataset, 4, y="id")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
+    with recorded_warnings() as caught:
         to_dataset(dataset, 4, y="s")
         to_dataset(dataset, 4, x=("x", "s"), y="id")
+    assert caught == []
 
 
 def test_the_words_for_damage_come_through(tmp_path):
