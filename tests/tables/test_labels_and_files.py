@@ -1,6 +1,7 @@
 """`load`, `label`, `labels_from` and `drop`."""
 
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -156,6 +157,15 @@ def test_label(cells, names, numbers):
     dataset = tfr.convert({"x": cells}, "out", rename={"x": "y"}, label="y", cast={"y": "int32"})
     assert (dataset.class_names, plain([row["y"] for row in dataset])) == ({"y": names}, numbers)
     assert dataset.schema["y"].dtype == np.int32
+
+
+@pytest.mark.parametrize("word", ["NA", "n/a", "null", "NaN", "?"])
+def test_a_word_for_no_label_becomes_a_class_with_a_warning(word):
+    Path("in.csv").write_text(f"id,kind\n1,cat\n2,{word}\n3,\n4,none\n5,-\n")
+    with pytest.warns(UserWarning, match=rf"'kind': the names \['{re.escape(word)}'\] may mean"):
+        dataset = tfr.convert("in.csv", "out", label="kind")
+    assert dataset.class_names == {"kind": sorted(["cat", word, "none", "-"])}
+    assert [row["kind"] is None for row in dataset] == [False, False, True, False, False]
 
 
 def test_every_part_of_a_split_has_all_the_classes(run):

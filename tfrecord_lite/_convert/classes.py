@@ -39,12 +39,16 @@ from .._schema.to_array import to_array
 from .._source.any_data import as_source
 from .._source.base import Source, infer_features, read_rows
 from .._source.chunks import chunk_rows
+from ..sources._csv.cells import MISSING_WORDS
 from ..sources._transformed import Transformed
 from .earlier import ExistingDataset
 from .opened import AllBut
 from .recipe import Recipe
 
 Names = tuple[str, ...]
+
+# The words left out are common names of real classes.
+_WORDS_FOR_NO_LABEL = {"", "nan", *MISSING_WORDS} - {"none", "nat", "-", "--"}
 
 
 class _Numbering(NamedTuple):
@@ -182,6 +186,7 @@ def _numbering(
         )
         given = tuple(dict.fromkeys(ordered))
         _warn_of_lookalikes(name, given)
+        _warn_of_words_for_no_label(name, given)
     numbers = {word: number for number, word in enumerate(given)}
     if is_numbers and not own and not any(word.lstrip("-").isdigit() for word in given):
         kept |= {v: v for v in rows if type(v) is int and -1 <= v < len(given)}  # Numbered already.
@@ -201,6 +206,12 @@ def _warn_of_lookalikes(name: str, classes: Names) -> None:
     if alike := [each for each in spellings.values() if len(each) > 1]:
         cause = "differ only by spaces, letter case or Unicode form, and each becomes a class"
         warn(UserWarning(f"feature {name!r}: the names {alike!a:.300} {cause}."))
+
+
+def _warn_of_words_for_no_label(name: str, classes: Names) -> None:
+    if words := [word for word in classes if word.strip().lower() in _WORDS_FOR_NO_LABEL]:
+        cause = f"the names {words!a:.300} may mean that there is no label, and become classes."
+        warn(UserWarning(f"feature {name!r}: {cause} Only an empty cell or a null is missing."))
 
 
 def _word(value: Any, own: Names) -> str:
