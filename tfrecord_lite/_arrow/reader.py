@@ -11,6 +11,7 @@ import numpy as np
 from .._codec.buffers import Array
 from .._errors import SchemaError, located, warn
 from .._hints import hint, option
+from .._schema.casting import nat_of
 from .._schema.column import Column, Columns, map_innermost, with_gaps
 from .._schema.export_note import NAME_KEY, NOTE_KEY, noted_feature
 from .._schema.feature import (
@@ -266,7 +267,7 @@ def _restored(items: Items, feature: Feature) -> Items:
 
 
 def _with_nat(times: Array) -> Array:
-    return np.asarray(np.ma.filled(times, np.array(["NaT"], times.dtype)[0]))
+    return np.asarray(np.ma.filled(times, nat_of(times.dtype)))
 
 
 def _from_pairs(items: Items, dtype: np.dtype[Any], rank: int) -> Items:

@@ -68,6 +68,11 @@ def is_nan(value: object) -> bool:
     return isinstance(value, float | np.floating) and bool(value != value)
 
 
+def nat_of(dtype: np.dtype[Any]) -> Any:
+    """Return NaT in the unit of `dtype`. NumPy deprecates one that has no unit."""
+    return np.array("NaT", dtype)[()]
+
+
 def as_time(value: Any) -> Any:
     """Convert a time of Python's or pandas's to NumPy's, in UTC. Return anything else as it is."""
     if hasattr(value, "to_datetime64"):

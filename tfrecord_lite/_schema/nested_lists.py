@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._codec.buffers import Array, offsets_of
-from .casting import kind_of
+from .casting import kind_of, nat_of
 from .column import Column, present_rows
 from .ragged import Ragged, missing_rows, ragged_of
 
@@ -112,7 +112,7 @@ def _fill_for(items: Any, of_objects: bool) -> tuple[Any, str]:
     if kind in "fc" or float in types:
         return np.nan, "NaN"
     if kind in "Mm":
-        return np.array("NaT", items.dtype)[()], "NaT"
+        return nat_of(items.dtype), "NaT"
     if of_objects and (kind in "US" or types in ({str}, {bytes})):
         return b"" if kind == "S" or bytes in types else "", "empty text"
     raise _NoFill

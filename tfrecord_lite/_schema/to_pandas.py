@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .casting import nat_of
 from .column import Column, Columns, cells_of, object_array
 from .feature import Feature
 
@@ -28,7 +29,7 @@ def _to_series(pandas: Any, column: Column, feature: Feature) -> Any:
         return pandas.Series(column)
     if not feature.shape and isinstance(column, np.ma.MaskedArray):
         if column.dtype.kind in "Mm":
-            return pandas.Series(column.filled(np.array(["NaT"], column.dtype)[0]))
+            return pandas.Series(column.filled(nat_of(column.dtype)))
         if column.dtype.kind in "biuf":
             arrays = {"b": pandas.arrays.BooleanArray, "f": pandas.arrays.FloatingArray}
             values = column.data.astype(np.float32) if column.dtype == np.float16 else column.data
