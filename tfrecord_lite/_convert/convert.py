@@ -253,9 +253,9 @@ def convert(
             unmeasured, run = [] if measured else to_measure, run._replace(workers=executor)
             conversion = Conversion(source, recipe, unmeasured, by_channel, target, options, run)
             if recipe.fill_nan:
-                recipe.warn_of_unfilled(conversion.features())
+                recipe.warn_of_unfilled(conversion.features)
             if dry_run:
-                features = with_dimensions(conversion.features())
+                features = with_dimensions(conversion.features)
                 check_names(listed(stratify or split_by) or (), features)
                 return Schema(features)
             if not reorders:

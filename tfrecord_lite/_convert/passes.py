@@ -7,6 +7,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from .._dataset.dataset import Dataset
 from .._dataset.files.manifest import current_manifest
@@ -45,8 +46,9 @@ class Conversion:
     options: OutputOptions
     run: RunOptions
 
+    @cached_property
     def features(self) -> dict[str, Feature]:
-        """Return the schema that would be written. It takes no statistics."""
+        """The schema that would be written. It takes no statistics, but may read the source."""
         untouched = dict.fromkeys(self.to_measure, (Moments(0.0, 1.0),))
         features = self._recipe_with(untouched).features(self.source)
         for name in self.per_channel if self.to_measure else ():
@@ -65,7 +67,7 @@ class Conversion:
         with contextlib.nullcontext() if self.run.resume else reserving(output) as reserved:
             recipe = self.recipe
             if self.to_measure:
-                self.features()  # A wrong name should fail before the long pass.
+                _ = self.features  # A wrong name should fail before the long pass.
                 recipe = self._recipe_with(self._moments(self._named().applied_to(self.source)))
             write_source(output, recipe.applied_to(self.source), self.run, reserved)
         return Dataset(self.out.given, storage_options=output.storage_options)
@@ -158,7 +160,7 @@ class Conversion:
         recipe = self.recipe
         if not self.to_measure:
             return recipe, Recipe()
-        final = self.features()
+        final = self.features
         naming = Recipe(rename=recipe.rename, constants=recipe.constants, reshape=recipe.reshape)
         changing = {*self.to_measure, *recipe.standardize, *recipe.scale}
         if recipe.fill_nan:
