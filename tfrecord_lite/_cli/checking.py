@@ -9,7 +9,7 @@ import typer
 
 import tfrecord_lite as tfr
 
-from .._schema.feature import feature_to_json
+from .._schema.feature_json import feature_to_json
 from .._secrets import shown_url
 from .._tools.check import report_lines
 from .._tools.opening import open_whole

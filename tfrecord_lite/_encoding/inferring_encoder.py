@@ -11,14 +11,8 @@ from .._errors import SchemaError, located
 from .._hints import Hint, either, hint
 from .._schema.column import Columns, cells_of
 from .._schema.errors import check_dimensions, not_in_dataset
-from .._schema.feature import (
-    Feature,
-    feature_to_json,
-    fit_shape,
-    is_nested,
-    named_dimensions,
-    replace,
-)
+from .._schema.feature import Feature, fit_shape, is_nested, named_dimensions, replace
+from .._schema.feature_json import feature_to_json
 from .._schema.infer import UNTYPED, Survey, profile_column, widened
 from .._schema.inputs import columns_of
 from .._schema.ragged import Ragged

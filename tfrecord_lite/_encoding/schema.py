@@ -13,7 +13,8 @@ from .._codec.spans import Spans
 from .._errors import SchemaError, TFRecordError, located
 from .._schema.column import Columns, Row, join_columns, row_count
 from .._schema.errors import check_dimensions
-from .._schema.feature import Feature, arguments_from_json, feature_to_json
+from .._schema.feature import Feature
+from .._schema.feature_json import arguments_from_json, feature_to_json
 from .._schema.inputs import as_columns, check_name
 from .._schema.nested_objects import Nesting
 from .._source.any_data import as_source

@@ -6,8 +6,6 @@ import json
 
 from .feature import (
     Feature,
-    arguments_from_json,
-    feature_to_json,
     fixed_shape,
     inferred,
     meaning_of,
@@ -15,6 +13,7 @@ from .feature import (
     with_meaning,
     without_dimensions,
 )
+from .feature_json import arguments_from_json, feature_to_json
 from .meaning import Meaning
 
 NOTE_KEY, NAME_KEY = "tfrecord_lite_feature", "tfrecord_lite_name"

@@ -21,7 +21,8 @@ from .._dataset.tfds.folder import FEATURES_FILE, TfdsFolder
 from .._dataset.tfds.restore import Restore
 from .._display.printable import jsonable, short_number
 from .._errors import DecodeError, SchemaError
-from .._schema.feature import Feature, feature_to_json
+from .._schema.feature import Feature
+from .._schema.feature_json import feature_to_json
 from .._schema.inputs import is_pandas
 from .._schema.ragged import innermost
 from .._schema.to_array import to_array

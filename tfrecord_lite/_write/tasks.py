@@ -24,7 +24,8 @@ from .._encoding.schema import features_from_json
 from .._errors import SchemaError, TFRecordError, located
 from .._hints import Hint
 from .._schema.column import Columns
-from .._schema.feature import Feature, feature_to_json
+from .._schema.feature import Feature
+from .._schema.feature_json import feature_to_json
 from .._schema.infer import UNTYPED, Profile
 from .._schema.inputs import as_columns
 from .._schema.meaning import NO_MEANING, Meaning

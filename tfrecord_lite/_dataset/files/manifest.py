@@ -14,7 +14,8 @@ import numpy as np
 from ..._codec.frame import FRAME_OVERHEAD
 from ..._encoding.schema import Schema, features_from_json
 from ..._errors import SchemaError, TFRecordError
-from ..._schema.feature import Feature, feature_to_json, layout_of, meaning_of, with_meaning
+from ..._schema.feature import Feature, layout_of, meaning_of, with_meaning
+from ..._schema.feature_json import feature_to_json
 from ..._schema.meaning import Meaning
 from ..._schema.meaning_in_metadata import CLASS_NAMES, KEYS, with_meanings_from
 from ..._storage.compression import Compression, parse_compression
