@@ -5,6 +5,7 @@ import gc
 import importlib.util
 import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -144,6 +145,13 @@ def processes(code, arguments):
             each.kill()
     assert not any(each.returncode for each in running), [errors[-3000:] for _, errors in outputs]
     return [json.loads(printed.splitlines()[-1]) for printed, _ in outputs]
+
+
+def checking_that_the_group_ends(code):
+    """A process group that is still held at exit aborts now and then. Make that fail every time."""
+    before = "import weakref\ngroup = weakref.ref(torch.distributed.group.WORLD)\n"
+    after = "assert group() is None, 'the process group is still held'\n"
+    return re.sub(r".*destroy_process_group\(\)\n", lambda end: before + end[0] + after, code)
 
 
 @contextlib.contextmanager

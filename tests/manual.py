@@ -30,7 +30,11 @@ from tfrecord_lite._cli import main
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 _FENCE = r"(?:<!-- (.*) -->\n)?```({})\n((?s:.*?))```\n"
 _BLOCK = re.compile(_FENCE.format(r"\w*") + "(?:\n" + _FENCE.format("text") + ")?")
-_PROGRAMS = {"python": [], "pytest": ["-m", "pytest"], "torchrun": ["-m", "torch.distributed.run"]}
+_PROGRAMS = {
+    "python": [],
+    "pytest": ["-m", "pytest", "--hypothesis-seed=0"],
+    "torchrun": ["-m", "torch.distributed.run"],
+}
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "PET_LOCAL_ADDR": "127.0.0.1"}
 
 
@@ -109,6 +113,7 @@ def run_line(line, code=0):
 
 def check_output(block, printed):
     if block.has_output:
+        printed = re.sub(r"\(\d+:\d\d:\d\d\)", "", printed)  # pytest adds this after a minute.
         found, shown = printed.replace("\\", "/").split(), block.output.split()
         if shown[0] == "...":
             shown = shown[1:]

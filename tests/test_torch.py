@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.helpers import ids, plain, processes
+from tests.helpers import checking_that_the_group_ends, ids, plain, processes
 from tests.layouts import COUNT, written
 
 pytestmark = [pytest.mark.framework, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
@@ -246,7 +246,7 @@ def test_ragged_values_are_pinned_and_moved(tmp_path, module, monkeypatch, lengt
 
 
 RANK = """
-import json, os, sys, torch, tfrecord_lite as tfr
+import json, os, sys, torch.distributed.nn, tfrecord_lite as tfr
 from tfrecord_lite.torch import BatchDataset
 rank, folder = int(sys.argv[1]), sys.argv[2]
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -259,6 +259,7 @@ for epoch in range(2):
     for batch in torch.utils.data.DataLoader(batches, batch_size=None):
         model(batch["id"][:, None].float()).sum().backward()  # Hangs if a rank has a batch more.
         epochs[-1] += batch["id"].tolist()
+del model
 torch.distributed.destroy_process_group()
 print(json.dumps(epochs))
 """
@@ -267,7 +268,8 @@ print(json.dumps(epochs))
 @pytest.mark.skipif(sys.platform != "linux", reason="it names the loopback interface")
 def test_two_processes_of_torch_distributed(tmp_path, module):
     tfr.write(tmp_path / "d", {"id": np.arange(61)})
-    first, second = processes(RANK, [[rank, tmp_path] for rank in range(2)])
+    program = checking_that_the_group_ends(RANK)
+    first, second = processes(program, [[rank, tmp_path] for rank in range(2)])
     assert [len({*a, *b}) for a, b in zip(first, second, strict=True)] == [60, 60]
     assert set(first[0]) != set(first[1])
 

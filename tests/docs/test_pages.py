@@ -68,6 +68,11 @@ def test_other_output_than_a_page_shows_is_noticed(printed):
         run_blocks(f"```python\nprint({printed!r})\n```\n\n{shown}")
 
 
+def test_a_slow_machine_prints_what_a_page_shows():
+    shown = "<!-- figures vary -->\n```text\n1 passed in 18.24s\n```\n"
+    run_blocks(f"```python\nprint('1 passed in 61.20s (0:01:01)')\n```\n\n{shown}")
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text_of(page)):

@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
+from tests.helpers import checking_that_the_group_ends
 from tests.manual import blocks_in, needs_of, printed_by, run_blocks, text_of
 
 pytestmark = [pytest.mark.docs, pytest.mark.filterwarnings("ignore:.*pin_memory")]
 
-FIRST_BLOCK, *_sections = re.split(r"(?m)^## ", text_of("recipes.md"))
+_page = checking_that_the_group_ends(text_of("recipes.md"))
+FIRST_BLOCK, *_sections = re.split(r"(?m)^## ", _page)
 RECIPES = {section.partition("\n")[0]: section for section in _sections}
 WITH_TENSORFLOW = [name for name, text in RECIPES.items() if "tensorflow" in needs_of(text)]
 
