@@ -180,11 +180,8 @@ def test_large_records_are_streamed_from_fewer_files(tmp_path, monkeypatch):
 def test_the_next_window_is_read_meanwhile_and_no_thread_outlives_the_epoch(
     folders, layout, monkeypatch
 ):
-    dataset, before, asked = (
-        tfr.Dataset(folders[layout]),
-        threading.active_count(),
-        threading.Event(),
-    )
+    dataset, asked = tfr.Dataset(folders[layout]), threading.Event()
+    before = set(threading.enumerate())
     original, windows = np.random.RandomState, itertools.count()
     monkeypatch.setattr(
         np.random,
@@ -195,7 +192,7 @@ def test_the_next_window_is_read_meanwhile_and_no_thread_outlives_the_epoch(
     next(batches)
     assert asked.wait(30)  # The order, the first window's, and the second's.
     del batches
-    assert (next(windows), threading.active_count()) == (3, before)
+    assert (next(windows), set(threading.enumerate()) - before) == (3, set())
 
 
 @pytest.mark.store

@@ -282,7 +282,9 @@ def worker_ids(dataset, **options):
 
 def test_only_a_number_starts_processes_and_they_outlive_an_epoch(dataset):
     assert worker_ids(dataset) == worker_ids(dataset, workers=1) == {os.getpid()}
-    first = worker_ids(dataset, workers=2)
+    for _ in range(100):  # One worker may take a whole epoch while the other is starting.
+        if len(first := worker_ids(dataset, workers=2)) > 1:
+            break
     assert len(first - {os.getpid()}) == 2
     assert worker_ids(dataset[10:], workers=2) == first
 
