@@ -191,8 +191,8 @@ def caused_by(error: _Error, problem: str) -> _Error:
 def warn(warning: Warning) -> None:
     """Warn at the nearest line outside this package, however deep the call is."""
     frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("tfrecord_lite."):
+    level, ours = 1, ("tfrecord_lite.", "contextlib")  # It runs our context managers.
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(ours):
         frame, level = frame.f_back, level + 1
     warning.args = (_escaped(str(warning)),)
     warnings.warn(warning, stacklevel=level)

@@ -56,12 +56,44 @@ def test_options_and_dry_run(run):
     assert dataset.metadata["note"] == [1]
 
 
-@pytest.mark.parametrize("options", ["", "--standardize kg --split a=0.5,b=0.5", "--label kind"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        "--dry-run",
+        "--label kind",
+        "--split a=0.5,b=0.5",
+        "--standardize kg",
+        "--standardize kg --split a=0.5,b=0.5",
+        "--shards 3 --workers 2",
+    ],
+)
 def test_fill_nan_says_that_it_leaves_empty_cells(run, tmp_path, options):
     (tmp_path / "gaps.csv").write_text("age,kg,kind,h\n2,4.5,,1.5\n,,dog,2.5\n3,5.5,cat,3.5\n")
     said = run(f"convert gaps.csv -o out --fill-nan 0 {options}").err
     assert said.count("--fill-nan replaces NaN, and leaves the missing values of ['age', 'kg'") == 1
     assert "--fill-nan" not in run("convert gaps.csv -o other --fill-nan h=0").err
+
+
+def test_fill_nan_takes_no_pass_of_its_own(tmp_path, monkeypatch):
+    (path := tmp_path / "rows.jsonl").write_text('{"x": 1.5}\n{"x": 2.5}\n')
+    source, passes = tfr.sources.jsonl(path), []
+    chunks = type(source).chunks
+    monkeypatch.setattr(type(source), "chunks", lambda *each: passes.append(1) or chunks(*each))
+
+    def passes_with(**options):
+        passes.clear()
+        tfr.convert(path, tmp_path / "out", overwrite=True, **options)
+        return len(passes)
+
+    assert passes_with(fill_nan=0) == passes_with(scale={"x": 2}) > 0
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_warning_points_at_the_callers_line(tmp_path, shuffle):
+    with pytest.warns(UserWarning, match="leaves the missing") as caught:
+        tfr.convert([{"x": 1.5}, {"x": None}], tmp_path / "out", fill_nan=0, shuffle=shuffle)
+    assert caught.pop(UserWarning).filename == __file__
 
 
 def test_fill_nan_fills_nan_and_not_none(tmp_path):

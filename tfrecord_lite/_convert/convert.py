@@ -252,9 +252,8 @@ def convert(
         with _executor(None if dry_run else scheduler, run.workers) as executor:
             unmeasured, run = [] if measured else to_measure, run._replace(workers=executor)
             conversion = Conversion(source, recipe, unmeasured, by_channel, target, options, run)
-            if recipe.fill_nan:
-                recipe.warn_of_unfilled(conversion.features)
             if dry_run:
+                recipe.warn_of_unfilled(conversion.features)
                 features = with_dimensions(conversion.features)
                 check_names(listed(stratify or split_by) or (), features)
                 return Schema(features)

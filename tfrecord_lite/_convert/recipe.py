@@ -71,7 +71,7 @@ class Recipe:
     cast: dict[str, Any] = field(default_factory=dict)
     encodings: dict[str, str] = field(default_factory=dict)
     declared: dict[str, Feature] = field(default_factory=dict)
-    warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+    warned: set[object] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def applied_to(self, source: Source) -> Source:
         return source if self == Recipe() else Transformed(source, _ApplyRecipe(self))
@@ -188,7 +188,8 @@ class Recipe:
     def warn_of_unfilled(self, features: Mapping[str, Feature]) -> None:
         """Warn that `fill_nan` leaves missing values, which pandas would show as NaN."""
         numbers = {n: f for n, f in features.items() if kind_of(array_dtype(f)) in "iuf"}
-        if names := [n for n, f in numbers.items() if f.optional and self._fill(n) is not None]:
+        names = [n for n, f in numbers.items() if f.optional and self._fill(n) is not None]
+        if names and self._is_first_warning("unfilled", *names):
             cause = f"{option('fill_nan')} replaces NaN, and leaves the missing values of {names}."
             warn(UserWarning(f"{cause} To fill those, read them with a Feature's default."))
 
@@ -206,15 +207,20 @@ class Recipe:
 
     def _warn_of_large_integers(self, name: str, values: Array) -> None:
         """Warn of integers that float64 arithmetic, or a float32 result, would round."""
-        if values.dtype.kind not in "iu" or not values.size or name in self.warned:
+        if values.dtype.kind not in "iu" or not values.size:
             return
         largest = max(-int(values.min()), int(values.max()))
         narrow = not any(name in each for each in (self.standardize, self.cast, self.declared))
-        if largest > (2**24 if narrow else 2**53):
-            self.warned.add(name)
+        if largest > (2**24 if narrow else 2**53) and self._is_first_warning("rounded", name):
             fix = f" {cast_to('float64', name)} keeps them apart." * (largest <= 2**53)
             cause = f"integers as large as {largest} are rounded to floats, and may become equal."
             warn(PrecisionWarning(f"feature {name!r}: {cause}{fix}"))
+
+    def _is_first_warning(self, *topic: str) -> bool:
+        """Say each thing once, though a recipe is applied to many chunks and parts."""
+        is_first = topic not in self.warned
+        self.warned.add(topic)
+        return is_first
 
 
 def _is_number(dtype: Any) -> bool:
@@ -296,6 +302,7 @@ class _ApplyRecipe(Step):
     def source_features(self, source: Source, declared: Container[str]) -> dict[str, Feature]:
         if self._features is None:
             self._features = self._recipe.features(source)
+            self._recipe.warn_of_unfilled(self._features)
         return dict(self._features)
 
     def preferred_features(self, given: Mapping[str, Feature]) -> dict[str, Feature]:
