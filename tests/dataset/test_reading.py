@@ -18,6 +18,7 @@ from tests.helpers import (
     framed,
     ids,
     plain,
+    recorded_warnings,
     skip_unless_open_files_can_be_replaced,
 )
 from tfrecord_lite import Feature
@@ -141,6 +142,24 @@ def test_a_partial_schema_and_columns(tmp_path):
     only = tfr.Dataset(path, schema, columns=["pixels"])
     assert (list(only.to_numpy()), only.schema["pixels"].shape) == (["pixels"], (None, 2))
     assert only.to_numpy()["pixels"].lengths.tolist() == list(range(1, 20))
+
+
+@pytest.mark.parametrize("encoding", ["raw", "raw_steps"])
+def test_a_schema_that_would_misread_raw_bytes_gets_a_warning(tmp_path, encoding):
+    written = Feature("int16", (2, 1), encoding=encoding)
+    for split in "ab":
+        tfr.write(tmp_path / split, {"x": [[[-1], [2]]], "y": [1]}, schema={"x": written})
+    both = [tmp_path / "a", tmp_path / "b"]
+    with recorded_warnings() as caught:
+        tfr.Dataset(both, {"x": Feature("uint16", (2, 1), encoding=encoding)})
+    (said,) = [str(each.message) for each in caught]
+    assert f"feature 'x': it was written as {written}, and the schema says uint16." in said
+
+    with recorded_warnings() as caught:
+        flat = Feature("int16", (None,), encoding=encoding, optional=True)
+        tfr.Dataset(both, {"x": flat, "y": Feature("uint8"), "z": Feature("int8", default=0)})
+        tfr.Dataset(both, {"x": Feature("bytes")})
+    assert not caught
 
 
 def test_paths(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from .._encoding.schema import checked_features
 from .._errors import SchemaError, warn
 from .._hints import Hint
 from .._schema.errors import check_meanings
-from .._schema.feature import Feature, as_declared
+from .._schema.feature import Feature, as_declared, is_text
 from .._schema.infer import merge_meanings
 from .._storage.damage import ReadOptions
 from .._storage.fs.local import StorageOptions
@@ -46,6 +46,7 @@ def open_records(
             steps.append(restore)
     decoding = Decoding(files, declared, columns, steps)
     _warn_if_meanings_differ(files, decoding.columns)
+    _warn_if_dtypes_differ(files, declared)
     return View(files, _selection(files, discovery.chosen)), decoding
 
 
@@ -67,6 +68,18 @@ def _warn_if_meanings_differ(files: ShardSet, columns: list[str] | None) -> None
         check_meanings(merge_meanings((each.features or {} for each in files.manifests), columns))
     except SchemaError as error:
         warn(UserWarning(str(error)))
+
+
+def _warn_if_dtypes_differ(files: ShardSet, declared: Mapping[str, Feature]) -> None:
+    """Raw bytes do not tell their dtype, so only the manifest shows that one would misread them."""
+    for name, feature in declared.items():
+        for manifest in () if is_text(feature) else files.manifests:
+            written = (manifest.features or {}).get(name, feature)
+            if written.encoding in ("raw", "raw_steps") and written.dtype != feature.dtype:
+                cause = f"it was written as {written}, and the schema says {feature.dtype}."
+                fix = "A schema converts nothing: read it as written, and then use astype."
+                warn(UserWarning(f"{manifest.location}, feature {name!r}: {cause} {fix}"))
+                break
 
 
 def warn_if_tfds_is_unread(files: ShardSet) -> None:
