@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,6 +55,30 @@ def test_a_stopped_run_goes_on_as_an_unbroken_one(name, tmp_path, monkeypatch):
 
 def test_a_stopped_tf_function_loop_goes_on_as_an_unbroken_one(tf, tmp_path, monkeypatch):
     check_resumes("A tf.function loop", tmp_path, monkeypatch)
+
+
+def test_ranks_that_stop_inside_an_epoch_go_on_as_unbroken_ones():
+    pytest.importorskip("torch")
+    script, command = blocks_in(RECIPES["Several GPUs"])[2:]
+
+    def lines_of(code):
+        printed_by(dataclasses.replace(script, code=code), {})
+        return printed_by(command, {}).splitlines()
+
+    unbroken = lines_of(script.code)
+    Path("ddp.pt").unlink()
+    # The pass keeps a name, so that it is still open when the state is saved.
+    cut_short = "for _, batch in zip(range(10 if epoch else 99), batches := iter(loader)):"
+    stopping = script.code.replace("for batch in loader:", cut_short)
+    assert lines_of(stopping.replace("EPOCHS = 4", "EPOCHS = 2"))[1] != unbroken[1]
+    assert lines_of(script.code) == unbroken[1:]
+
+
+def test_a_bucket_of_empty_lists_is_padded():
+    (script,), names = blocks_in(RECIPES["Tokens with bucketing"]), {}
+    printed_by(script, names)
+    batch = names["pad"]({"ids": tfr.Ragged(np.int64([]), [0, 0, 0]), "label": [0, 1]})
+    assert batch["ids"].shape == (2, 8) and not batch["mask"].any()
 
 
 def test_trainer_pads_stored_tokens_and_resumes():
