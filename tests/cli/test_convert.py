@@ -71,7 +71,7 @@ def test_options_and_dry_run(run):
 def test_fill_nan_says_that_it_leaves_empty_cells(run, tmp_path, options):
     (tmp_path / "gaps.csv").write_text("age,kg,kind,h\n2,4.5,,1.5\n,,dog,2.5\n3,5.5,cat,3.5\n")
     said = run(f"convert gaps.csv -o out --fill-nan 0 {options}").err
-    assert said.count("--fill-nan replaces NaN, and leaves the missing values of ['age', 'kg'") == 1
+    assert said.count("--fill-nan replaces NaN, and leaves any missing values of ['age', 'kg'") == 1
     assert "--fill-nan" not in run("convert gaps.csv -o other --fill-nan h=0").err
 
 
@@ -91,7 +91,7 @@ def test_fill_nan_takes_no_pass_of_its_own(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_warning_points_at_the_callers_line(tmp_path, shuffle):
-    with pytest.warns(UserWarning, match="leaves the missing") as caught:
+    with pytest.warns(UserWarning, match="leaves any missing") as caught:
         tfr.convert([{"x": 1.5}, {"x": None}], tmp_path / "out", fill_nan=0, shuffle=shuffle)
     assert caught.pop(UserWarning).filename == __file__
 
@@ -101,6 +101,14 @@ def test_fill_nan_fills_nan_and_not_none(tmp_path):
     with pytest.warns(UserWarning, match=r"fill_nan= replaces NaN, .* of \['x'\]"):
         filled = tfr.convert(rows, tmp_path / "out", fill_nan=0)
     assert [row["x"] for row in filled] == [1.5, None, 0]
+
+
+def test_a_default_fills_the_gaps_that_fill_nan_cannot(tmp_path):
+    (path := tmp_path / "gaps.csv").write_text("id,age\n0,3\n1,\n2,NA\n")
+    with pytest.raises(tfr.SchemaError, match="'age'.*give the feature a default in the schema"):
+        tfr.convert(path, tmp_path / "out", fill_nan={"age": 0})
+    tfr.convert(path, tmp_path / "out", schema={"age": tfr.Feature("int64", default=-1)})
+    assert tfr.Dataset(tmp_path / "out").to_numpy()["age"].tolist() == [3, -1, -1]
 
 
 def test_statistics_are_saved_and_can_be_used_again(run):

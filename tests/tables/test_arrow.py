@@ -204,7 +204,7 @@ def test_what_no_feature_holds_is_refused_by_name(array, words):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_null_among_floats_is_nan(way):
     table = pa.table({"x": pa.array([[1, None], None], pa.list_(pa.float32()))})
-    with pytest.warns(UserWarning, match="'x'.*stored as NaN"):
+    with pytest.warns(UserWarning, match="'x'.*read as NaN"):
         assert plain(write(WAYS[way](table))) == [{"x": [1, "nan"]}, {"x": None}]
 
 
@@ -357,9 +357,9 @@ def test_a_note_gives_way_to_an_edit():
 
 
 def test_a_null_inner_list_and_gaps_among_integers_that_are_to_be_floats():
-    with pytest.warns(UserWarning, match="stored as an empty list"):
+    with pytest.warns(UserWarning, match="read as an empty list"):
         assert plain(write(pa.table({"x": [[[1, 2], None]]}))) == [{"x": [[1, 2], []]}]
     options = {"cast": {"x": "float32"}, "fill_nan": 9}
-    with pytest.warns(UserWarning, match="stored as NaN"):
+    with pytest.warns(UserWarning, match="read as NaN"):
         filled = tfr.convert(pa.table({"x": [[1, None]]}), "a", **options)
     assert plain(filled) == [{"x": [1, 9]}]

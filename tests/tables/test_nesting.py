@@ -148,7 +148,7 @@ def test_a_field_that_only_some_objects_have(way):
 
 def test_a_null_among_json_floats(run):
     lines([{"x": [0.5, None, 1]}, {"x": None}])
-    assert "stored as NaN" in run("convert a.jsonl -o out --fill-nan 9").err
+    assert "read as NaN" in run("convert a.jsonl -o out --fill-nan 9").err
     assert by_name(tfr.Dataset("out")) == {"x": [[0.5, 9, 1], None]}
 
 
@@ -311,7 +311,7 @@ def test_a_field_that_is_always_null(way):
 @pytest.mark.parametrize("way", [way for way in WAYS if way is not iter])
 def test_integers_with_gaps_can_be_cast(way):
     rows = [{"m": [{"k": 0, "w": 1}, {"k": 1}]}]
-    with pytest.warns(UserWarning, match="stored as NaN"):
+    with pytest.warns(UserWarning, match="read as NaN"):
         dataset = tfr.convert(way(rows), "out", cast={"m/w": "float32"}, fill_nan={"m/w": 9})
     assert by_name(dataset)["m/w"] == [[1, 9]]
 

@@ -82,7 +82,7 @@ def convert(
         Many, _change("--scale", "NAME=FACTOR", "Multiply. A factor may be 1/255.")
     ] = None,
     fill_nan: Annotated[
-        Many, _change("--fill-nan", "[NAME=]VALUE", "Replace NaN, after scaling.")
+        Many, _change("--fill-nan", "[NAME=]VALUE", "Replace NaN, after scaling, but not gaps.")
     ] = None,
     cast: Annotated[
         Many, _change("--cast", "NAME=DTYPE", "Store as a NumPy dtype, str or bytes.")

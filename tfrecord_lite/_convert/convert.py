@@ -140,7 +140,8 @@ def convert(
         per_channel: Those of `standardize` that get statistics for each place on their last axis.
         stats_from: Standardise with the statistics that were saved in this dataset.
         scale: Factors to multiply by, by name.
-        fill_nan: What replaces NaN: by name, or one number for every float feature.
+        fill_nan: What replaces NaN: by name, or one number for every float feature. A missing
+            value, such as an empty cell, `NA` or a null, is not NaN, and stays missing.
         cast: Dtypes, by name: NumPy's, `"str"` or `"bytes"`. Numbers in quotes are read, and
             only a table's numbers become text.
         encoding: Encodings, as a `Feature` takes them, by name.

@@ -52,6 +52,7 @@ from .._source.chunks import CHUNK_BYTES, chunk_rows
 from ..sources._transformed import Transformed
 
 EVERY_FLOAT = ""  # Stands in `fill_nan` for all the float features that are not named.
+_FILL_MISSING = "To fill missing values, give the feature a default in the schema."
 _QUOTED_NUMBER = re.compile(r"[-+]?[0-9]{1,40}(?P<fraction>(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?)")
 
 
@@ -109,7 +110,7 @@ class Recipe:
         for name in self.fill_nan:
             if not (floats if name == EVERY_FLOAT else name in floats):
                 cause = f"{option('fill_nan')} applies to floats, and there are none here."
-                raise SchemaError(cause, feature=name or None)
+                raise SchemaError(cause, feature=name or None, hint=_FILL_MISSING)
         return features
 
     def _inferred(self, source: Source, unread: set[str]) -> dict[str, Feature]:
@@ -190,8 +191,8 @@ class Recipe:
         numbers = {n: f for n, f in features.items() if kind_of(array_dtype(f)) in "iuf"}
         names = [n for n, f in numbers.items() if f.optional and self._fill(n) is not None]
         if names and self._is_first_warning("unfilled", *names):
-            cause = f"{option('fill_nan')} replaces NaN, and leaves the missing values of {names}."
-            warn(UserWarning(f"{cause} To fill those, read them with a Feature's default."))
+            cause = f"{option('fill_nan')} replaces NaN, and leaves any missing values of {names}."
+            warn(UserWarning(f"{cause} {_FILL_MISSING}"))
 
     def _numbers(self, name: str, values: Array) -> Array:
         if name in self.standardize or name in self.scale:

@@ -121,7 +121,7 @@ class Nesting:
         if name not in self._warned:
             self._warned.add(name)
             place = f"{self.path}, " if self.path else ""
-            cause = f"a null in a list, or a field that only some objects have, is stored as {fill}"
+            cause = f"a null in a list, or a field that only some objects have, is read as {fill}"
             warn(UserWarning(f"{place}feature {name!r}: {cause}."))
 
     def _with_blanks_spread(self, columns: Columns) -> Columns:
