@@ -140,6 +140,10 @@ def test_data_that_has_no_schema(tmp_path, data, words):
     ("feature", "stored", "words"),
     [
         (Feature("int64"), 0.5, "found a float list. Feature.'float32'"),
+        (Feature("int16", (2,), encoding="list"), bytes(4), r"encoding='raw'\) would fit"),
+        (Feature("int64", (2,)), tfr.encode_tensor(np.ones(2)), "'float64'.*'tensor'. would fit"),
+        (Feature("int64", (2,)), b"[1, 2]", r"Feature\('bytes', \(\)\) would fit"),
+        (Feature("int64", (2,)), [b"1", b"2"], r"Feature\('bytes', \(2,\)\) would fit"),
         (Feature("int64"), [1, 2], "needs 1 values, found 2"),
         (Feature("int64", default=1), np.int64([]), "found 0"),
         (Feature("int64"), None, "missing"),

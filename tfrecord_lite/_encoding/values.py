@@ -82,8 +82,27 @@ def check_kind(feature: Feature, raw: RawList) -> None:
     if kind != list_kind(feature) and len(payload):
         raise SchemaError(
             f"{feature} is stored as {KIND_NAMES[list_kind(feature)]}, found {KIND_NAMES[kind]}.",
-            hint=would_fit(USUAL_DTYPES[kind], feature.shape),
+            hint=_kind_fit(feature, raw),
         )
+
+
+def _kind_fit(feature: Feature, raw: RawList) -> Hint:
+    """Suggest the kind that was found or, for an array in one bytes value, its encoding."""
+    kind, items = raw
+    if kind != BYTES or len(items) > 1 or feature.encoding != "list" or not feature.shape:
+        return would_fit(USUAL_DTYPES[kind], feature.shape)
+    if suggestion := _tensor_fit(items[0]):
+        return suggestion
+    shape = fixed_shape(feature)
+    if shape and len(items[0]) == math.prod(shape) * array_dtype(feature).itemsize:
+        return would_fit(feature.dtype, shape, "raw")
+    return would_fit("bytes", ())
+
+
+def _tensor_fit(content: bytes) -> Hint | None:
+    if not (tensor := sniff_tensor(content)):
+        return None
+    return would_fit("bytes" if tensor[0].hasobject else tensor[0], tensor[1], "tensor")
 
 
 def only_item(feature: Feature, raw: RawList) -> bytes:
@@ -119,9 +138,8 @@ def decode_raw(feature: Feature, shape: Shape, content: bytes) -> Array:
 
 def _raw_fit(dtype: np.dtype[Any], shape: Shape, content: bytes) -> Hint:
     """Suggest a type that fits the bytes: a serialized tensor, another dtype, or another shape."""
-    if tensor := sniff_tensor(content):
-        name = "bytes" if tensor[0].hasobject else str(tensor[0])
-        return would_fit(name, tensor[1], "tensor")
+    if suggestion := _tensor_fit(content):
+        return suggestion
     size = len(content)
     family = {"f": "float", "u": "uint"}.get(kind_of(dtype), "int")
     for itemsize in (8, 4, 2) if family == "float" else (8, 4, 2, 1):
