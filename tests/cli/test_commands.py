@@ -55,6 +55,18 @@ def test_inspect_says_enough_to_write_a_schema(run):
     assert "not Examples" in run(f"inspect {DATA}/awkward/text_payload.tfrecord").out
 
 
+def test_inspect_shows_flags_durations_and_sounds(run):
+    soundfile = pytest.importorskip("soundfile")
+    soundfile.write("a.flac", np.zeros(10), 8000)
+    waits, clip = np.array([5, "NaT", 2], "m8[s]"), Path("a.flac").read_bytes()
+    tfr.write("data", {"ok": [True, False, True], "wait": waits, "clip": [clip] * 3})
+    assert json.loads(run("inspect data --json").out)["notes"] == {
+        "ok": "False to True",
+        "wait": "2 seconds to 5 seconds",
+        "clip": f"FLAC audio of {len(clip)} bytes",
+    }
+
+
 def test_text_from_the_data_stays_text(run):
     tfr.write("data", {HOSTILE: [HOSTILE]}, metadata={"k": HOSTILE})
     for line in (

@@ -174,9 +174,9 @@ def _note(feature: Feature, values: list[Any]) -> str:
         notes.append(_bytes_note(flat[:256].tolist()))
     elif feature.dtype == "str" and len(flat):
         notes.append(repr(flat[0][:30]))
-    elif flat.dtype.kind in "iufM" and len(known := flat[flat == flat]):
+    elif flat.dtype.kind in "biufmM" and len(known := flat[flat == flat]):
         ends = [known.min(), known.max()]
-        notes.append(_span(ends if flat.dtype.kind == "M" else [end.item() for end in ends]))
+        notes.append(_span(ends if flat.dtype.kind in "mM" else [end.item() for end in ends]))
     return ", ".join(notes)
 
 

@@ -44,6 +44,7 @@ class FileType(Enum):
     SQLITE = "an SQLite database"
     OLD_OFFICE = "an old Microsoft Office file"
     WAV = "WAV audio"
+    FLAC = "FLAC audio"
     TAR = "a tar archive"
     PICKLE = "a pickle"
     HTML = "an HTML page"
@@ -77,6 +78,7 @@ _SIGNATURES = {
     b"GIF89a": FileType.GIF,
     b"II*\x00": FileType.TIFF,
     b"MM\x00*": FileType.TIFF,
+    b"fLaC": FileType.FLAC,
     b"%PDF-": FileType.PDF,
     b"\x1f\x8b\x08": FileType.GZIP,
     b"\x28\xb5\x2f\xfd": FileType.ZSTANDARD,
