@@ -77,6 +77,32 @@ def test_one_object_opens_with_no_right_to_list(s3, bucket, options, store, tmp_
                 assert list(tfr.Dataset(path, **access)) == [{"s": "a"}]
 
 
+def check_splits_open(folder, **access):
+    assert ids(tfr.Dataset(folder, split="train", **access).batches(9)) == [0, 1]
+    assert ids(tfr.Dataset(folder, split="train[1:]+test", **access).batches(9)) == [1, 2]
+    assert tfr.describe(folder, split="test", **access)["records"] == 1
+    for split in ("other", "train+other", "all"):
+        with pytest.raises(PermissionError, match="403"):
+            tfr.Dataset(folder, split=split, **access)
+
+
+def test_splits_open_on_a_server_that_refuses_folders(server, tmp_path):
+    tfr.write(tmp_path / "d/train", {"id": [0, 1]})
+    tfr.write(tmp_path / "d/test", {"id": [2]})
+    server.fault = lambda request: 403 if (tmp_path / request.target[1:]).is_dir() else None
+    check_splits_open(f"{server.url}/d")
+    assert tfr.verify(f"{server.url}/d", split="test").records == 1
+
+
+def test_splits_open_with_no_right_to_list(s3, bucket, options, store):
+    tfr.write(f"{bucket}/d/train", {"id": [0, 1]}, storage_options=options)
+    tfr.write(f"{bucket}/d/test", {"id": [2]}, storage_options=options)
+    keys = {f"/{key}" for key in s3.find(bucket)}
+    with Proxy(store.server_port) as proxy:
+        proxy.fault = lambda request: None if request.target in keys else 403
+        check_splits_open(f"{bucket}/d", storage_options=options | {"endpoint_url": proxy.url})
+
+
 @pytest.mark.parametrize("status", [401, 403, 429, 503])
 @pytest.mark.parametrize("name", ["", "/_manifest.json", ".tfrecord"])
 def test_only_a_404_means_not_there(server, tmp_path, status, name):

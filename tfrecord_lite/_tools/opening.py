@@ -66,8 +66,13 @@ def open_whole(
 
 
 def splits_at(location: Location) -> Splits | None:
-    """Return the splits of a folder, if it has any."""
-    if not location.is_folder():
+    """Return the splits of a folder, if it has any and may be listed."""
+    try:
+        if not location.is_folder():
+            return None
+        splits = Discovery(lambda damage: None, None).splits_of(location)
+    except PermissionError:
+        if not location.is_remote:
+            raise
         return None
-    splits = Discovery(lambda damage: None, None).splits_of(location)
     return splits if splits.files else None

@@ -59,6 +59,13 @@ def _is_subfolder(folder: Location, name: str) -> bool:
     return is_plain_name(name) and folder.child(name).is_folder()
 
 
+def _unless_refused(ask: Callable[[], bool]) -> bool:
+    try:
+        return ask()
+    except PermissionError:
+        return False
+
+
 def _inside(folder: Location, path: str) -> Location:
     return reduce(lambda parent, name: parent.child(name), filter(None, path.split("/")), folder)
 
@@ -109,14 +116,15 @@ class Discovery:
 
     def in_split(self, folder: Location, split: str) -> list[Shard]:
         """Return the shards of the splits that a name or an expression names, each once."""
-        if folder.is_folder():
+        if _unless_refused(folder.is_folder):
             splits = find_splits(folder, self._manifest_in, split)
             terms = splits.terms(split)
-        else:  # A web server lists nothing, but its subfolders may have manifests.
-            terms = [Term(split)] if _is_subfolder(folder, split) else terms_in(split)
+        else:  # On the web, or with no right to list, its subfolders may still have manifests.
+            is_name = _unless_refused(partial(_is_subfolder, folder, split))
+            terms = [Term(split)] if is_name else terms_in(split)
             splits = Splits(folder, {term.name: None for term in terms})
             if not all(_is_subfolder(folder, term.name) for term in terms):
-                self._at(folder)  # It raises if nothing is there.
+                self._at(folder)  # It raises if nothing is there, or if it is refused.
                 raise ValueError(f"{_SPLIT} needs a folder, and {folder} is none")
         if self._strict and not is_plain(terms):
             raise ValueError(
