@@ -58,20 +58,26 @@ def test_a_stopped_tf_function_loop_goes_on_as_an_unbroken_one(tf, tmp_path, mon
 
 
 def test_ranks_that_stop_inside_an_epoch_go_on_as_unbroken_ones():
-    pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
     script, command = blocks_in(RECIPES["Several GPUs"])[2:]
 
-    def lines_of(code):
+    def weights_after(code):
         printed_by(dataclasses.replace(script, code=code), {})
-        return printed_by(command, {}).splitlines()
+        printed_by(command, {})
+        return torch.load("ddp.pt", map_location="cpu")[0]["module.weight"].tolist()
 
-    unbroken = lines_of(script.code)
+    def stopping(epoch, steps):
+        # The pass keeps a name, so that it is still open when the state is saved.
+        taken = f"range({steps} if epoch == {epoch} else 99)"
+        loop = f"for _, batch in zip({taken}, batches := iter(loader)):"
+        code = script.code.replace("for batch in loader:", loop)
+        return code.replace("EPOCHS = 4", f"EPOCHS = {epoch + 1}")
+
+    unbroken = weights_after(script.code)
     Path("ddp.pt").unlink()
-    # The pass keeps a name, so that it is still open when the state is saved.
-    cut_short = "for _, batch in zip(range(10 if epoch else 99), batches := iter(loader)):"
-    stopping = script.code.replace("for batch in loader:", cut_short)
-    assert lines_of(stopping.replace("EPOCHS = 4", "EPOCHS = 2"))[1] != unbroken[1]
-    assert lines_of(script.code) == unbroken[1:]
+    assert weights_after(stopping(epoch=1, steps=10)) != unbroken
+    assert weights_after(stopping(epoch=2, steps=25)) != unbroken  # An empty pass is left.
+    assert weights_after(script.code) == unbroken
 
 
 def test_a_bucket_of_empty_lists_is_padded():
