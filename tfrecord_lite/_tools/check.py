@@ -129,7 +129,9 @@ def verify(
 
 def _short_exports(files: ShardSet, counts: Mapping[str, int]) -> Iterator[Damage]:
     """Compare the records in each of Earth Engine's exports with the count in its mixer file."""
-    for folder in (each for each in files.named if files.split is None and each.is_folder()):
+    if files.split is not None:
+        return
+    for folder in (each for each in files.named if each.is_folder()):
         for export in exports_in(folder, folder.listing()):
             paths = [folder.child(name).path for name in export.files.values()]
             found, patches = sum(counts.get(path, 0) for path in paths), export.patches()

@@ -32,7 +32,7 @@ from .families import at_count, families, is_split_name, numbering_faults
 from .manifest import BadManifest, Manifest, current_manifest, manifest_of_file
 from .shard import Listed, Shard
 from .split_expressions import ALL, EVERY_SPLIT, Term, is_plain, terms_in
-from .splits import Splits, find_splits, tfds_folder
+from .splits import Splits, false_if_refused, find_splits, tfds_folder
 
 Paths = PathLike | Iterable[PathLike]
 
@@ -57,13 +57,6 @@ class MixedSplitsWarning(UserWarning):
 
 def _is_subfolder(folder: Location, name: str) -> bool:
     return is_plain_name(name) and folder.child(name).is_folder()
-
-
-def _unless_refused(ask: Callable[[], bool]) -> bool:
-    try:
-        return ask()
-    except PermissionError:
-        return False
 
 
 def _inside(folder: Location, path: str) -> Location:
@@ -116,14 +109,14 @@ class Discovery:
 
     def in_split(self, folder: Location, split: str) -> list[Shard]:
         """Return the shards of the splits that a name or an expression names, each once."""
-        if _unless_refused(folder.is_folder):
+        if false_if_refused(folder.is_folder):
             splits = find_splits(folder, self._manifest_in, split)
             terms = splits.terms(split)
         else:  # On the web, or with no right to list, its subfolders may still have manifests.
-            is_name = _unless_refused(partial(_is_subfolder, folder, split))
+            is_name = false_if_refused(partial(_is_subfolder, folder, split))
             terms = [Term(split)] if is_name else terms_in(split)
             splits = Splits(folder, {term.name: None for term in terms})
-            if not all(_is_subfolder(folder, term.name) for term in terms):
+            if not is_name and not all(_is_subfolder(folder, term.name) for term in terms):
                 self._at(folder)  # It raises if nothing is there, or if it is refused.
                 raise ValueError(f"{_SPLIT} needs a folder, and {folder} is none")
         if self._strict and not is_plain(terms):

@@ -75,6 +75,13 @@ def find_splits(folder: Location, manifest_in: ManifestIn, wanted: str | None = 
     return Splits(folder, {each.name: None for each in subfolders if _is_split(each, manifest_in)})
 
 
+def false_if_refused(ask: Callable[[], bool]) -> bool:
+    try:
+        return ask()
+    except PermissionError:
+        return False
+
+
 def _subfolders(folder: Location) -> list[Location]:
     names = [name for name, is_folder in folder.listing().items() if is_folder]
     return [folder.child(name) for name in sorted(names, key=natural_order)]
@@ -99,10 +106,7 @@ def _versions(folder: Location, depth: int) -> list[Location]:
 def _is_split(folder: Location, manifest_in: ManifestIn) -> bool:
     """Tell whether a subfolder has records. One that we wrote counts whatever its name."""
     if _is_passed_over(folder):
-        try:
-            return bool(manifest_in(folder))
-        except PermissionError:  # As for `.Trash-0`.
-            return False
+        return false_if_refused(lambda: bool(manifest_in(folder)))  # As `.Trash-0` is.
     files = (name for name, is_folder in folder.listing().items() if not is_folder)
     return bool(manifest_in(folder)) or any(
         is_surely_shard(folder.child(n)) for n in islice(files, 64)
