@@ -39,6 +39,7 @@ class Executor:
         self._context, self._process = _Context(inherits), os.getpid()
         self._pool = ProcessPoolExecutor(count, cast(Any, self._context), _start_worker, (prepare,))
         self._unfinished: set[Future[Any]] = set()
+        self._first_close = threading.Lock()  # Two threads must not shut the pool down at once.
         # A call for each worker starts them all now. One more has the pool watch them all.
         self._first_calls = [self.submit(int) for _ in range(count + 1)]
         _executors.add(self)
@@ -66,19 +67,22 @@ class Executor:
 
     def close(self) -> None:
         self.abandon_calls()
+        if self._process != os.getpid() or not self._first_close.acquire(blocking=False):
+            return
         # The garbage collector may call this on one of the pool's own threads.
         name, kind = threading.current_thread().name, type(threading.current_thread())
         is_own = name == "QueueFeederThread" or kind.__module__ == ProcessPoolExecutor.__module__
         self._pool.shutdown(wait=not is_own, cancel_futures=True)
 
 
-def _abandon_all_calls() -> None:
+def _close_all() -> None:
     for executor in list(_executors):
-        executor.abandon_calls()
+        executor.close()
 
 
 # The standard library waits for its pools from this hook, which runs before those of `atexit`.
-threading._register_atexit(_abandon_all_calls)  # type: ignore[attr-defined]
+# In older Pythons it also writes to a pipe that a pool may be closing, so ours are closed by then.
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]
 
 
 def _start_tracker() -> None:
