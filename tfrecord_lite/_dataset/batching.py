@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._cores.exiting import closed_at_exit
 from .._encoding.deferred import Decoded
 from .._encoding.rebatch import rebatch
 from .._errors import SchemaError
@@ -20,6 +21,7 @@ from .steps.base import ReadContext
 from .view import View
 
 
+@closed_at_exit
 def read_batches(
     view: View, decoding: Decoding, epoch: Epoch, workers: Workers | None = None
 ) -> Iterator[Columns]:

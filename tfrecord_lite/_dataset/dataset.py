@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
 
 from .._codec.checksum import crc
+from .._cores.exiting import closed_at_exit
 from .._encoding.deferred import Decoded
 from .._encoding.schema import Schema
 from .._errors import SchemaError, warn
@@ -123,6 +124,7 @@ class Dataset:
     def __iter__(self) -> Iterator[Row]:
         return self._rows_in_turn(ReadContext())
 
+    @closed_at_exit
     def _rows_in_turn(self, context: ReadContext) -> Iterator[Row]:
         for decoded in self._decoding.decode(self._view.pieces(), context):
             rows = rows_of(decoded.finished(), decoded.rows)
@@ -249,6 +251,7 @@ class Dataset:
 
         return ArrowWriter(self.schema, self.metadata)
 
+    @closed_at_exit
     def records(self) -> Iterator[bytes]:
         """Iterate over the stored bytes of each record, checked but not decoded.
 

@@ -6,6 +6,7 @@ import atexit
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
+from .._cores.exiting import closed_at_exit
 from .._dataset.dataset import Dataset
 from .._dataset.epoch import Epoch, saved_position
 from .._limits import whole_number
@@ -90,6 +91,7 @@ class Loader:
     def __len__(self) -> int:
         return self._plan.batch_count()
 
+    @closed_at_exit
     def __iter__(self) -> Generator[Any]:
         if self._is_closed:
             raise ValueError("this loader is closed")

@@ -15,6 +15,7 @@ from .._codec.example import as_bytes
 from .._codec.frame import FRAME_OVERHEAD
 from .._codec.frame_blocks import build_frames
 from .._codec.spans import Spans
+from .._cores.exiting import closed_at_exit
 from .._errors import SchemaError, warn
 from .._limits import MAX_MESSAGE_BYTES, Size
 from .atomic_file import AtomicFile
@@ -61,6 +62,7 @@ def read_records(
     return _read(place, options, codec)
 
 
+@closed_at_exit
 def _read(place: Location | IO[bytes], options: ReadOptions, codec: str | None) -> Iterator[bytes]:
     owned = isinstance(place, Location)
     name = str(place if owned else getattr(place, "name", "<stream>"))
