@@ -12,6 +12,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.helpers import ids, python, tree
+from tfrecord_lite._cores import shared_memory
 from tfrecord_lite._dataset.internals import Internals
 from tfrecord_lite.compat import io
 
@@ -103,6 +104,15 @@ def test_a_reader_that_comes_after_the_commit_only_delays_the_renames(tmp_path, 
         assert list(tfr.write(tmp_path, {"id": [2]}, overwrite=True)) == [{"id": 2}]
     assert list(tfr.write(tmp_path, {"id": [3]}, overwrite=True)) == [{"id": 3}]
     assert len(os.listdir(tmp_path)) == 2
+
+
+@on_windows
+def test_a_reply_whose_segment_was_made_anew_counts_as_gone():
+    lease = shared_memory.Lease(shared_memory.SegmentPool(1))
+    packed = shared_memory.Packer(lease.room).pack({"id": np.arange(3)})
+    shared_memory.bytes_of(packed.segment)[:] = 0
+    with pytest.raises(FileNotFoundError):
+        lease.settle(packed)
 
 
 @on_windows

@@ -358,6 +358,28 @@ def test_a_killed_worker_is_an_error_and_the_next_epoch_has_new_ones(dataset):
     assert ids(dataset.batches(10, workers=3)) == list(range(COUNT))
 
 
+def test_a_reply_that_cannot_be_mapped_does_not_hang_the_epoch(dataset, monkeypatch):
+    settle, result = shared_memory.Lease.settle, processes.Call.result
+
+    def settle_all_but_replies(lease, packed):
+        if threading.current_thread() is not threading.main_thread():
+            raise fault
+        settle(lease, packed)
+
+    def result_or_timeout(call):
+        call.reply.exception(60)
+        return result(call)
+
+    monkeypatch.setattr(shared_memory.Lease, "settle", settle_all_but_replies)
+    monkeypatch.setattr(processes.Call, "result", result_or_timeout)
+    mapped, fault = dataset.map(lambda batch: batch), FileNotFoundError(2, "File not found")
+    with pytest.raises(RuntimeError, match="a worker process has died"):
+        list(mapped.batches(10, workers=2))
+    fault = OSError(8, "The paging file is too small")
+    with pytest.warns(RuntimeWarning, match="a worker failed.*paging file"):
+        assert ids(mapped.batches(10, workers=2)) == list(range(COUNT))
+
+
 def test_what_fails_only_on_a_worker_is_done_here_with_a_warning(dataset, monkeypatch):
     parent = os.getpid()
     mapped = dataset.map(lambda batch: batch if os.getpid() == parent else 1 / 0)

@@ -158,8 +158,14 @@ def _receive(reply: Future[Sent], held: list[Lease], running: Future[PackedValue
     if running.cancelled() or isinstance(running.exception(), BrokenExecutor):
         reply.set_exception(WorkerDied(_DIED))
     elif isinstance(packed := running.exception() or running.result(), PackedValue):
-        lease.settle(packed)
-        reply.set_result(Sent(lease, packed))
+        try:
+            lease.settle(packed)
+        except FileNotFoundError:  # On Windows, a new segment goes when its worker does.
+            reply.set_exception(WorkerDied(_DIED))
+        except Exception as error:  # Raised from a callback, it would leave `reply` open for ever.
+            reply.set_exception(WorkerFailed(str(error)))
+        else:
+            reply.set_result(Sent(lease, packed))
     else:
         reply.set_exception(WorkerFailed(str(packed)))
 

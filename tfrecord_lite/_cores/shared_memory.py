@@ -204,8 +204,9 @@ class Lease:
         if packed.segment == self.room.spare:
             self._segment = self._spare
             # Map it now: Windows frees a segment once the worker that made it unmaps it.
-            if os.name == "nt":
-                bytes_of(packed.segment)
+            # If that happens while Python opens it, we get a new segment of zeros.
+            if os.name == "nt" and not bytes_of(packed.segment)[packed.start : packed.stop].any():
+                raise FileNotFoundError(packed.segment)
         self._spare = None
 
     def value(self, packed: PackedValue) -> Any:
