@@ -32,10 +32,12 @@ _FENCE = r"(?:<!-- (.*) -->\n)?```({})\n((?s:.*?))```\n"
 _BLOCK = re.compile(_FENCE.format(r"\w*") + "(?:\n" + _FENCE.format("text") + ")?")
 _PROGRAMS = {
     "python": [],
-    "pytest": ["-m", "pytest", "--hypothesis-seed=0"],
+    # Where CI is set, Hypothesis would pick a profile that ignores the seed, and warn of it.
+    "pytest": ["-m", "pytest", "--hypothesis-profile=default", "--hypothesis-seed=0"],
     "torchrun": ["-m", "torch.distributed.run"],
 }
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "PET_LOCAL_ADDR": "127.0.0.1"}
+_NO_OUTER_OPTIONS = {"PYTEST_ADDOPTS": ""}  # They would narrow a page's own tests too.
 
 
 @dataclass
@@ -106,7 +108,8 @@ def run_line(line, code=0):
             main(arguments)
         assert ended.value.code == code, line
     else:
-        result = python(*_PROGRAMS[program], *arguments, env=os.environ | _LOOPBACK)
+        environment = os.environ | _LOOPBACK | _NO_OUTER_OPTIONS
+        result = python(*_PROGRAMS[program], *arguments, env=environment)
         assert result.returncode == code, result.stdout + result.stderr
         print(result.stdout, end="")
 
